@@ -1,0 +1,65 @@
+"""The C sources and flags of the whole project.
+
+Bazel loads this file and make.py runs it as Python, so it holds only what both languages share.
+"""
+
+# Every file takes the same flags: a file that needs an instruction set asks for it with a pragma.
+COPTS = [
+    "-std=c11",
+    "-O3",
+    "-Wall",
+    "-Wextra",
+    "-Werror",
+    "-fvisibility=hidden",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+]
+
+# A row is a set of C files, and a cc_library of the same name. Its paths are relative to its package.
+#
+#   package   The component's folder.
+#   srcs      Globs of the files to compile.
+#   hdrs      Globs of the files that they include.
+#   includes  Folders on the include path, here and in the rows that depend on this one.
+#   deps      Rows whose headers this one includes and whose code it links.
+#   library   Where the Python package finds this row, with its deps, as a shared library.
+#   publish   Folder of headers -> where the Python package finds them.
+ROWS = {
+    "core_headers": {
+        "package": "core",
+        "hdrs": ["include/*.h"],
+        "includes": ["include"],
+        "publish": {"include": "src/qnnkit/include"},
+    },
+    "htp_runtime": {
+        "package": "backends/htp",
+        "srcs": ["runtime/*.c", "runtime/kernels/*.c", "runtime/isa/*.c"],
+        "hdrs": ["runtime/**/*.h", "runtime/**/*.inc"],
+        "includes": ["runtime", "runtime/include"],
+        "deps": ["core_headers"],
+        "publish": {"runtime/include": "src/qnnkit_htp/include"},
+    },
+    "htp_posix": {
+        "package": "backends/htp",
+        "srcs": ["runtime/platform/posix.c"],
+        "deps": ["htp_runtime"],
+        "library": "src/qnnkit_htp/libqnnkit_htp.so",
+    },
+    "relu_fp16_kernels": {
+        "package": "oppackages/relu_fp16",
+        "srcs": ["kernels/*.c"],
+        "hdrs": ["kernels/*.h", "kernels/*.inc"],
+        "deps": ["core_headers"],
+        "library": "src/qnnkit_relu_fp16/librelu_fp16.so",
+    },
+}
+
+# Host libraries run on this glibc and later ones, whatever the building machine has.
+GLIBC_MINOR = 28
+
+# The folders under ziglang's lib/libc/include that hold each host processor's glibc headers.
+GLIBC_INCLUDES = {
+    "aarch64": ["aarch64-linux-gnu", "generic-glibc", "aarch64-linux-any", "any-linux-any"],
+    "x86_64": ["x86-linux-gnu", "generic-glibc", "x86-linux-any", "any-linux-any"],
+}
