@@ -55,8 +55,9 @@ def build(name: str, library: Path, work: Path) -> None:
         commands = [[*_compiler(row), str(source)] for row in _with_deps(name) for source in _sources(row)]
         objects = list(pool.map(partial(_compile, work=work), commands))
         target = f"{MACHINE}-linux-gnu.2.{GLIBC_MINOR}"
-        link = ["cc", "-target", target, "-O2", "-shared", "-Wl,-z,defs", f"-Wl,-soname,{library.name}"]
-        link += map(str, objects)
+        # Zig's compiler_rt would put its own memcpy and expf in the place of glibc's faster ones.
+        link = ["build-lib", "-dynamic", "-target", target, "-OReleaseFast", "-lc", "-fno-compiler-rt", "-flld"]
+        link += ["-z", "defs", f"-fsoname={library.name}", *map(str, objects)]
         linked = work / f"{_digest(link)}.so"
         if _is_stale(linked, objects):
             _produce(linked, link)
@@ -124,8 +125,9 @@ def _produce(output: Path, arguments: list[str]) -> None:
     started = time.time_ns()
     unfinished = output.with_stem("unfinished-" + output.stem)
     zig_cache = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(output.parents[1] / "zig")
+    destination = ["-o", str(unfinished)] if arguments[0] == "clang" else [f"-femit-bin={unfinished}"]
     result = subprocess.run(
-        [_ziglang() / "zig", *arguments, "-o", unfinished],
+        [_ziglang() / "zig", *arguments, *destination],
         cwd=ROOT,
         env=os.environ | {"ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache},
         capture_output=True,

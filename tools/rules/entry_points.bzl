@@ -1,0 +1,28 @@
+"""Gives a Python package the entry points that pyproject.toml declares for it, as an installer would."""
+
+load("@qnnkit_project//:project.bzl", "PYPROJECT")
+
+_PROJECT = PYPROJECT["project"]
+_GROUPS = _PROJECT["entry-points"] | {"console_scripts": _PROJECT["scripts"]}
+
+def _package_of(reference):
+    return reference.partition(":")[0].partition(".")[0]
+
+def _dist_info(ctx):
+    package = ctx.attr.package
+    lines = []
+    for group, entries in _GROUPS.items():
+        lines.append("[%s]" % group)
+        lines += ["%s = %s" % entry for entry in entries.items() if _package_of(entry[1]) == package]
+    contents = {
+        "METADATA": ["Metadata-Version: 2.1", "Name: " + package, "Version: " + _PROJECT["version"]],
+        "entry_points.txt": lines,
+    }
+    files = []
+    for name, text in contents.items():
+        files.append(ctx.actions.declare_file("src/%s-%s.dist-info/%s" % (package, _PROJECT["version"], name)))
+        ctx.actions.write(files[-1], "\n".join(text) + "\n")
+    return [DefaultInfo(files = depset(files), runfiles = ctx.runfiles(files))]
+
+# Each component is a distribution of its own, so a program finds just the plugins that it depends on.
+dist_info = rule(_dist_info, attrs = {"package": attr.string(mandatory = True)})

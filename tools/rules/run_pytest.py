@@ -1,0 +1,16 @@
+"""The main program of every pytest target: tells pytest what Bazel asks for."""
+
+import os
+import sys
+
+import pytest
+
+if __name__ == "__main__":
+    options = ["-p", "no:cacheprovider", "--basetemp", os.environ["TEST_TMPDIR"] + "/pytest"]
+    if report := os.environ.get("XML_OUTPUT_FILE"):
+        options += ["--junitxml", report]
+    if test_filter := os.environ.get("TESTBRIDGE_TEST_ONLY"):
+        options += ["-k", test_filter]
+    status = pytest.main([*options, *sys.argv[1:]])
+    # A filter is meant to leave some files with nothing to run.
+    sys.exit(0 if test_filter and status == pytest.ExitCode.NO_TESTS_COLLECTED else status)
