@@ -1,0 +1,61 @@
+"""An open SDK for Qualcomm's QNN programming model. It is independent of Qualcomm."""
+
+from qnnkit import ops
+from qnnkit.backend import Backend, open_backend
+from qnnkit.builder import Builder
+from qnnkit.capabilities import Capability
+from qnnkit.codes import ErrorCode
+from qnnkit.context import Context, Device
+from qnnkit.dtypes import DType
+from qnnkit.errors import QnnError
+from qnnkit.graph import Graph, Outputs
+from qnnkit.hookspecs import hookimpl
+from qnnkit.ir import Tensor
+from qnnkit.model import Model, load
+from qnnkit.opdef import Input, Inputs, OpDef, OptionalInput, op
+from qnnkit.packages import CFunction, Cost, Kernel, OpPackage
+from qnnkit.patterns import Pattern
+from qnnkit.plugins import Plugins
+from qnnkit.priority import Priority
+from qnnkit.references import reference
+from qnnkit.rules import Flag, Pass, Rule, float16_rule, rule
+from qnnkit.tensor_type import Quantization, TensorType
+
+__all__ = [
+    "Backend",
+    "Builder",
+    "CFunction",
+    "Capability",
+    "Context",
+    "Cost",
+    "DType",
+    "Device",
+    "ErrorCode",
+    "Flag",
+    "Graph",
+    "Input",
+    "Inputs",
+    "Kernel",
+    "Model",
+    "OpDef",
+    "OpPackage",
+    "OptionalInput",
+    "Outputs",
+    "Pass",
+    "Pattern",
+    "Plugins",
+    "Priority",
+    "QnnError",
+    "Quantization",
+    "Rule",
+    "Tensor",
+    "TensorType",
+    "float16_rule",
+    "hookimpl",
+    "load",
+    "op",
+    "open_backend",
+    "ops",
+    "reference",
+    "rule",
+]

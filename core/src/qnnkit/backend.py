@@ -1,0 +1,110 @@
+"""Opening a backend: the root of QNN's handles."""
+
+import os
+from collections.abc import Iterable
+
+from qnnkit import files
+from qnnkit.capabilities import Capability
+from qnnkit.catalog import Catalog
+from qnnkit.codes import ErrorCode
+from qnnkit.context import Context, Device
+from qnnkit.driver import Driver, Target
+from qnnkit.errors import QnnError
+from qnnkit.handles import Handle
+from qnnkit.packages import OpPackage
+from qnnkit.plugins import Plugins
+from qnnkit.priority import Priority
+
+
+class Backend(Handle):
+    """An open backend with its op packages. `open_backend` makes one."""
+
+    _stale_code = ErrorCode.BACKEND_ERROR_INVALID_HANDLE
+
+    def __init__(self, driver: Driver, plugins: Plugins) -> None:
+        super().__init__()
+        self.driver = driver
+        self.name = driver.name
+        self.catalog = driver.catalog
+        self._plugins = plugins
+
+    def has_capability(self, capability: Capability) -> bool:
+        """Whether this backend has one of QNN's optional features."""
+        self._check_open()
+        return capability in self.driver.capabilities
+
+    def require(self, capability: Capability) -> None:
+        """Raise unless this backend has a feature."""
+        if not self.has_capability(capability):
+            raise QnnError(
+                ErrorCode.COMMON_ERROR_NOT_SUPPORTED,
+                f"backend '{self.name}' does not support this.",
+                f"it lacks the capability {capability.name}.",
+                "do without the feature, or use a backend that has it: `qnnkit backends` lists them.",
+            )
+
+    def register_op_package(self, package: str | OpPackage) -> None:
+        """Load an op package: an installed one by name, or the object itself."""
+        self._check_open()
+        self.catalog.add(package if isinstance(package, OpPackage) else self._plugins.op_package(package))
+
+    def create_device(self, name: str = "host", soc: str | None = None) -> Device:
+        """Choose where graphs run and, by a name such as `"SM8650"`, the chip to prepare them for."""
+        return Device(self, Target(name, soc))
+
+    def create_context(self, device: Device | None = None, *, priority: Priority = Priority.NORMAL) -> Context:
+        """Start an empty context, on the host unless a device is given."""
+        self._check_open()
+        if device is not None and getattr(device, "backend", None) is not self:
+            raise QnnError(
+                ErrorCode.CONTEXT_ERROR_INVALID_HANDLE,
+                f"{device!r} is not a device of this backend.",
+                remedy="pass what this backend's `create_device` returned.",
+            )
+        return Context(device or self.create_device(), priority)
+
+    def load_context(
+        self,
+        binary: files.PathLike | bytes | memoryview,
+        device: Device | None = None,
+        *,
+        priority: Priority = Priority.NORMAL,
+    ) -> Context:
+        """Open a context binary, from a path or from memory."""
+        data = files.map_file(binary) if isinstance(binary, str | os.PathLike) else memoryview(binary)
+        context = self.create_context(device, priority=priority)
+        try:
+            context._restore(data)
+        except BaseException:
+            context.close()
+            raise
+        return context
+
+    def _release(self) -> None:
+        self.driver.close()
+
+
+def open_backend(
+    name: files.PathLike = "htp",
+    op_packages: Iterable[str | OpPackage] = (),
+    *,
+    threads: int | None = None,
+    plugins: Plugins | None = None,
+) -> Backend:
+    """Open a backend by name. `threads` defaults to the cores that this process may use."""
+    if threads is not None and (not isinstance(threads, int) or threads < 1):
+        raise QnnError(
+            ErrorCode.BACKEND_ERROR_INVALID_CONFIG,
+            f"a backend cannot run on {threads!r} threads.",
+            remedy="pass a positive integer, or nothing to use every core.",
+        )
+    plugins = plugins or Plugins.installed()
+    driver = plugins.backend(os.fspath(name))
+    backend = Backend(driver(Catalog(references=plugins.references), threads), plugins)
+    try:
+        for package in [op_packages] if isinstance(op_packages, str | OpPackage) else op_packages:
+            backend.register_op_package(package)
+    except BaseException:
+        backend.close()
+        raise
+    return backend

@@ -1,0 +1,72 @@
+"""The ops that one backend knows: the standard ones and those of its op packages."""
+
+from collections.abc import Iterable, Sequence
+
+from qnnkit import ops
+from qnnkit.cleanup import is_constant
+from qnnkit.codes import ErrorCode
+from qnnkit.dtypes import Array
+from qnnkit.errors import QnnError, suggest
+from qnnkit.ir import Node
+from qnnkit.opdef import STANDARD_PACKAGE, OpDef
+from qnnkit.packages import OpPackage
+from qnnkit.references import Reference
+
+
+class Catalog:
+    """Looks up ops by name, and their references."""
+
+    def __init__(self, packages: Iterable[OpPackage] = (), references: Iterable[Reference] = ()) -> None:
+        self.packages: list[OpPackage] = []
+        self.ops: dict[str, type[OpDef]] = dict(ops.STANDARD)
+        self.references: dict[type[Node], Reference] = {each.op: each for each in references}
+        for package in packages:
+            self.add(package)
+
+    def add(self, package: OpPackage) -> None:
+        """Make a package's ops, references, kernels and rules available."""
+        if any(other is package for other in self.packages):
+            return
+        if any(other.name == package.name for other in self.packages):
+            raise QnnError(
+                ErrorCode.BACKEND_ERROR_OP_PACKAGE_DUPLICATE,
+                f"two op packages are named '{package.name}'.",
+                remedy="load only one of them, or rename one.",
+            )
+        for definition in package.ops:
+            if getattr(definition, "package", None) != package.name:
+                raise QnnError(
+                    ErrorCode.BACKEND_ERROR_OP_PACKAGE_REGISTRATION_FAILED,
+                    f"op package '{package.name}' cannot hold the op {definition.__name__}.",
+                    remedy=f'declare it with `@op("{package.name}::{definition.__name__}")`.',
+                )
+        self.packages.append(package)
+        self.ops.update({definition.op_type: definition for definition in package.ops})
+        self.references.update({each.op: each for each in package.references})
+
+    def op(self, op_type: str) -> type[OpDef]:
+        """The declaration of `"Relu"` or `"Package::Op"`."""
+        if definition := self.ops.get(op_type.removeprefix(f"{STANDARD_PACKAGE}::")):
+            return definition
+        package = op_type.rpartition("::")[0]
+        if package not in ("", STANDARD_PACKAGE, *(each.name for each in self.packages)):
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG,
+                f"there is no op '{op_type}'.",
+                f"op package '{package}' is not loaded.",
+                f'pass `op_packages=["{package}"]`.',
+            )
+        raise QnnError(
+            ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG,
+            f"there is no op '{op_type}'.",
+            remedy=suggest(op_type, self.ops, "ops"),
+        )
+
+    def evaluate(self, node: Node) -> Sequence[Array] | None:
+        """Compute a constant node by its reference, in its declared precision; `None` if that cannot be done."""
+        assert isinstance(node, OpDef)
+        encoded = not node.reads_encodings and any(tensor.quantization for tensor in (*node.operands, *node.outputs))
+        formula = self.references.get(type(node))
+        if not formula or encoded or not is_constant(node):
+            return None
+        return formula.run(node, [tensor and tensor.data for tensor in node.inputs], {})

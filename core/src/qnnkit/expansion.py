@@ -1,0 +1,81 @@
+"""Rules that any backend can use to spell out what it has no kernel for."""
+
+from collections.abc import Callable
+from typing import Any
+
+from qnnkit.builder import Builder
+from qnnkit.catalog import Catalog
+from qnnkit.codes import ErrorCode
+from qnnkit.dtypes import DType
+from qnnkit.errors import QnnError
+from qnnkit.ir import Node, Program, Tensor
+from qnnkit.opdef import OpDef
+from qnnkit.patterns import Pattern
+from qnnkit.rewrite import rewrite
+from qnnkit.rules import Pass, Rule, rule
+
+
+@rule(Pass.GRAPH_CLEANUP)
+class QuantizedInFloat32(Rule):
+    """A node on fixed-point tensors means: dequantize, compute in float32, quantize."""
+
+    def match(self, g: Pattern, *inputs: Tensor) -> Any:
+        return g.op(OpDef, *inputs)
+
+    def constraint(self, node: OpDef) -> bool:
+        return not node.reads_encodings and any(tensor.quantization for tensor in (*node.operands, *node.outputs))
+
+    def replace(self, g: Builder, node: OpDef) -> list[Tensor]:
+        return in_float32(g, node, lambda twin: g.like(twin, *twin.inputs))
+
+
+def in_float32(g: Builder, node: OpDef, build: Callable[[Any], Any]) -> list[Tensor]:
+    """Have `build` compute a node from float32 inputs, and round or quantize only its results."""
+    built = build(node.with_inputs([tensor and _as_float32(g, tensor) for tensor in node.inputs]))
+    results = [built] if isinstance(built, Tensor) else built
+    return [_stored_like(g, new, old) for new, old in zip(results, node.outputs, strict=True)]
+
+
+def _as_float32(g: Builder, x: Tensor) -> Any:
+    if x.quantization:
+        return g.Dequantize(x)
+    return g.Cast(x, dtype=DType.FLOAT32) if x.dtype is DType.FLOAT16 else x
+
+
+def _stored_like(g: Builder, x: Tensor, model: Tensor) -> Any:
+    if model.quantization:
+        return g.Quantize(x, dtype=model.dtype, quantization=model.quantization)
+    return g.Cast(x, dtype=model.dtype) if x.dtype is not model.dtype and model.dtype.is_float else x
+
+
+def has_decomposition(node: Node) -> bool:
+    """Whether a node's op says how to build it from other ops."""
+    return isinstance(node, OpDef) and type(node).decompose is not OpDef.decompose
+
+
+def decompose_unless(program: Program, catalog: Catalog, supported: Callable[[Node], bool], backend: str) -> None:
+    """Decompose every node that a backend does not support, and refuse by name one that cannot be."""
+
+    class Decomposition(Rule):
+        def match(self, g: Pattern, *inputs: Tensor) -> Any:
+            return g.op(OpDef, *inputs)
+
+        def constraint(self, node: OpDef) -> bool:
+            if not supported(node) and not has_decomposition(node):
+                raise unsupported(node, backend)
+            return not supported(node)
+
+        def replace(self, g: Builder, node: OpDef) -> Any:
+            return node.decompose(g)
+
+    rewrite(program, [Decomposition], catalog)
+
+
+def unsupported(node: Node, backend: str) -> QnnError:
+    """The error for a node that a backend has no way to compute."""
+    return QnnError(
+        ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG,
+        f"{node} cannot run on backend '{backend}'.",
+        f"it has no kernel for this op on {', '.join(str(tensor.type) for tensor in node.operands)}.",
+        "load an op package that has one, give the op a decomposition, or use another backend.",
+    )

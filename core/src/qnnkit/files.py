@@ -1,0 +1,55 @@
+"""Reading and writing users' files: clear errors, and never half a file."""
+
+import contextlib
+import mmap
+import os
+import secrets
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from qnnkit.codes import ErrorCode
+from qnnkit.errors import QnnError
+
+PathLike = str | os.PathLike[str]
+
+
+def existing_file(path: PathLike) -> Path:
+    """A path, after checking that it names a file that can be read."""
+    file = Path(path).expanduser()
+    try:
+        file.open("rb").close()
+    except (OSError, ValueError) as error:
+        raise _unusable(
+            "read", path, error, "check the path; a relative one starts at the working directory."
+        ) from None
+    return file
+
+
+def map_file(path: PathLike) -> memoryview:
+    """A file's bytes, read as they are touched."""
+    with existing_file(path).open("rb") as file:
+        if os.fstat(file.fileno()).st_size == 0:
+            return memoryview(b"")
+        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+@contextlib.contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path` only once it is whole."""
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    draft = target.parent / f".qnnkit-{secrets.token_hex(6)}.tmp"
+    try:
+        with draft.open("xb") as file:
+            yield file
+        draft.replace(target)
+    except OSError as error:
+        raise _unusable("write", path, error, "check that the folder exists, is writable and has room.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def _unusable(verb: str, path: PathLike, error: Exception, remedy: str) -> QnnError:
+    reason = getattr(error, "strerror", None) or str(error)
+    return QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, f"cannot {verb} '{path}'.", f"{reason.lower()}.", remedy)

@@ -1,0 +1,210 @@
+"""The graph that users build, finalize and execute."""
+
+import operator
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from qnnkit import sizes
+from qnnkit.builder import Builder, Operand
+from qnnkit.capabilities import Capability
+from qnnkit.codes import ErrorCode
+from qnnkit.description import Description
+from qnnkit.driver import Executable, GraphOptions
+from qnnkit.dtypes import Array, DType
+from qnnkit.errors import QnnError
+from qnnkit.feeds import InputChecker
+from qnnkit.handles import Handle
+from qnnkit.ir import Program, Tensor
+from qnnkit.opdef import OpDef
+from qnnkit.priority import Priority
+from qnnkit.sizes import Size
+from qnnkit.tensor_type import Quantization, TensorType
+
+if TYPE_CHECKING:
+    from qnnkit.context import Context
+
+
+class Outputs(dict[str, Array]):
+    """The tensors that a run produced, by name."""
+
+    terminated_early = False
+    """Whether an op ended the run before every output was produced."""
+
+
+class Graph(Handle):
+    """Add inputs, constants, ops and outputs; call `finalize`; then `execute` as often as you like."""
+
+    _stale_code = ErrorCode.GRAPH_ERROR_INVALID_HANDLE
+
+    def __init__(
+        self, context: "Context", options: GraphOptions, priority: Priority, content: Program | Executable
+    ) -> None:
+        super().__init__(context)
+        self.context = context
+        self.name = options.name
+        self.priority = priority
+        self._options = options
+        self._lock = threading.RLock()
+        self._names: set[str] = set()
+        self._builder: Builder | None = None
+        self._executable: Executable | None = None
+        if isinstance(content, Program):
+            self._builder = Builder(content, context.backend.catalog)
+        else:
+            self._adopt(content)
+
+    def input(
+        self,
+        name: str,
+        shape: Sequence[int],
+        dtype: DType | DTypeLike = np.float32,
+        *,
+        dynamic: Sequence[bool] | None = None,
+        quantization: Quantization | None = None,
+    ) -> Tensor:
+        """Add an input. Where `dynamic` is true, the size given is the maximum."""
+        builder = self._building()
+        self._check_free(name, builder.program.inputs.keys() | builder.program.outputs.keys())
+        declared = _declared_shape(name, shape, dynamic)
+        if any(dynamic or ()):
+            self.context.backend.require(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
+        return builder.input(name, TensorType(declared, DType.of(dtype), quantization))
+
+    def constant(
+        self,
+        data: ArrayLike,
+        dtype: DType | DTypeLike | None = None,
+        *,
+        name: str | None = None,
+        quantization: Quantization | None = None,
+    ) -> Tensor:
+        """Add a copy of an array as a constant. Python numbers and float64 arrays become float32 or int32."""
+        if dtype is None and getattr(data, "dtype", None) == np.float64:
+            dtype = DType.FLOAT32
+        tensor = self._building().constant(data, dtype, name=name, quantization=quantization)
+        tensor.data = np.array(tensor.data)
+        return tensor
+
+    def op(self, type: str | type[OpDef], /, *inputs: Operand, name: str | None = None, **params: object) -> Any:
+        """Add a node, such as `"Relu"` or `"Package::Op"`. Returns its output, or a tuple if it has several."""
+        builder = self._building()
+        operands = [self.constant(each) if isinstance(each, np.ndarray) else each for each in inputs]
+        if name is not None:
+            self._check_free(name, self._names)
+        result = builder.op(type, *operands, name=name, **params)
+        if name is not None:
+            self._names.add(name)
+        return result
+
+    def output(self, name: str, tensor: Tensor) -> Tensor:
+        """Make a tensor an output."""
+        program = self._building().program
+        self._check_free(name, program.outputs.keys())
+        if not isinstance(tensor, Tensor) or tensor.program is not program or tensor.type.sparsity:
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_INVALID_TENSOR,
+                f"output '{name}' must be a dense tensor of this graph, and is {tensor!r}.",
+                remedy="pass one tensor that `input`, `constant` or `op` returned; densify one with SparseToDense.",
+            )
+        program.set_output(name, tensor)
+        return tensor
+
+    def finalize(self) -> None:
+        """Apply the rules, choose kernels and plan memory. Nothing can be added afterwards."""
+        with self._lock:
+            program = self._building().program
+            if not program.outputs:
+                raise QnnError(
+                    ErrorCode.GRAPH_ERROR_FINALIZE_FAILED,
+                    f"graph '{self.name}' has no outputs.",
+                    remedy="call `graph.output(name, tensor)` before `finalize`.",
+                )
+            self._adopt(self.context.driver.prepare(program.copy(), self._options))
+
+    @property
+    def inputs(self) -> dict[str, TensorType]:
+        """The inputs' types, in order."""
+        if self._builder:
+            return {name: tensor.type for name, tensor in self._builder.program.inputs.items()}
+        return dict(self._finalized().inputs)
+
+    @property
+    def outputs(self) -> dict[str, TensorType]:
+        """The outputs' types, in order."""
+        if self._builder:
+            return {name: tensor.type for name, tensor in self._builder.program.outputs.items()}
+        return dict(self._finalized().outputs)
+
+    def execute(self, inputs: Mapping[str, ArrayLike]) -> Outputs:
+        """Run the graph."""
+        with self._lock:
+            executable = self._finalized()
+            results = Outputs(executable.run(self._check_inputs(inputs), {}, None))
+        if len(results) < len(executable.outputs):
+            results.terminated_early = True
+        return results
+
+    def describe(self) -> Description:
+        """The finalized graph: its nodes after the rules, and the kernel for each."""
+        return self._finalized().describe()
+
+    def _adopt(self, executable: Executable) -> None:
+        self._check_inputs = InputChecker(executable.inputs)
+        self._builder, self._executable = None, executable
+
+    def _building(self) -> Builder:
+        self._check_open()
+        if not self._builder:
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_GRAPH_FINALIZED,
+                f"graph '{self.name}' is already finalized.",
+                remedy="add everything before `finalize`, or create another graph.",
+            )
+        return self._builder
+
+    def _finalized(self) -> Executable:
+        if self._closed or not self._executable:
+            self._check_open()
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_GRAPH_NOT_FINALIZED,
+                f"graph '{self.name}' is not finalized.",
+                remedy="call `graph.finalize()` first.",
+            )
+        return self._executable
+
+    def _check_free(self, name: str, taken: Any) -> None:
+        if not isinstance(name, str) or not name:
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_INVALID_NAME, f"{name!r} is not a name.", remedy="pass a non-empty string."
+            )
+        if name in taken:
+            raise QnnError(
+                ErrorCode.TENSOR_ERROR_ALREADY_EXISTS,
+                f"the name '{name}' is already taken in graph '{self.name}'.",
+                remedy="choose another.",
+            )
+
+    def _release(self) -> None:
+        with self._lock:
+            if self._executable:
+                self._executable.close()
+            self._builder = self._executable = None
+
+
+def _declared_shape(name: str, shape: Sequence[int], dynamic: Sequence[bool] | None) -> tuple[Size, ...]:
+    try:
+        maxima = [operator.index(size) for size in shape]
+        axes = enumerate(zip(maxima, [False] * len(maxima) if dynamic is None else dynamic, strict=True))
+        return tuple(
+            sizes.symbol(f"{name}[{axis}]", size) if varies and size >= 0 else size for axis, (size, varies) in axes
+        )
+    except (TypeError, ValueError):
+        raise QnnError(
+            ErrorCode.TENSOR_ERROR_INVALID_TENSOR_PARAM,
+            f"input '{name}' cannot have the shape {shape!r}.",
+            remedy="give an integer for each axis and, in `dynamic=`, a flag for each; a dynamic size is its maximum.",
+        ) from None

@@ -1,0 +1,36 @@
+"""What a plugin implements to read a model format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+from qnnkit.catalog import Catalog
+from qnnkit.ir import Program
+from qnnkit.tensor_type import TensorType
+
+
+class SourceModel(ABC):
+    """A model that has been read, but not yet turned into QNN ops."""
+
+    inputs: Mapping[str, TensorType]
+    """In the model's order. A size that the model leaves open is a symbol."""
+
+    @abstractmethod
+    def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
+        """The model for inputs of these types, with the model's own names, layouts and types at its edges.
+
+        Raising `UnknownSizeError`, or a guard that fails in a run, makes the caller ask again with fixed sizes.
+        """
+
+
+class Importer(ABC):
+    """A model format."""
+
+    name: str
+
+    @abstractmethod
+    def accepts(self, source: object) -> bool:
+        """Whether a source looks like this format. It is a `Path` to a file that exists, or any other object."""
+
+    @abstractmethod
+    def read(self, source: object) -> SourceModel:
+        """Parse a source that was accepted."""

@@ -1,0 +1,199 @@
+"""`load`: a model file, ready to run in one call."""
+
+import logging
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from qnnkit import files
+from qnnkit.backend import Backend, open_backend
+from qnnkit.capabilities import Capability
+from qnnkit.codes import ErrorCode
+from qnnkit.context import Device
+from qnnkit.driver import GraphOptions
+from qnnkit.errors import QnnError, listed
+from qnnkit.feeds import InputChecker, bind_sizes, check_names
+from qnnkit.graph import Graph, Outputs
+from qnnkit.handles import Handle
+from qnnkit.importers import SourceModel
+from qnnkit.packages import OpPackage
+from qnnkit.plugins import Plugins
+from qnnkit.sizes import UnknownSizeError
+from qnnkit.tensor_type import TensorType
+
+log = logging.getLogger(__name__)
+
+_SPECIALISED_GRAPHS_KEPT = 4
+
+
+class Model(Handle):
+    """A loaded model.
+
+    One graph serves all input sizes where it can. Where the model's shape arithmetic or the backend needs fixed
+    sizes, a graph is prepared for each new set of sizes, and the latest few are kept.
+    """
+
+    _stale_code = ErrorCode.GRAPH_ERROR_INVALID_HANDLE
+
+    def __init__(self, device: Device, inputs: Mapping[str, TensorType], options: GraphOptions) -> None:
+        super().__init__()
+        self.backend: Backend = device.backend
+        self.inputs = dict(inputs)
+        """The inputs' types, in order."""
+        self._device = device
+        self._options = options
+        self._general: Graph | None = None
+        self._source: SourceModel | None = None
+        self._specialised: OrderedDict[tuple[tuple[int, ...], ...], Graph] = OrderedDict()
+        self._lock = threading.Lock()
+
+    @property
+    def graph(self) -> Graph:
+        """The finalized graph, for `describe` and the rest of the graph API."""
+        self._check_open()
+        if graph := self._general or next(reversed(self._specialised.values()), None):
+            return graph
+        raise QnnError(
+            ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
+            "this model has no graph until its input sizes are known.",
+            f"its inputs are {', '.join(f'{name}: {each}' for name, each in self.inputs.items())}.",
+            "pass `shapes=` to `load`, or run it once.",
+        )
+
+    def run(self, inputs: Mapping[str, ArrayLike]) -> Outputs:
+        """Run the model on arrays given by name."""
+        self._check_open()
+        if self._general:
+            try:
+                return self._general.execute(inputs)
+            except QnnError as error:
+                if error.code != ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE or not self._source:
+                    raise
+        arrays = InputChecker(self.inputs)(inputs)
+        with self._lock:
+            return self._graph_for(tuple(array.shape for array in arrays)).execute(inputs)
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the model as a context binary, which `load` opens without preparing anything."""
+        self.graph.context.save(path)
+
+    def _import(self, source: SourceModel) -> None:
+        dynamic = any(any(each.dynamic) for each in self.inputs.values())
+        self._source = source if dynamic else None  # Otherwise its float32 weights can go.
+        try:
+            if dynamic and not self.backend.has_capability(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS):
+                source.build(self.backend.catalog, self.inputs)  # Obstacles are reported now, not at the first run.
+            else:
+                self._general = self._prepare(source, self.inputs)
+        except UnknownSizeError as reason:
+            if not dynamic:
+                raise
+            log.info("a graph will be prepared for each set of input sizes: %s", reason.summary)
+
+    def _prepare(self, source: SourceModel, inputs: Mapping[str, TensorType]) -> Graph:
+        program = source.build(self.backend.catalog, inputs)
+        context = self.backend.create_context(self._device)
+        try:
+            return context._add_graph(self._options, context.driver.prepare(program, self._options))
+        except BaseException:
+            context.close()
+            raise
+
+    def _graph_for(self, shapes: tuple[tuple[int, ...], ...]) -> Graph:
+        assert self._source
+        if shapes not in self._specialised:
+            log.info("preparing a graph for the input shapes %s", shapes)
+            fixed = {
+                name: each.with_shape(shape) for (name, each), shape in zip(self.inputs.items(), shapes, strict=True)
+            }
+            self._specialised[shapes] = self._prepare(self._source, fixed)
+            if len(self._specialised) > _SPECIALISED_GRAPHS_KEPT:
+                self._specialised.popitem(last=False)[1].context.close()
+        self._specialised.move_to_end(shapes)
+        return self._specialised[shapes]
+
+    def _release(self) -> None:
+        self.backend.close()
+        self._source = None
+
+
+def load(
+    source: object,
+    backend: files.PathLike = "htp",
+    device: str = "host",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    threads: int | None = None,
+    op_packages: Iterable[str | OpPackage] = (),
+    soc: str | None = None,
+    *,
+    relaxed_precision: bool = True,
+    saturate: bool = False,
+    plugins: Plugins | None = None,
+) -> Model:
+    """Load an ONNX file, an `onnx.ModelProto` or a context binary.
+
+    `shapes` fixes the sizes of inputs; those that the model leaves open are otherwise taken from each run.
+    """
+    plugins = plugins or Plugins.installed()
+    if isinstance(source, str | os.PathLike):
+        source = files.existing_file(source)
+    opened = open_backend(backend, op_packages, threads=threads, plugins=plugins)
+    try:
+        place = opened.create_device(device, soc)
+        importer = next((each for each in plugins.importers if each.accepts(source)), None)
+        if not importer:
+            return _restore(source, place, shapes or {}, plugins)
+        parsed = importer.read(source)
+        options = GraphOptions("model", place.target, relaxed_precision, saturate)
+        model = Model(place, _with_shapes(parsed.inputs, shapes or {}), options)
+        model._import(parsed)
+    except BaseException:
+        opened.close()
+        raise
+    return model
+
+
+def _with_shapes(inputs: Mapping[str, TensorType], shapes: Mapping[str, Sequence[int]]) -> dict[str, TensorType]:
+    """Fix the sizes given, also where another input shares their symbols."""
+    check_names(shapes, inputs, "input", complete=False)
+    for name, shape in shapes.items():
+        if not isinstance(shape, Iterable) or not all(hasattr(size, "__index__") and size >= 0 for size in shape):
+            remedy = "give a tuple of non-negative integers."
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_INVALID_ARGUMENT,
+                f"input '{name}' cannot have the shape {shape!r}.",
+                remedy=remedy,
+            )
+    known = bind_sizes({name: inputs[name] for name in shapes}, ([*map(int, shape)] for shape in shapes.values()))
+    return {name: each.substitute(known) for name, each in inputs.items()}
+
+
+def _restore(source: object, device: Device, shapes: Mapping[str, Sequence[int]], plugins: Plugins) -> Model:
+    formats = " or ".join([*(importer.name for importer in plugins.importers), "a context binary"])
+    subject = f"'{source}'" if isinstance(source, Path) else f"this {type(source).__name__}"
+    if not isinstance(source, Path | bytes | memoryview):
+        raise QnnError(
+            ErrorCode.COMMON_ERROR_INVALID_ARGUMENT,
+            f"{subject} is not a model.",
+            plugins.describe_failures(),
+            f"pass a path to {formats}.",
+        )
+    try:
+        context = device.backend.load_context(source, device)
+    except QnnError as error:
+        cause = " ".join(filter(None, [error.summary, error.cause, plugins.describe_failures()]))
+        raise QnnError(error.code, f"{subject} cannot be loaded as {formats}.", cause, error.remedy) from None
+    if len(context.graphs) != 1:
+        raise QnnError(
+            ErrorCode.CONTEXT_ERROR_INVALID_ARGUMENT,
+            f"{subject} holds the graphs {listed(context.graphs)}, and a model is one graph.",
+            remedy="open it with `open_backend(...).load_context(path)`, and choose one with `.graph(name)`.",
+        )
+    (graph,) = context.graphs.values()
+    model = Model(device, _with_shapes(graph.inputs, shapes), GraphOptions(graph.name, device.target))
+    model._general = graph
+    return model

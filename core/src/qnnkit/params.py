@@ -1,0 +1,128 @@
+"""Op parameters: an annotation says what a parameter holds, and that decides how values are checked."""
+
+import operator
+import types
+import typing
+from dataclasses import dataclass
+from enum import Enum
+from numbers import Integral, Real
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+
+from qnnkit.dtypes import DType
+from qnnkit.errors import listed
+from qnnkit.sizes import Expr, Size, bounds
+
+REQUIRED: Any = object()
+
+UInt: TypeAlias = Annotated[int, "unsigned"]
+"""QNN's UINT_32. A plain `int` is its INT_32."""
+Positive: TypeAlias = Annotated[int, "unsigned", "positive"]
+Axis: TypeAlias = Annotated[int, "unsigned", "axis"]
+"""An axis of the first input. A negative one counts from the end, and is stored as QNN wants it."""
+SignedAxis: TypeAlias = Annotated[int, "axis"]
+USize: TypeAlias = Annotated[Size, "unsigned"]
+"""A `UInt` that may be dynamic."""
+Number: TypeAlias = int | float
+"""A value in the tensor's own element type, such as a padding value."""
+
+_SCALAR_TYPES = {bool: DType.BOOL, int: DType.INT32, Size: DType.INT32, float: DType.FLOAT32}
+
+
+@dataclass(frozen=True)
+class Param:
+    """One declared parameter."""
+
+    name: str
+    annotation: Any
+    default: Any = REQUIRED
+
+    @property
+    def from_output(self) -> bool:
+        """QNN has no such parameter: it reads this from the output tensor."""
+        return self.name in ("shape", "dtype", "quantization")
+
+    @property
+    def rank(self) -> int:
+        """0 if QNN passes this as a scalar; otherwise the rank of the tensor that holds it."""
+        return _element(self.annotation)[1]
+
+    @property
+    def dtype(self) -> DType | None:
+        """The element type on QNN's C interface; `None` where it follows the tensors."""
+        kind, marks = _unwrap(_element(self.annotation)[0])
+        if "unsigned" in marks or (isinstance(kind, type) and issubclass(kind, Enum)):
+            return DType.UINT32
+        return _SCALAR_TYPES.get(kind)
+
+    def convert(self, value: object, rank: int) -> Any:
+        """The value in its stored, hashable form. Raises `ValueError` with the reason if it does not fit."""
+        return None if value is None and self.default is None else _convert(self.annotation, value, rank)
+
+
+def _unwrap(annotation: Any) -> tuple[Any, tuple[str, ...]]:
+    """Strip `| None` and the marks from an annotation."""
+    arguments = typing.get_args(annotation)
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType) and types.NoneType in arguments:
+        present = [argument for argument in arguments if argument is not types.NoneType]
+        return _unwrap(typing.Union[tuple(present)])  # noqa: UP007
+    return (arguments[0], arguments[1:]) if typing.get_origin(annotation) is Annotated else (annotation, ())
+
+
+def _element(annotation: Any) -> tuple[Any, int]:
+    rank = 0
+    while typing.get_origin(kind := _unwrap(annotation)[0]) is tuple:
+        annotation, rank = typing.get_args(kind)[0], rank + 1
+    return annotation, rank
+
+
+def _convert(annotation: Any, value: Any, rank: int) -> Any:
+    kind, marks = _unwrap(annotation)
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if typing.get_origin(kind) is tuple:
+        return _convert_tuple(typing.get_args(kind), value, rank)
+    if kind in (int, Size):
+        return _convert_integer(value, marks, rank, dynamic=kind is not int)
+    if kind is bool and value in (0, 1):
+        return bool(value)
+    if kind in (float, Number) and isinstance(value, Real):
+        if kind is not float and isinstance(value, Integral):
+            return int(value)
+        with np.errstate(over="ignore"):
+            return float(np.float32(float(value)))  # What a C client could pass.
+    if kind is DType:
+        return DType.of(value)
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        try:
+            return kind[value.upper()] if isinstance(value, str) else kind(value)
+        except (KeyError, ValueError):
+            raise ValueError(f"must be one of {listed(kind.__members__, limit=99)}") from None
+    if isinstance(value, typing.get_origin(kind) if typing.get_origin(kind) not in (None, types.UnionType) else kind):
+        return value
+    raise ValueError(f"must be a {getattr(kind, '__name__', 'number')}")
+
+
+def _convert_tuple(items: tuple[Any, ...], value: Any, rank: int) -> tuple[Any, ...]:
+    if isinstance(value, str) or not isinstance(value, typing.Iterable):
+        raise ValueError("must be a sequence")
+    values = tuple(value)
+    if items[-1] is Ellipsis:
+        items = items[:1] * len(values)
+    if len(values) != len(items):
+        raise ValueError(f"must have {len(items)} entries")
+    return tuple(_convert(item, entry, rank) for item, entry in zip(items, values, strict=True))
+
+
+def _convert_integer(value: Any, marks: tuple[str, ...], rank: int, *, dynamic: bool) -> Size:
+    if not isinstance(value, int | Expr):
+        raise ValueError("must be made of integers")
+    size: Size = value if dynamic and isinstance(value, Expr) else int(operator.index(value))
+    if "axis" in marks:
+        if not -rank <= size < rank:
+            raise ValueError(f"must name an axis of a tensor of rank {rank}")
+        return size % rank
+    if "unsigned" in marks and bounds(size)[1] < ("positive" in marks):
+        raise ValueError("must be positive" if "positive" in marks else "cannot be negative")
+    return size

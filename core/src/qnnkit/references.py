@@ -1,0 +1,96 @@
+"""Reference implementations: an op's formula in numpy, and the way it is called."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from qnnkit import sizes
+from qnnkit.codes import ErrorCode
+from qnnkit.errors import QnnError
+from qnnkit.ir import Node, Tensor
+from qnnkit.opdef import OpDef
+from qnnkit.sizes import Expr, Size, Symbol
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The formula for an op.
+
+    The function takes the inputs in order, floats widened to float64. By keyword it may ask for any parameter,
+    for `out` (the first output's type), for `node`, and for `state` (a dict that lasts from run to run).
+    It returns an array, a tuple of them, or `None` to end its branch of the run. Results are rounded once.
+    """
+
+    op: type[OpDef]
+    function: Callable[..., Any]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the formula itself, as one reference does to build on another."""
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def _keywords(self) -> list[str]:
+        parameters = inspect.signature(self.function).parameters.values()
+        return [
+            each.name for each in parameters if each.kind is each.KEYWORD_ONLY or each.name in self.op.declared_params
+        ]
+
+    def run(
+        self, node: Node, inputs: Sequence[Any], known: dict[Symbol, Size], state: dict[str, Any] | None = None
+    ) -> list[Any] | None:
+        """Compute a node. Extents that it finds in the data are added to `known`."""
+        offered = {**node.params, "node": node, "state": state, "out": node.out.type.substitute(known)}
+        try:
+            with np.errstate(all="ignore"):
+                returned = self.function(
+                    *(value if node.moves_data else _widened(value) for value in inputs),
+                    **{name: _resolved(offered[name], known) for name in self._keywords},
+                )
+        except QnnError:
+            raise
+        except MemoryError as error:
+            raise QnnError(ErrorCode.COMMON_ERROR_MEM_ALLOC, f"{node} ran out of memory.", str(error)) from None
+        except Exception as error:
+            raise _failure(node, f"it raised {error!r}.") from error
+        if returned is None:
+            return None
+        results = list(returned) if isinstance(returned, tuple | list) else [returned]
+        if len(results) != len(node.outputs):
+            raise _failure(node, f"it returned {len(results)} arrays for {len(node.outputs)} outputs.")
+        return [_rounded(node, tensor, result, known) for tensor, result in zip(node.outputs, results, strict=True)]
+
+
+def reference(op: type[OpDef]) -> Callable[[Callable[..., Any]], Reference]:
+    """Declare a function to be an op's formula."""
+    return lambda function: Reference(op, function)
+
+
+def _widened(value: Any) -> Any:
+    return value.astype(np.float64) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else value
+
+
+def _resolved(value: Any, known: dict[Symbol, Size]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_resolved(entry, known) for entry in value)
+    return sizes.substitute(value, known) if isinstance(value, Expr) else value
+
+
+def _rounded(node: Node, tensor: Tensor, result: Any, known: dict[Symbol, Size]) -> Any:
+    if tensor.type.sparsity:
+        return result
+    with np.errstate(all="ignore"):
+        array = np.asarray(result).astype(tensor.dtype.numpy, copy=False)
+    for size, actual in zip(tensor.shape, array.shape, strict=False):
+        if isinstance(size, Expr) and size.symbol:
+            known.setdefault(size.symbol, actual)
+    if array.shape != (expected := tensor.type.substitute(known)).shape:
+        raise _failure(node, f"it returned the shape {list(array.shape)}, and '{tensor.name}' is {expected}.")
+    return array
+
+
+def _failure(node: Node, cause: str) -> QnnError:
+    return QnnError(ErrorCode.COMMON_ERROR_GENERAL, f"the reference for {node} failed.", cause)

@@ -1,0 +1,206 @@
+"""The rewrite engine: applies rules to a program, pass by pass."""
+
+import inspect
+import itertools
+import logging
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from qnnkit.builder import Builder
+from qnnkit.catalog import Catalog
+from qnnkit.codes import ErrorCode
+from qnnkit.errors import QnnError, listed
+from qnnkit.ir import Node, Program, Tensor
+from qnnkit.patterns import Capture, Captures, OpPattern, Pattern, Rest, match_node
+from qnnkit.rules import Flag, Rule, wanted_names
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Firing:
+    """One application of a rule."""
+
+    priority: int
+    rule: str
+    node: str
+    op_type: str
+
+
+def rewrite(
+    program: Program,
+    rules: Iterable[type[Rule]],
+    catalog: Catalog,
+    flags: Collection[Flag] = (),
+    after_pass: Callable[[Program], None] | None = None,
+) -> list[Firing]:
+    """Apply rules in place, lowest priority first and in the given order within one.
+
+    `after_pass` is called after each pass that changed something.
+    """
+    enabled = sorted((rule for rule in rules if not rule.flag or rule.flag in flags), key=lambda rule: rule.priority)
+    firings: list[Firing] = []
+    for _, group in itertools.groupby(enabled, key=lambda rule: rule.priority):
+        fired = _Pass(program, [_Compiled(rule, catalog) for rule in group], catalog).run()
+        firings += fired
+        if fired and after_pass:
+            after_pass(program)
+    return firings
+
+
+def replace_node(
+    program: Program, catalog: Catalog, node: Node, build: Callable[[Builder], Any], author: str
+) -> list[Node]:
+    """Put what `build` returns in the place of a node's outputs, and return the new nodes in order."""
+    anchor = program.before(node)
+    try:
+        built = build(Builder(program, catalog, replacing=node))
+    except Exception as error:
+        if isinstance(error, QnnError) and error.code == ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE:
+            raise
+        raise _failure(author, node, str(error) if isinstance(error, QnnError) else repr(error)) from error
+    results = list(built) if isinstance(built, Sequence) else [built]
+    added = list(itertools.takewhile(lambda other: other is not node, _walk(program, anchor)))
+    _check_replacement(node, results, added, author)
+    for old, new in zip(node.outputs, results, strict=True):
+        if new.producer in added:
+            new.name = old.name
+        program.redirect(old, new)
+    program.remove_unused([*added, node])
+    return [other for other in added if any(tensor.uses for tensor in other.outputs)]
+
+
+def _walk(program: Program, start: Node | None) -> Iterable[Node]:
+    while start := program.after(start):
+        yield start
+
+
+def _check_replacement(node: Node, results: list[Any], added: list[Node], author: str) -> None:
+    if len(results) != len(node.outputs) or not all(isinstance(result, Tensor) for result in results):
+        raise _failure(author, node, f"it must return {len(node.outputs)} tensor(s), and returned {results}.")
+    for old, new in zip(node.outputs, results, strict=True):
+        if new.type != old.type:
+            encoded = " with another encoding" if str(new.type) == str(old.type) else ""
+            raise _failure(author, node, f"the replacement is {new.type}{encoded}, and '{old.name}' is {old.type}.")
+        if new.producer is node or any(other in old.consumers for other in added):
+            raise _failure(author, node, f"the replacement reads '{old.name}', the very tensor that it replaces.")
+
+
+def _failure(author: str, node: Node, cause: str) -> QnnError:
+    return QnnError(
+        ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED, f"{author} failed on {node}.", cause, f"correct {author}."
+    )
+
+
+class _Compiled:
+    """A rule with its patterns built and its functions' signatures read."""
+
+    def __init__(self, rule: type[Rule], catalog: Catalog) -> None:
+        self.rule = rule()
+        self.name = rule.__name__
+        captures = [
+            Rest(wanted.name) if wanted.kind is wanted.VAR_POSITIONAL else Capture(wanted.name)
+            for wanted in wanted_names(self.rule.match, skip=1)
+        ]
+        built = self.rule.match(Pattern(catalog), *captures)
+        self.patterns: list[OpPattern] = built if isinstance(built, list) else [built]
+        self._constraint = wanted_names(self.rule.constraint) if rule.constraint is not Rule.constraint else []
+        self._replace = wanted_names(self.rule.replace, skip=1)
+
+    def find(self, node: Node) -> Captures | None:
+        """The first match at a node that meets the constraint."""
+        for pattern in self.patterns:
+            for captures in match_node(pattern, node, {"node": node, "out": node.out}):
+                try:
+                    if self.rule.constraint(*_arguments(self._constraint, captures)):
+                        return captures
+                except QnnError:
+                    raise
+                except Exception as error:
+                    raise _failure(f"rule {self.name}", node, f"its constraint raised {error!r}.") from error
+        return None
+
+    def fire(self, program: Program, catalog: Catalog, node: Node, captures: Captures) -> list[Node]:
+        """Replace a match, and return the new nodes."""
+        return replace_node(
+            program,
+            catalog,
+            node,
+            lambda g: self.rule.replace(g, *_arguments(self._replace, captures)),
+            f"rule {self.name}",
+        )
+
+
+def _arguments(wanted: list[inspect.Parameter], captures: Captures) -> list[Any]:
+    """Captures in the order that a function names them. One that only another alternative has takes its default."""
+    arguments: list[Any] = []
+    for parameter in wanted:
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            arguments += captures[parameter.name]
+        elif parameter.default is parameter.empty:
+            arguments.append(captures[parameter.name])
+        else:
+            arguments.append(captures.get(parameter.name, parameter.default))
+    return arguments
+
+
+class _Pass:
+    """Sweeps a program with the rules of one priority until none applies."""
+
+    def __init__(self, program: Program, rules: list[_Compiled], catalog: Catalog) -> None:
+        self._program = program
+        self._rules = rules
+        self._catalog = catalog
+        self._candidates: dict[type[Node], list[_Compiled]] = {}
+        self._generation: dict[Node, int] = {}
+        # Even a rule that carries a node from one end of the graph to the other stays below this.
+        self._generation_limit = len(program) + 256
+        self._firings: list[Firing] = []
+
+    def run(self) -> list[Firing]:
+        """Every firing, in order."""
+        while self._sweep():
+            pass
+        return self._firings
+
+    def _sweep(self) -> bool:
+        before = len(self._firings)
+        node = self._program.after(None)
+        while node:
+            following = self._program.after(node)
+            added = self._visit(node)
+            node = added[0] if added else following
+        return len(self._firings) > before
+
+    def _visit(self, node: Node) -> list[Node]:
+        for rule in self._rules_for(type(node)):
+            if rule.rule.flag is Flag.RELAXED_PRECISION and node.keeps_precision:
+                continue
+            if (captures := rule.find(node)) is None:
+                continue
+            log.debug("rule %s fires on %s", rule.name, node)
+            self._firings.append(Firing(rule.rule.priority, rule.name, node.source, node.op_type))
+            generation = self._generation.pop(node, 0) + 1
+            if generation > self._generation_limit:
+                raise self._endless(node)
+            added = rule.fire(self._program, self._catalog, node, captures)
+            self._generation.update(dict.fromkeys(added, generation))
+            return added
+        return []
+
+    def _rules_for(self, op: type[Node]) -> list[_Compiled]:
+        if op not in self._candidates:
+            self._candidates[op] = [
+                rule for rule in self._rules if any(issubclass(op, pattern.ops) for pattern in rule.patterns)
+            ]
+        return self._candidates[op]
+
+    def _endless(self, node: Node) -> QnnError:
+        culprits = sorted({firing.rule for firing in self._firings[-64:]})
+        return QnnError(
+            ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED,
+            f"the rewriting of {node} never ends.",
+            f"these rules keep matching each other's results, or their own: {listed(culprits)}.",
+            "add a constraint that the replacement no longer meets, or give the rules different priorities.",
+        )
