@@ -3,10 +3,13 @@
 import os
 import sys
 
+# pytest would otherwise rewrite this plugin's asserts, for seconds in each target, with nowhere to cache the result.
+import hypothesis.strategies  # noqa: F401
 import pytest
 
 if __name__ == "__main__":
     options = ["-p", "no:cacheprovider", "--basetemp", os.environ["TEST_TMPDIR"] + "/pytest"]
+    options += ["-W", "ignore:Module already imported so cannot be rewritten"]
     if report := os.environ.get("XML_OUTPUT_FILE"):
         options += ["--junitxml", report]
     if test_filter := os.environ.get("TESTBRIDGE_TEST_ONLY"):
