@@ -1,0 +1,75 @@
+"""The public models that the benchmarks run, and the cache outside the tree that they are exported into."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tools import pinned
+
+Arrays = dict[str, NDArray[Any]]
+
+ROOT = Path(__file__).absolute().parents[2]
+
+
+@dataclass(frozen=True)
+class Model:
+    recipe: str  # A function of export.py.
+    source: str  # The name on Hugging Face.
+    summary: str
+
+
+MODELS = {
+    "resnet50": Model("classifier", "microsoft/resnet-50", "1×3×224×224"),
+    "minilm": Model("published", "Xenova/all-MiniLM-L6-v2", "1×128, padded; symbolic sizes"),
+    "distilgpt2": Model("decoder", "distilbert/distilgpt2", "1×8, no cache"),
+    "flan-t5-small": Model("t5_encoder", "google/flan-t5-small", "encoder, 1×64; overflows float16"),
+    "vit-base": Model("vision_transformer", "google/vit-base-patch16-224", "1×3×224×224"),
+    "mobilenet-v2": Model("untrained_mobilenet", "", "1×3×224×224; the architecture, with random weights"),
+    "detr": Model("detector", "facebook/detr-resnet-50", "1×3×480×480"),
+    "whisper-tiny": Model("speech_encoder", "openai/whisper-tiny", "encoder, 1×80×3000"),
+    "distilgpt2-cache": Model("decoder_with_cache", "distilbert/distilgpt2", "1 token after 32; symbolic sizes"),
+    "resnet50-qdq": Model("quantized_classifier", "microsoft/resnet-50", "8-bit QDQ; judge it against resnet50"),
+    "bert-base": Model("text_encoder", "google-bert/bert-base-uncased", "1×384, padded"),
+    "flan-t5-base": Model("t5_encoder", "google/flan-t5-base", "encoder, 1×64"),
+}
+
+
+def fetch(name: str) -> tuple[Path, Arrays]:
+    """A model's ONNX file and its inputs. The first call downloads and exports it."""
+    folder = pinned.cache_folder() / "models" / name
+    if not folder.exists():
+        _export(name, folder)
+    with np.load(folder / "inputs.npz") as inputs:
+        return folder / "model.onnx", dict(inputs)
+
+
+def _export(name: str, folder: Path) -> None:
+    python = os.environ.get("QNNKIT_EXPORT_PYTHON") or _export_environment() / "bin/python"
+    print(f"Exporting {name} into {folder}", file=sys.stderr)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        unfinished = Path(scratch, name)
+        unfinished.mkdir()
+        command = [python, "-m", "tools.benchmarks.export", name, unfinished]
+        if subprocess.call(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, stdout=sys.stderr):
+            sys.exit(f"Could not export {name}: see the messages above.")
+        unfinished.rename(folder)
+
+
+def _export_environment() -> Path:
+    """PyTorch is large and only exporting needs it, so it gets an environment of its own, outside the lock."""
+    packages = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]["export"]
+
+    def install(folder: Path) -> None:
+        command = [*pinned.pip(pinned.empty_environment(folder)), "install", "--quiet", *packages]
+        subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": ""}, stdout=sys.stderr)
+
+    return pinned.cached("export", f"{sys.version} {packages}", install)
