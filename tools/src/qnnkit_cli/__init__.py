@@ -1,0 +1,5 @@
+"""The `qnnkit` command."""
+
+from qnnkit_cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,185 @@
+"""Chooses a command, runs it, and turns whatever goes wrong into one message and an exit status."""
+
+import argparse
+import contextlib
+import io
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
+
+from qnnkit import ErrorCode, Plugins, QnnError
+from qnnkit.errors import suggest
+from qnnkit.hookspecs import Command
+from qnnkit_cli.terminal import Style, styled, usage_error
+
+log = logging.getLogger("qnnkit.cli")
+
+BAD_INPUT, BACKEND_FAILED = 2, 3
+INTERRUPTED, BROKEN_PIPE = 130, 141  # As a shell reports SIGINT and SIGPIPE.
+
+_BACKEND_FAILURES = {
+    ErrorCode.COMMON_ERROR_MEM_ALLOC,
+    ErrorCode.COMMON_ERROR_SYSTEM,
+    ErrorCode.COMMON_ERROR_SYSTEM_COMMUNICATION,
+    ErrorCode.COMMON_ERROR_SYSTEM_COMMUNICATION_FATAL,
+    ErrorCode.COMMON_ERROR_LOADING_BINARIES,
+    ErrorCode.COMMON_ERROR_RESOURCE_UNAVAILABLE,
+    ErrorCode.COMMON_ERROR_GENERAL,
+    ErrorCode.BACKEND_ERROR_CANNOT_INITIALIZE,
+    ErrorCode.BACKEND_ERROR_TERMINATE_FAILED,
+    ErrorCode.CONTEXT_ERROR_GET_BINARY_SIZE_FAILED,
+    ErrorCode.CONTEXT_ERROR_GET_BINARY_FAILED,
+    ErrorCode.GRAPH_ERROR_CREATE_FAILED,
+    ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED,
+    ErrorCode.GRAPH_ERROR_FINALIZE_FAILED,
+    ErrorCode.GRAPH_ERROR_ABORTED,
+    ErrorCode.GRAPH_ERROR_TIMED_OUT,
+}
+
+_LOG_LEVELS = {
+    "error": logging.ERROR,
+    "warn": logging.WARNING,
+    "info": logging.INFO,
+    "verbose": logging.DEBUG,
+    "debug": logging.DEBUG,
+}
+
+_EXAMPLES = """\
+examples:
+  qnnkit demo
+  qnnkit run model.onnx --inputs sample.npz --output_dir output
+  qnnkit check model.onnx --inputs sample.npz
+  qnnkit run --help
+
+exit status: 0 fine, 1 `check` found a fault, 2 bad usage or input, 3 the backend failed"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Any tensor name can be printed in any locale.
+    with _logging_to_stderr() as logger:
+        try:
+            status = _dispatch(list(sys.argv[1:] if argv is None else argv), logger)
+            sys.stdout.flush()
+            return status
+        except SystemExit as end:  # How argparse returns from --help.
+            return end.code if isinstance(end.code, int) else BAD_INPUT
+        except KeyboardInterrupt:
+            print("interrupted", file=sys.stderr)
+            return INTERRUPTED
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains as it exits.
+            return BROKEN_PIPE
+        except Exception as fault:
+            log.debug("the traceback:", exc_info=True)
+            error = _as_qnn_error(fault)
+            print(f"{styled('error:', Style.BAD, sys.stderr)} {error}", file=sys.stderr)
+            print(f"  code:   {error.code} {error.name}", file=sys.stderr)
+            known = error.code in set(ErrorCode)
+            return BAD_INPUT if known and error.code not in _BACKEND_FAILURES else BACKEND_FAILED
+
+
+class _Parser(argparse.ArgumentParser):
+    """Takes `--input-list` for `--input_list` and the reverse, and reports mistakes like any other error."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
+
+    def parse(self, words: Sequence[str]) -> argparse.Namespace:
+        flags = {flag.replace("_", "-"): flag for flag in self._option_string_actions}
+        parts = (word.partition("=") for word in words)
+        arguments, unknown = self.parse_known_args(
+            [flags.get(name.replace("_", "-"), name) + equals + value for name, equals, value in parts]
+        )
+        if unknown and unknown[0].startswith("-"):
+            flag = unknown[0].partition("=")[0]
+            raise usage_error(f"`{self.prog}` has no flag {flag}.", suggest(flag, flags.values(), "flags"))
+        if unknown:
+            self.error(f"it does not expect '{unknown[0]}'")
+        return arguments
+
+    def error(self, message: str) -> NoReturn:
+        raise usage_error(f"`{self.prog}` cannot start: {message}.", f"see `{self.prog} --help`.")
+
+
+def _dispatch(words: list[str], logger: logging.Logger) -> int:
+    plugins = Plugins.installed()
+    commands = {command.name: command for command in sorted(plugins.commands, key=lambda command: command.name)}
+    overview = _overview(list(commands.values()))
+    position = next((i for i, word in enumerate(words) if word in commands), None)
+    if position is None or not words[0].startswith(("-", words[position])):
+        if words and not words[0].startswith("-"):
+            remedy = suggest(words[0], commands, "commands")
+            raise QnnError(
+                ErrorCode.COMMON_ERROR_INVALID_ARGUMENT,
+                f"there is no command '{words[0]}'.",
+                plugins.describe_failures(),
+                remedy,
+            )
+        if overview.parse(words).version:
+            from importlib.metadata import version
+
+            print(f"qnnkit {version('qnnkit')}")
+            return 0
+        overview.print_help(sys.stderr)
+        return BAD_INPUT
+    command = commands[words.pop(position)]
+    parser = _Parser(prog=f"qnnkit {command.name}", description=command.summary)
+    command.add_arguments(parser)
+    messages = parser.add_argument_group("messages")
+    messages.add_argument("--log_level", choices=_LOG_LEVELS, default="warn", help="what to log (default: warn)")
+    messages.add_argument("-v", dest="log_level", action="store_const", const="info", help="as --log_level info")
+    arguments = parser.parse(words)
+    logger.setLevel(_LOG_LEVELS[arguments.log_level])
+    return command.run(arguments)
+
+
+def _overview(commands: list[Command]) -> _Parser:
+    listing = "\n".join(f"  {command.name:<10}{command.summary}" for command in commands)
+    parser = _Parser(
+        prog="qnnkit",
+        usage="qnnkit COMMAND [flags]",
+        description=f"Build, run and debug QNN graphs, with no vendor SDK.\n\ncommands:\n{listing}",
+        epilog=_EXAMPLES,
+    )
+    parser.add_argument("--version", action="store_true", help="show the version")
+    return parser
+
+
+def _as_qnn_error(fault: Exception) -> QnnError:
+    if isinstance(fault, QnnError):
+        return fault
+    if isinstance(fault, MemoryError):
+        remedy = "free some memory, or use smaller inputs."
+        return QnnError(ErrorCode.COMMON_ERROR_MEM_ALLOC, "there is not enough memory.", str(fault), remedy)
+    if isinstance(fault, OSError):
+        return usage_error(f"a file or stream cannot be used: {fault}.", "check its path, permissions and free space.")
+    return QnnError(
+        ErrorCode.COMMON_ERROR_GENERAL,
+        "qnnkit or one of its plugins has a bug.",
+        f"it raised {fault!r}.",
+        "run again with `--log_level debug` for the traceback, and report it.",
+    )
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        style = Style.NOTICE if record.levelno >= logging.WARNING else Style.FAINT
+        return f"{styled(f'{record.levelname.lower()}:', style, sys.stderr)} {super().format(record)}"
+
+
+@contextlib.contextmanager
+def _logging_to_stderr() -> Iterator[logging.Logger]:
+    """On the root logger, since each plugin logs under its own name."""
+    root, handler = logging.getLogger(), logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    level = root.level
+    root.addHandler(handler)
+    try:
+        yield root
+    finally:
+        root.removeHandler(handler)
+        root.setLevel(level)
