@@ -32,6 +32,20 @@ ROWS = {
         "includes": ["include"],
         "publish": {"include": "src/qnnkit/include"},
     },
+    "provider": {
+        "package": "core",
+        "srcs": ["provider/*.c"],
+        "hdrs": ["provider/*.h", "provider/include/*.h"],
+        "includes": ["provider/include"],
+        "deps": ["core_headers"],
+        "publish": {"provider/include": "src/qnnkit/abi/include"},
+    },
+    "python_provider": {
+        "package": "core",
+        "srcs": ["provider/host/*.c"],
+        "deps": ["provider"],
+        "library": "src/qnnkit/abi/libqnnkit_provider.so",
+    },
     "htp_runtime": {
         "package": "backends/htp",
         "srcs": ["runtime/*.c", "runtime/kernels/*.c", "runtime/isa/*.c"],
