@@ -22,6 +22,8 @@ Positive: TypeAlias = Annotated[int, "unsigned", "positive"]
 Axis: TypeAlias = Annotated[int, "unsigned", "axis"]
 """An axis of the first input. A negative one counts from the end, and is stored as QNN wants it."""
 SignedAxis: TypeAlias = Annotated[int, "axis"]
+NewAxis: TypeAlias = Annotated[int, "unsigned", "axis", "new"]
+"""Where an axis is inserted among the first input's."""
 USize: TypeAlias = Annotated[Size, "unsigned"]
 """A `UInt` that may be dynamic."""
 Number: TypeAlias = int | float
@@ -41,7 +43,7 @@ class Param:
     @property
     def from_output(self) -> bool:
         """QNN has no such parameter: it reads this from the output tensor."""
-        return self.name in ("shape", "dtype", "quantization")
+        return self.name in ("shape", "dtype", "quantization", "capacity")
 
     @property
     def rank(self) -> int:
@@ -120,6 +122,7 @@ def _convert_integer(value: Any, marks: tuple[str, ...], rank: int, *, dynamic: 
         raise ValueError("must be made of integers")
     size: Size = value if dynamic and isinstance(value, Expr) else int(operator.index(value))
     if "axis" in marks:
+        rank += "new" in marks
         if not -rank <= size < rank:
             raise ValueError(f"must name an axis of a tensor of rank {rank}")
         return size % rank

@@ -1,6 +1,9 @@
 """Ops that change a tensor's element type."""
 
-from qnnkit.dtypes import FLOATS, QUANTIZED, DType
+from typing import Any
+
+from qnnkit.builder import Builder
+from qnnkit.dtypes import FLOATS, QUANTIZED, REALS, DType
 from qnnkit.opdef import Input, OpDef, op
 from qnnkit.tensor_type import Quantization, TensorType
 
@@ -28,6 +31,7 @@ class Quantize(OpDef):
     quantization: Quantization
 
     def infer(self) -> TensorType:
+        self.require(self.dtype.is_quantized, f"its output must be a fixed-point type, not {self.dtype}.")
         return self.x.type.with_dtype(self.dtype, self.quantization)
 
 
@@ -42,3 +46,29 @@ class Dequantize(OpDef):
     def infer(self) -> TensorType:
         self.require(self.dtype.is_float, f"its output must be a float type, not {self.dtype}.")
         return self.x.type.with_dtype(self.dtype)
+
+
+@op("Convert")
+class Convert(OpDef):
+    """The same real numbers in another float or fixed-point encoding."""
+
+    reads_encodings = True
+    x = Input(REALS)
+    dtype: DType
+    quantization: Quantization | None = None
+    dynamic_input_data: bool = False
+    dynamic_output_data: bool = False
+
+    def infer(self) -> TensorType:
+        self.require(self.dtype in REALS, f"its output must be a float or fixed-point type, not {self.dtype}.")
+        self.require(
+            not (self.dynamic_input_data or self.dynamic_output_data),
+            "encodings that change from run to run are not supported.",
+        )
+        return self.x.type.with_dtype(self.dtype, self.quantization)
+
+    def decompose(self, g: Builder) -> Any:
+        real = g.Dequantize(self.x) if self.x.quantization else self.x
+        if self.quantization:
+            return g.Quantize(real, dtype=self.dtype, quantization=self.quantization)
+        return g.Cast(real, dtype=self.dtype)
