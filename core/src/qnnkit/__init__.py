@@ -8,17 +8,21 @@ from qnnkit.codes import ErrorCode
 from qnnkit.context import Context, Device
 from qnnkit.dtypes import DType
 from qnnkit.errors import QnnError
-from qnnkit.graph import Graph, Outputs
+from qnnkit.graph import Graph
 from qnnkit.hookspecs import hookimpl
 from qnnkit.ir import Tensor
+from qnnkit.memory import Memory
 from qnnkit.model import Model, load
 from qnnkit.opdef import Input, Inputs, OpDef, OptionalInput, op
 from qnnkit.packages import CFunction, Cost, Kernel, OpPackage
 from qnnkit.patterns import Pattern
 from qnnkit.plugins import Plugins
 from qnnkit.priority import Priority
+from qnnkit.profiling import EventType, Profile, ProfileEvent
 from qnnkit.references import reference
 from qnnkit.rules import Flag, Pass, Rule, float16_rule, rule
+from qnnkit.runner import Outputs
+from qnnkit.signals import Signal
 from qnnkit.tensor_type import Quantization, TensorType
 
 __all__ = [
@@ -31,11 +35,13 @@ __all__ = [
     "DType",
     "Device",
     "ErrorCode",
+    "EventType",
     "Flag",
     "Graph",
     "Input",
     "Inputs",
     "Kernel",
+    "Memory",
     "Model",
     "OpDef",
     "OpPackage",
@@ -45,9 +51,12 @@ __all__ = [
     "Pattern",
     "Plugins",
     "Priority",
+    "Profile",
+    "ProfileEvent",
     "QnnError",
     "Quantization",
     "Rule",
+    "Signal",
     "Tensor",
     "TensorType",
     "float16_rule",

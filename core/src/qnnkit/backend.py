@@ -4,16 +4,18 @@ import os
 from collections.abc import Iterable
 
 from qnnkit import files
-from qnnkit.capabilities import Capability
+from qnnkit.capabilities import CORE_CAPABILITIES, SIGNAL_CAPABILITIES, Capability
 from qnnkit.catalog import Catalog
 from qnnkit.codes import ErrorCode
-from qnnkit.context import Context, Device
+from qnnkit.context import QUEUE_DEPTH, Context, Device
 from qnnkit.driver import Driver, Target
 from qnnkit.errors import QnnError
 from qnnkit.handles import Handle
 from qnnkit.packages import OpPackage
 from qnnkit.plugins import Plugins
 from qnnkit.priority import Priority
+from qnnkit.profiling import Profile
+from qnnkit.signals import Signal
 
 
 class Backend(Handle):
@@ -31,7 +33,9 @@ class Backend(Handle):
     def has_capability(self, capability: Capability) -> bool:
         """Whether this backend has one of QNN's optional features."""
         self._check_open()
-        return capability in self.driver.capabilities
+        if capability in SIGNAL_CAPABILITIES:
+            return self.driver.polls_attention
+        return capability in CORE_CAPABILITIES or capability in self.driver.capabilities
 
     def require(self, capability: Capability) -> None:
         """Raise unless this backend has a feature."""
@@ -45,14 +49,17 @@ class Backend(Handle):
 
     def register_op_package(self, package: str | OpPackage) -> None:
         """Load an op package: an installed one by name, or the object itself."""
-        self._check_open()
-        self.catalog.add(package if isinstance(package, OpPackage) else self._plugins.op_package(package))
+        with self._lock:
+            self._check_open()
+            self.catalog.add(package if isinstance(package, OpPackage) else self._plugins.op_package(package))
 
     def create_device(self, name: str = "host", soc: str | None = None) -> Device:
         """Choose where graphs run and, by a name such as `"SM8650"`, the chip to prepare them for."""
         return Device(self, Target(name, soc))
 
-    def create_context(self, device: Device | None = None, *, priority: Priority = Priority.NORMAL) -> Context:
+    def create_context(
+        self, device: Device | None = None, *, priority: Priority = Priority.NORMAL, queue_depth: int = QUEUE_DEPTH
+    ) -> Context:
         """Start an empty context, on the host unless a device is given."""
         self._check_open()
         if device is not None and getattr(device, "backend", None) is not self:
@@ -61,7 +68,16 @@ class Backend(Handle):
                 f"{device!r} is not a device of this backend.",
                 remedy="pass what this backend's `create_device` returned.",
             )
-        return Context(device or self.create_device(), priority)
+        return Context(device or self.create_device(), priority, queue_depth)
+
+    def create_signal(self, timeout: float | None = None) -> Signal:
+        """A signal that aborts a run when it is triggered or, given a timeout, after that many seconds."""
+        self.require(Capability.SIGNAL_SUPPORT_ABORT if timeout is None else Capability.SIGNAL_SUPPORT_TIMEOUT)
+        return Signal(self, timeout)
+
+    def create_profile(self, *, detailed: bool = True) -> Profile:
+        """A profile to pass to `finalize` or to a run. Unless it is `detailed`, it leaves out the nodes' events."""
+        return Profile(self, detailed)
 
     def load_context(
         self,
@@ -69,10 +85,11 @@ class Backend(Handle):
         device: Device | None = None,
         *,
         priority: Priority = Priority.NORMAL,
+        queue_depth: int = QUEUE_DEPTH,
     ) -> Context:
         """Open a context binary, from a path or from memory."""
         data = files.map_file(binary) if isinstance(binary, str | os.PathLike) else memoryview(binary)
-        context = self.create_context(device, priority=priority)
+        context = self.create_context(device, priority=priority, queue_depth=queue_depth)
         try:
             context._restore(data)
         except BaseException:

@@ -111,3 +111,32 @@ class Capability(IntEnum):
     DEVICE_SUPPORT_INFRASTRUCTURE = 1502
     GROUP_CUSTOM = 2001
     CUSTOM_HTP_UNSIGNED_PD_SUPPORT = 2002
+
+
+CORE_CAPABILITIES = frozenset(
+    {
+        Capability.GRAPH_SUPPORT_EXECUTE,
+        Capability.GRAPH_SUPPORT_ASYNC_EXECUTION,
+        Capability.GRAPH_SUPPORT_PRIORITY_CONTROL,
+        Capability.GRAPH_SUPPORT_EXECUTE_PER_API_PROFILING,
+        Capability.GROUP_PROFILE,
+        Capability.GROUP_MEMORY,
+        Capability.MEMORY_SUPPORT_MEM_TYPE_ION,
+        Capability.MEMORY_SUPPORT_MEM_TYPE_CUSTOM,
+        Capability.MEMORY_SUPPORT_MEM_TYPE_DMA_BUF,
+        Capability.TENSOR_SUPPORT_MEMHANDLE_TYPE,
+    }
+)
+"""What the core provides on every backend."""
+
+SIGNAL_CAPABILITIES = frozenset(
+    {
+        Capability.GROUP_SIGNAL,
+        Capability.SIGNAL_SUPPORT_ABORT,
+        Capability.SIGNAL_SUPPORT_TIMEOUT,
+        Capability.GRAPH_SUPPORT_SIGNALS,
+        Capability.GRAPH_SUPPORT_EXECUTE_SIGNAL,
+        Capability.GRAPH_SUPPORT_EXECUTE_ASYNC_SIGNAL,
+    }
+)
+"""What it provides on a backend whose runs can stop between steps."""

@@ -1,18 +1,26 @@
 """Devices, and the contexts that hold graphs on them."""
 
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
+
+from numpy.typing import DTypeLike
 
 from qnnkit import files
 from qnnkit.codes import ErrorCode
 from qnnkit.driver import Executable, GraphOptions, Target
+from qnnkit.dtypes import DType
 from qnnkit.errors import QnnError, suggest
 from qnnkit.graph import Graph
 from qnnkit.handles import Handle
 from qnnkit.ir import Program
-from qnnkit.priority import Priority
+from qnnkit.memory import Memory
+from qnnkit.priority import Priority, as_priority
 
 if TYPE_CHECKING:
     from qnnkit.backend import Backend
+
+QUEUE_DEPTH = 32
 
 
 class Device(Handle):
@@ -27,9 +35,9 @@ class Device(Handle):
                 f"backend '{backend.name}' has no device '{target.device}'.",
                 remedy=suggest(target.device, backend.driver.devices, "devices"),
             )
-        super().__init__(backend)
         self.backend = backend
         self.target = target
+        super().__init__(backend)
 
 
 class Context(Handle):
@@ -37,20 +45,45 @@ class Context(Handle):
 
     _stale_code = ErrorCode.CONTEXT_ERROR_INVALID_HANDLE
 
-    def __init__(self, device: Device, priority: Priority) -> None:
-        device._check_open()
+    def __init__(self, device: Device, priority: Priority, queue_depth: int) -> None:
+        if not isinstance(queue_depth, int) or queue_depth < 1:
+            summary = f"a queue cannot have the depth {queue_depth!r}."
+            raise QnnError(ErrorCode.CONTEXT_ERROR_INVALID_CONFIG, summary, remedy="pass a positive integer.")
         self.device = device
         self.backend = device.backend
-        self.priority = priority
-        self.driver = self.backend.driver.for_context(device.target)
-        self._graphs: dict[str, Graph] = {}
+        self.queue_depth = queue_depth
+        """How many asynchronous runs each graph may have unfinished."""
+        self._priority = as_priority(priority, ErrorCode.CONTEXT_ERROR_INVALID_CONFIG)
+        self._graphs: dict[Graph, None] = {}
+        self._memories: dict[tuple[int, ...], Memory] = {}
         self._restored = False
-        super().__init__(device)
+        with device._lock:
+            device._check_open()
+            self.driver = self.backend.driver.for_context(device.target)
+            try:
+                super().__init__(device)
+            except QnnError:
+                self._release()
+                raise
+
+    @property
+    def priority(self) -> Priority:
+        """The priority of the graphs that have not been given their own."""
+        return self._priority
+
+    @priority.setter
+    def priority(self, priority: Priority) -> None:
+        with self._lock:
+            self._check_open()
+            self._priority = as_priority(priority, ErrorCode.CONTEXT_ERROR_INVALID_CONFIG)
+            for graph in self.graphs.values():
+                if graph._follows_context:
+                    graph._lane.set_priority(self._priority)
 
     @property
     def graphs(self) -> dict[str, Graph]:
         """The graphs that are open, by name."""
-        return {name: graph for name, graph in self._graphs.items() if not graph.closed}
+        return {graph.name: graph for graph in self._graphs.copy() if not graph.closed}
 
     def create_graph(
         self, name: str, *, priority: Priority | None = None, relaxed_precision: bool = True, saturate: bool = False
@@ -60,40 +93,67 @@ class Context(Handle):
         With `relaxed_precision`, a backend may compute float32 ops in float16. There, overflow gives infinity or,
         with `saturate`, the largest finite value.
         """
-        return self._add_graph(GraphOptions(name, self.device.target, relaxed_precision, saturate), Program(), priority)
+        options = GraphOptions(name, self.device.target, relaxed_precision, saturate)
+        with self._lock:
+            return self._add_graph(options, Program(), priority)
 
     def graph(self, name: str) -> Graph:
         """The graph of this name."""
         self._check_open()
-        if name not in self.graphs:
-            remedy = suggest(name, self.graphs, "graphs")
+        if name not in (graphs := self.graphs):
+            remedy = suggest(name, graphs, "graphs")
             raise QnnError(ErrorCode.GRAPH_ERROR_GRAPH_DOES_NOT_EXIST, f"there is no graph '{name}'.", remedy=remedy)
-        return self._graphs[name]
+        return graphs[name]
+
+    def allocate(self, shape: Sequence[int], dtype: DType | DTypeLike) -> Memory:
+        """New shared memory, which runs use in place and other processes can map."""
+        with self._lock:
+            self._check_open()
+            return Memory._allocate(self, shape, dtype)
+
+    def register_memory(self, fd: int, shape: Sequence[int], dtype: DType | DTypeLike, offset: int = 0) -> Memory:
+        """Use part of a buffer that someone else made, from `offset` bytes in. The descriptor stays the caller's."""
+        with self._lock:
+            self._check_open()
+            return Memory(self, fd, shape, dtype, offset)
 
     def to_bytes(self) -> bytes:
         """The context binary of all the graphs."""
-        return b"".join(self.driver.save(self._executables()))
+        with self._executables() as executables:
+            return b"".join(self.driver.save(executables))
 
     def save(self, path: files.PathLike) -> None:
         """Write the context binary to a file."""
-        pieces = self.driver.save(self._executables())
-        with files.replacing(path) as file:
-            file.writelines(pieces)
+        with self._executables() as executables, files.replacing(path) as file:
+            file.writelines(self.driver.save(executables))
 
-    def _executables(self) -> dict[str, Executable]:
-        self._check_open()
-        for name, graph in self.graphs.items():
-            if not graph._executable:
-                remedy = "finalize every graph before saving the context."
-                raise QnnError(
-                    ErrorCode.CONTEXT_ERROR_NOT_FINALIZED, f"graph '{name}' is not finalized.", remedy=remedy
-                )
-        return {name: graph._finalized() for name, graph in self.graphs.items()}
+    @contextlib.contextmanager
+    def _executables(self) -> Iterator[dict[str, Executable]]:
+        """Every graph's executable, which no other thread can release meanwhile."""
+        with self._lock, contextlib.ExitStack() as held:
+            graphs = self.graphs
+            self._check_open()
+            for name, graph in graphs.items():
+                held.enter_context(graph._lock)
+                if graph._builder:
+                    remedy = "finalize every graph before saving the context."
+                    raise QnnError(
+                        ErrorCode.CONTEXT_ERROR_NOT_FINALIZED, f"graph '{name}' is not finalized.", remedy=remedy
+                    )
+            yield {name: graph._finalized().executable for name, graph in graphs.items()}
 
     def _restore(self, binary: memoryview) -> None:
-        for name, executable in self.driver.restore(binary, self.device.target).items():
-            self._add_graph(GraphOptions(name, self.device.target), executable)
-        self._restored = True
+        with self._lock:
+            self._check_open()
+            for name, executable in self.driver.restore(binary, self.device.target).items():
+                self._add_graph(GraphOptions(name, self.device.target), executable)
+            self._restored = True
+
+    def _prepare(self, program: Program, options: GraphOptions) -> Graph:
+        """A finalized graph of a program that an importer built."""
+        with self._lock:
+            self._check_open()
+            return self._add_graph(options, self.driver.prepare(program, options))
 
     def _add_graph(
         self, options: GraphOptions, content: Program | Executable, priority: Priority | None = None
@@ -111,9 +171,8 @@ class Context(Handle):
                 f"a new graph cannot be named {options.name!r}.",
                 remedy="give each graph of a context its own, non-empty name.",
             )
-        graph = self._graphs[options.name] = Graph(
-            self, options, self.priority if priority is None else priority, content
-        )
+        graph = Graph(self, options, priority, content)
+        self._graphs[graph] = None
         return graph
 
     def _release(self) -> None:

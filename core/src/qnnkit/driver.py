@@ -82,6 +82,9 @@ class Driver(ABC):
     summary: ClassVar[str] = ""
     """One line for `qnnkit backends`."""
     capabilities: frozenset[Capability] = frozenset()
+    """Those that the backend itself provides. The core adds priority, queues, shared memory and profiles."""
+    polls_attention: ClassVar[bool] = False
+    """Whether its runs heed `RunControl.attention`. If so, the core adds pre-emption and signals."""
     devices: ClassVar[tuple[str, ...]] = ("host",)
 
     def __init__(self, catalog: Catalog, threads: int | None) -> None:

@@ -22,7 +22,7 @@ class InputChecker:
         self._expected = [(name, each.dtype.numpy if each.dtype.bits != 4 else None) for name, each in types.items()]
         self._accepted_shapes: list[tuple[int, ...]] | None = None
 
-    def __call__(self, inputs: Mapping[str, Any]) -> list[Array]:
+    def check(self, inputs: Mapping[str, Any]) -> list[Array]:
         """The inputs in order, converted where that changes no value's meaning."""
         if type(inputs) is not dict or inputs.keys() != self._types.keys():
             check_names(inputs, self._types, "input", complete=True)
@@ -57,7 +57,7 @@ def bind_sizes(types: Mapping[str, TensorType], shapes: Iterable[Sequence[int]])
     """Check actual shapes against the inputs' types, and read off the value of each symbol."""
     known: dict[Symbol, Size] = {}
     for (name, expected), shape in zip(types.items(), shapes, strict=True):
-        if not _fits(expected, shape):
+        if not fits(expected, shape):
             _refuse_shape(name, expected, shape, "", _layout_hint(expected, shape))
         for axis, (size, actual) in enumerate(zip(expected.shape, shape, strict=True)):
             if not isinstance(size, Expr) or not size.symbol:
@@ -71,18 +71,19 @@ def bind_sizes(types: Mapping[str, TensorType], shapes: Iterable[Sequence[int]])
     return known
 
 
-def _fits(expected: TensorType, shape: Sequence[int]) -> bool:
+def fits(expected: TensorType, shape: Sequence[int]) -> bool:
+    """Whether a shape has a type's rank and fixed sizes."""
     return len(shape) == expected.rank and all(
         isinstance(size, Expr) or size == actual for size, actual in zip(expected.shape, shape, strict=True)
     )
 
 
 def _layout_hint(expected: TensorType, shape: Sequence[int]) -> str:
-    if len(shape) == 4 and _fits(expected, [shape[axis] for axis in (0, 3, 1, 2)]):
+    if len(shape) == 4 and fits(expected, [shape[axis] for axis in (0, 3, 1, 2)]):
         return "the array looks channel-last (NHWC) and the input is NCHW: pass `array.transpose(0, 3, 1, 2)`."
-    if len(shape) == 4 and _fits(expected, [shape[axis] for axis in (0, 2, 3, 1)]):
+    if len(shape) == 4 and fits(expected, [shape[axis] for axis in (0, 2, 3, 1)]):
         return "the array looks channel-first (NCHW) and the input is NHWC: pass `array.transpose(0, 2, 3, 1)`."
-    return "add the batch axis: `array[None]`." if _fits(expected, [1, *shape]) else ""
+    return "add the batch axis: `array[None]`." if fits(expected, [1, *shape]) else ""
 
 
 def _refuse_shape(

@@ -1,8 +1,9 @@
 """The graph that users build, finalize and execute."""
 
 import operator
-import threading
+import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,23 +17,20 @@ from qnnkit.description import Description
 from qnnkit.driver import Executable, GraphOptions
 from qnnkit.dtypes import Array, DType
 from qnnkit.errors import QnnError
-from qnnkit.feeds import InputChecker
 from qnnkit.handles import Handle
 from qnnkit.ir import Program, Tensor
+from qnnkit.memory import Memory
 from qnnkit.opdef import OpDef
-from qnnkit.priority import Priority
+from qnnkit.priority import Priority, as_priority
+from qnnkit.profiling import Profile
+from qnnkit.runner import Outputs, Runner
+from qnnkit.scheduler import Lane
+from qnnkit.signals import Signal
 from qnnkit.sizes import Size
 from qnnkit.tensor_type import Quantization, TensorType
 
 if TYPE_CHECKING:
     from qnnkit.context import Context
-
-
-class Outputs(dict[str, Array]):
-    """The tensors that a run produced, by name."""
-
-    terminated_early = False
-    """Whether an op ended the run before every output was produced."""
 
 
 class Graph(Handle):
@@ -41,21 +39,29 @@ class Graph(Handle):
     _stale_code = ErrorCode.GRAPH_ERROR_INVALID_HANDLE
 
     def __init__(
-        self, context: "Context", options: GraphOptions, priority: Priority, content: Program | Executable
+        self, context: "Context", options: GraphOptions, priority: Priority | None, content: Program | Executable
     ) -> None:
-        super().__init__(context)
         self.context = context
         self.name = options.name
-        self.priority = priority
         self._options = options
-        self._lock = threading.RLock()
+        self._follows_context = priority is None
+        self._lane = Lane(self.name, context.priority if priority is None else _checked(priority), context.queue_depth)
         self._names: set[str] = set()
-        self._builder: Builder | None = None
-        self._executable: Executable | None = None
-        if isinstance(content, Program):
-            self._builder = Builder(content, context.backend.catalog)
-        else:
-            self._adopt(content)
+        self._builder = Builder(content, context.backend.catalog) if isinstance(content, Program) else None
+        self._runner = None if isinstance(content, Program) else Runner(content, self._lane)
+        super().__init__(context)
+
+    @property
+    def priority(self) -> Priority:
+        """How urgent its runs are. A new value applies at once, also to runs that are waiting or under way."""
+        return self._lane.priority
+
+    @priority.setter
+    def priority(self, priority: Priority) -> None:
+        with self.context._lock:
+            self._check_open()
+            self._lane.set_priority(_checked(priority))
+            self._follows_context = False
 
     def input(
         self,
@@ -67,12 +73,13 @@ class Graph(Handle):
         quantization: Quantization | None = None,
     ) -> Tensor:
         """Add an input. Where `dynamic` is true, the size given is the maximum."""
-        builder = self._building()
-        self._check_free(name, builder.program.inputs.keys() | builder.program.outputs.keys())
-        declared = _declared_shape(name, shape, dynamic)
-        if any(dynamic or ()):
-            self.context.backend.require(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
-        return builder.input(name, TensorType(declared, DType.of(dtype), quantization))
+        with self._lock:
+            builder = self._building()
+            self._check_free(name, builder.program.inputs.keys() | builder.program.outputs.keys())
+            declared = _declared_shape(name, shape, dynamic)
+            if any(dynamic or ()):
+                self.context.backend.require(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
+            return builder.input(name, TensorType(declared, DType.of(dtype), quantization))
 
     def constant(
         self,
@@ -83,38 +90,45 @@ class Graph(Handle):
         quantization: Quantization | None = None,
     ) -> Tensor:
         """Add a copy of an array as a constant. Python numbers and float64 arrays become float32 or int32."""
-        if dtype is None and getattr(data, "dtype", None) == np.float64:
-            dtype = DType.FLOAT32
-        tensor = self._building().constant(data, dtype, name=name, quantization=quantization)
-        tensor.data = np.array(tensor.data)
-        return tensor
+        with self._lock:
+            if dtype is None and getattr(data, "dtype", None) == np.float64:
+                dtype = DType.FLOAT32
+            tensor = self._building().constant(data, dtype, name=name, quantization=quantization)
+            tensor.data = np.array(tensor.data)
+            return tensor
 
     def op(self, type: str | type[OpDef], /, *inputs: Operand, name: str | None = None, **params: object) -> Any:
         """Add a node, such as `"Relu"` or `"Package::Op"`. Returns its output, or a tuple if it has several."""
-        builder = self._building()
-        operands = [self.constant(each) if isinstance(each, np.ndarray) else each for each in inputs]
-        if name is not None:
-            self._check_free(name, self._names)
-        result = builder.op(type, *operands, name=name, **params)
-        if name is not None:
-            self._names.add(name)
-        return result
+        with self._lock:
+            builder = self._building()
+            operands = [self.constant(each) if isinstance(each, np.ndarray) else each for each in inputs]
+            if name is not None:
+                self._check_free(name, self._names)
+            result = builder.op(type, *operands, name=name, **params)
+            if name is not None:
+                self._names.add(name)
+            return result
 
     def output(self, name: str, tensor: Tensor) -> Tensor:
         """Make a tensor an output."""
-        program = self._building().program
-        self._check_free(name, program.outputs.keys())
-        if not isinstance(tensor, Tensor) or tensor.program is not program or tensor.type.sparsity:
-            raise QnnError(
-                ErrorCode.GRAPH_ERROR_INVALID_TENSOR,
-                f"output '{name}' must be a dense tensor of this graph, and is {tensor!r}.",
-                remedy="pass one tensor that `input`, `constant` or `op` returned; densify one with SparseToDense.",
-            )
-        program.set_output(name, tensor)
-        return tensor
+        with self._lock:
+            program = self._building().program
+            self._check_free(name, program.outputs.keys())
+            if not isinstance(tensor, Tensor) or tensor.program is not program or tensor.type.sparsity:
+                raise QnnError(
+                    ErrorCode.GRAPH_ERROR_INVALID_TENSOR,
+                    f"output '{name}' must be a dense tensor of this graph, and is {tensor!r}.",
+                    remedy="pass one tensor that `input`, `constant` or `op` returned; densify one with SparseToDense.",
+                )
+            program.set_output(name, tensor)
+            return tensor
 
-    def finalize(self) -> None:
+    def finalize(self, *, profile: Profile | None = None) -> None:
         """Apply the rules, choose kernels and plan memory. Nothing can be added afterwards."""
+        start = time.monotonic_ns()
+        if profile is not None:
+            Profile._check_passed(profile)
+            profile._check_free()
         with self._lock:
             program = self._building().program
             if not program.outputs:
@@ -123,38 +137,57 @@ class Graph(Handle):
                     f"graph '{self.name}' has no outputs.",
                     remedy="call `graph.output(name, tensor)` before `finalize`.",
                 )
-            self._adopt(self.context.driver.prepare(program.copy(), self._options))
+            self._runner = Runner(self.context.driver.prepare(program.copy(), self._options), self._lane)
+            self._builder = None
+        if profile is not None:
+            profile._record_finalize(self.name, (start, time.monotonic_ns()))
 
     @property
     def inputs(self) -> dict[str, TensorType]:
         """The inputs' types, in order."""
-        if self._builder:
-            return {name: tensor.type for name, tensor in self._builder.program.inputs.items()}
-        return dict(self._finalized().inputs)
+        with self._lock:
+            if self._builder:
+                return {name: tensor.type for name, tensor in self._builder.program.inputs.items()}
+            return dict(self._finalized().executable.inputs)
 
     @property
     def outputs(self) -> dict[str, TensorType]:
         """The outputs' types, in order."""
-        if self._builder:
-            return {name: tensor.type for name, tensor in self._builder.program.outputs.items()}
-        return dict(self._finalized().outputs)
-
-    def execute(self, inputs: Mapping[str, ArrayLike]) -> Outputs:
-        """Run the graph."""
         with self._lock:
-            executable = self._finalized()
-            results = Outputs(executable.run(self._check_inputs(inputs), {}, None))
-        if len(results) < len(executable.outputs):
-            results.terminated_early = True
-        return results
+            if self._builder:
+                return {name: tensor.type for name, tensor in self._builder.program.outputs.items()}
+            return dict(self._finalized().executable.outputs)
+
+    def execute(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Mapping[str, Array | Memory] | None = None,
+        *,
+        signal: Signal | None = None,
+        profile: Profile | None = None,
+    ) -> Outputs:
+        """Run the graph. `outputs` gives arrays or memory to write some or all of the results into."""
+        if signal is not None:
+            self.context.backend.require(Capability.GRAPH_SUPPORT_EXECUTE_SIGNAL)
+        return self._finalized().execute(inputs, outputs, signal, profile)
+
+    def execute_async(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Mapping[str, Array | Memory] | None = None,
+        *,
+        signal: Signal | None = None,
+        profile: Profile | None = None,
+    ) -> Future[Outputs]:
+        """Queue a run; this blocks while the queue is full. Inputs are copied, unless they are in shared memory."""
+        if signal is not None:
+            self.context.backend.require(Capability.GRAPH_SUPPORT_EXECUTE_ASYNC_SIGNAL)
+        return self._finalized().submit(inputs, outputs, signal, profile)
 
     def describe(self) -> Description:
         """The finalized graph: its nodes after the rules, and the kernel for each."""
-        return self._finalized().describe()
-
-    def _adopt(self, executable: Executable) -> None:
-        self._check_inputs = InputChecker(executable.inputs)
-        self._builder, self._executable = None, executable
+        with self._lock:
+            return self._finalized().executable.describe()
 
     def _building(self) -> Builder:
         self._check_open()
@@ -166,15 +199,15 @@ class Graph(Handle):
             )
         return self._builder
 
-    def _finalized(self) -> Executable:
-        if self._closed or not self._executable:
+    def _finalized(self) -> Runner:
+        if (runner := self._runner) is None or self._closed:
             self._check_open()
             raise QnnError(
                 ErrorCode.GRAPH_ERROR_GRAPH_NOT_FINALIZED,
                 f"graph '{self.name}' is not finalized.",
                 remedy="call `graph.finalize()` first.",
             )
-        return self._executable
+        return runner
 
     def _check_free(self, name: str, taken: Any) -> None:
         if not isinstance(name, str) or not name:
@@ -188,11 +221,24 @@ class Graph(Handle):
                 remedy="choose another.",
             )
 
+    def _check_closable(self) -> None:
+        self._lane.check_not_inside("closed")
+
+    def _stop_runs(self) -> None:
+        self._lane.close()
+
+    def _await_runs(self) -> None:
+        self._lane.drain()
+
     def _release(self) -> None:
-        with self._lock:
-            if self._executable:
-                self._executable.close()
-            self._builder = self._executable = None
+        runner, self._builder, self._runner = self._runner, None, None
+        self.context._graphs.pop(self, None)
+        if runner:
+            runner.executable.close()
+
+
+def _checked(priority: Priority) -> Priority:
+    return as_priority(priority, ErrorCode.GRAPH_ERROR_INVALID_ARGUMENT)
 
 
 def _declared_shape(name: str, shape: Sequence[int], dynamic: Sequence[bool] | None) -> tuple[Size, ...]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -15,13 +14,19 @@ from qnnkit.capabilities import Capability
 from qnnkit.codes import ErrorCode
 from qnnkit.context import Device
 from qnnkit.driver import GraphOptions
+from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError, listed
 from qnnkit.feeds import InputChecker, bind_sizes, check_names
-from qnnkit.graph import Graph, Outputs
+from qnnkit.graph import Graph
 from qnnkit.handles import Handle
 from qnnkit.importers import SourceModel
+from qnnkit.memory import Memory
 from qnnkit.packages import OpPackage
 from qnnkit.plugins import Plugins
+from qnnkit.priority import Priority, as_priority
+from qnnkit.profiling import Profile
+from qnnkit.runner import Outputs
+from qnnkit.signals import Signal
 from qnnkit.sizes import UnknownSizeError
 from qnnkit.tensor_type import TensorType
 
@@ -40,7 +45,6 @@ class Model(Handle):
     _stale_code = ErrorCode.GRAPH_ERROR_INVALID_HANDLE
 
     def __init__(self, device: Device, inputs: Mapping[str, TensorType], options: GraphOptions) -> None:
-        super().__init__()
         self.backend: Backend = device.backend
         self.inputs = dict(inputs)
         """The inputs' types, in order."""
@@ -49,13 +53,27 @@ class Model(Handle):
         self._general: Graph | None = None
         self._source: SourceModel | None = None
         self._specialised: OrderedDict[tuple[tuple[int, ...], ...], Graph] = OrderedDict()
-        self._lock = threading.Lock()
+        self._priority = Priority.NORMAL
+        super().__init__()
+        self._adopt(self.backend)
+
+    @property
+    def priority(self) -> Priority:
+        """How urgent its runs are."""
+        return self._priority
+
+    @priority.setter
+    def priority(self, priority: Priority) -> None:
+        self._check_open()
+        self._priority = as_priority(priority, ErrorCode.GRAPH_ERROR_INVALID_ARGUMENT)
+        for graph in filter(None, [self._general, *self._specialised.copy().values()]):
+            graph._lane.set_priority(self._priority)
 
     @property
     def graph(self) -> Graph:
         """The finalized graph, for `describe` and the rest of the graph API."""
         self._check_open()
-        if graph := self._general or next(reversed(self._specialised.values()), None):
+        if graph := self._general or next(reversed(self._specialised.copy().values()), None):
             return graph
         raise QnnError(
             ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
@@ -64,18 +82,27 @@ class Model(Handle):
             "pass `shapes=` to `load`, or run it once.",
         )
 
-    def run(self, inputs: Mapping[str, ArrayLike]) -> Outputs:
-        """Run the model on arrays given by name."""
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Mapping[str, Array | Memory] | None = None,
+        *,
+        signal: Signal | None = None,
+        profile: Profile | None = None,
+    ) -> Outputs:
+        """Run the model on arrays given by name. The other arguments are those of `Graph.execute`."""
         self._check_open()
         if self._general:
             try:
-                return self._general.execute(inputs)
+                return self._general.execute(inputs, outputs, signal=signal, profile=profile)
             except QnnError as error:
                 if error.code != ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE or not self._source:
                     raise
-        arrays = InputChecker(self.inputs)(inputs)
+        arrays = InputChecker(self.inputs).check(inputs)
         with self._lock:
-            return self._graph_for(tuple(array.shape for array in arrays)).execute(inputs)
+            self._check_open()
+            graph = self._graph_for(tuple(array.shape for array in arrays))
+            return graph.execute(inputs, outputs, signal=signal, profile=profile)
 
     def save(self, path: files.PathLike) -> None:
         """Write the model as a context binary, which `load` opens without preparing anything."""
@@ -96,9 +123,9 @@ class Model(Handle):
 
     def _prepare(self, source: SourceModel, inputs: Mapping[str, TensorType]) -> Graph:
         program = source.build(self.backend.catalog, inputs)
-        context = self.backend.create_context(self._device)
+        context = self.backend.create_context(self._device, priority=self._priority)
         try:
-            return context._add_graph(self._options, context.driver.prepare(program, self._options))
+            return context._prepare(program, self._options)
         except BaseException:
             context.close()
             raise
@@ -117,7 +144,6 @@ class Model(Handle):
         return self._specialised[shapes]
 
     def _release(self) -> None:
-        self.backend.close()
         self._source = None
 
 

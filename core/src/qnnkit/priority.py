@@ -2,6 +2,9 @@
 
 from enum import IntEnum
 
+from qnnkit.codes import ErrorCode
+from qnnkit.errors import QnnError, listed
+
 
 class Priority(IntEnum):
     """QNN's `Qnn_Priority_t`."""
@@ -10,3 +13,12 @@ class Priority(IntEnum):
     NORMAL = 100
     NORMAL_HIGH = 150
     HIGH = 200
+
+
+def as_priority(value: Priority | int | str, code: ErrorCode) -> Priority:
+    """A priority given as itself, as its number or by its name."""
+    try:
+        return Priority[value.upper()] if isinstance(value, str) else Priority(value)
+    except (KeyError, ValueError):
+        remedy = f"use one of {listed(f'Priority.{each.name}' for each in Priority)}."
+        raise QnnError(code, f"{value!r} is not a priority.", remedy=remedy) from None

@@ -28,6 +28,7 @@ class CpuDriver(Driver):
     name = "cpu"
     summary = "the numpy reference, in each tensor's declared precision"
     capabilities = frozenset({Capability.GRAPH_SUPPORT_EXECUTE, Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS})
+    polls_attention = True
 
     def validate(self, node: Node) -> None:
         if not self._has_reference(node) and not has_decomposition(node):

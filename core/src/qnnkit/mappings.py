@@ -1,0 +1,56 @@
+"""Maps file descriptors. A mapping lasts as long as any array on it, so none ever points at unmapped memory."""
+
+import fcntl
+import mmap
+import os
+import stat
+import weakref
+
+import numpy as np
+
+from qnnkit.codes import ErrorCode
+from qnnkit.errors import QnnError
+
+
+class SharedMapping(mmap.mmap):
+    """A whole buffer, mapped for sharing."""
+
+    identity: tuple[int, ...]
+    """The same for every descriptor of one buffer, where the system can tell."""
+
+
+_mappings: "weakref.WeakValueDictionary[tuple[object, ...], SharedMapping]" = weakref.WeakValueDictionary()
+
+
+def map_descriptor(fd: int) -> SharedMapping:
+    """Map all of a descriptor. A buffer is mapped once, so that addresses show where two regions overlap."""
+    try:
+        status = os.fstat(fd)
+        is_file = stat.S_ISREG(status.st_mode)
+        size = status.st_size if is_file else status.st_size or os.lseek(fd, 0, os.SEEK_END)
+        read_only = fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+        # Older kernels give every ION and DMA buffer the same inode.
+        identity = (status.st_dev, status.st_ino) if is_file else (fd,)
+        if size == 0:
+            remedy = "give it a size first, as `os.ftruncate` does."
+            raise QnnError(ErrorCode.MEM_ERROR_INVALID_SHAPE, f"descriptor {fd} is empty.", remedy=remedy)
+        if (mapping := _mappings.get((identity, size, read_only))) is None:
+            mapping = SharedMapping(fd, size, access=mmap.ACCESS_READ if read_only else mmap.ACCESS_WRITE)
+            mapping.identity = identity
+            if is_file:
+                _mappings[identity, size, read_only] = mapping
+    except (OSError, OverflowError, ValueError) as error:
+        raise QnnError(
+            ErrorCode.MEM_ERROR_MAPPING,
+            f"descriptor {fd} cannot be mapped.",
+            f"{(getattr(error, 'strerror', None) or str(error)).lower()}.",
+            "pass an open descriptor of a memfd, a DMA-BUF, an ION buffer or a file.",
+        ) from None
+    return mapping
+
+
+def is_shared(array: object) -> bool:
+    """Whether an array lies in such a mapping."""
+    while isinstance(array, np.ndarray | memoryview):
+        array = array.base if isinstance(array, np.ndarray) else array.obj
+    return isinstance(array, SharedMapping)
