@@ -10,6 +10,7 @@ import numpy as np
 
 from qnnkit import sizes
 from qnnkit.codes import ErrorCode
+from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError
 from qnnkit.ir import Node, Tensor
 from qnnkit.opdef import OpDef
@@ -17,11 +18,20 @@ from qnnkit.sizes import Expr, Size, Symbol
 
 
 @dataclass(frozen=True)
+class Entries:
+    """The value of a sparse tensor: a row of `indices` and a slice of `values` for each entry."""
+
+    indices: Array
+    values: Array
+
+
+@dataclass(frozen=True)
 class Reference:
     """The formula for an op.
 
-    The function takes the inputs in order, floats widened to float64. By keyword it may ask for any parameter,
-    for `out` (the first output's type), for `node`, and for `state` (a dict that lasts from run to run).
+    The function takes the inputs in order, floats widened to float64. By keyword it may ask for any parameter
+    or property of the node (with this run's sizes in it), for `out` (the first output's type), for `node`, and for
+    `state` (a dict that lasts from run to run).
     It returns an array, a tuple of them, or `None` to end its branch of the run. Results are rounded once.
     """
 
@@ -43,12 +53,15 @@ class Reference:
         self, node: Node, inputs: Sequence[Any], known: dict[Symbol, Size], state: dict[str, Any] | None = None
     ) -> list[Any] | None:
         """Compute a node. Extents that it finds in the data are added to `known`."""
-        offered = {**node.params, "node": node, "state": state, "out": node.out.type.substitute(known)}
+        offered = {"node": node, "state": state, "out": node.out.type.substitute(known)}
         try:
             with np.errstate(all="ignore"):
                 returned = self.function(
                     *(value if node.moves_data else _widened(value) for value in inputs),
-                    **{name: _resolved(offered[name], known) for name in self._keywords},
+                    **{
+                        name: offered[name] if name in offered else _resolved(getattr(node, name), known)
+                        for name in self._keywords
+                    },
                 )
         except QnnError:
             raise
@@ -70,19 +83,23 @@ def reference(op: type[OpDef]) -> Callable[[Callable[..., Any]], Reference]:
 
 
 def _widened(value: Any) -> Any:
+    if isinstance(value, Entries):
+        return Entries(value.indices, _widened(value.values))
     return value.astype(np.float64) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else value
 
 
 def _resolved(value: Any, known: dict[Symbol, Size]) -> Any:
-    if isinstance(value, tuple):
-        return tuple(_resolved(entry, known) for entry in value)
+    if isinstance(value, tuple | list):
+        return getattr(value, "_make", type(value))(_resolved(entry, known) for entry in value)
     return sizes.substitute(value, known) if isinstance(value, Expr) else value
 
 
 def _rounded(node: Node, tensor: Tensor, result: Any, known: dict[Symbol, Size]) -> Any:
-    if tensor.type.sparsity:
-        return result
     with np.errstate(all="ignore"):
+        if sparsity := tensor.type.sparsity:
+            if isinstance(sparsity.count, Expr) and sparsity.count.symbol:
+                known.setdefault(sparsity.count.symbol, len(result.indices))
+            return Entries(result.indices, result.values.astype(tensor.dtype.numpy, copy=False))
         array = np.asarray(result).astype(tensor.dtype.numpy, copy=False)
     for size, actual in zip(tensor.shape, array.shape, strict=False):
         if isinstance(size, Expr) and size.symbol:

@@ -1,6 +1,7 @@
 """Recurrent layers."""
 
 from enum import IntEnum
+from typing import ClassVar
 
 from qnnkit.dtypes import BOOLEANS, REALS
 from qnnkit.ir import Tensor
@@ -64,6 +65,7 @@ class Lstm(Recurrence):
     norms of the gates (`ln_*`) and a projection are optional. The `*_qscale` parameters have no effect.
     """
 
+    NORM_EPSILON: ClassVar[float] = 1e-8
     w_xf = _required("units", "inputs")
     w_xc = _required("units", "inputs")
     w_xo = _required("units", "inputs")

@@ -1,7 +1,7 @@
 """Ops that read a channel-last image between its pixels."""
 
 from enum import IntEnum
-from typing import Any
+from typing import Any, ClassVar
 
 from qnnkit import sizes
 from qnnkit.builder import Builder
@@ -176,6 +176,8 @@ class RoiSampling(RegionSampling):
 class RoiAlign(RoiSampling):
     """Averages bilinear samples in each cell of a box; by default, as many along an axis as the cell has pixels."""
 
+    MAX_SAMPLES: ClassVar[int] = 4096
+    """The most samples that it chooses along one axis of a cell, however large a box is."""
     num_samples_y: int = -1
     num_samples_x: int = -1
     aligned: bool = False

@@ -1,5 +1,7 @@
 """Ops that make and take apart sparse tensors, which are lists of (index, value) entries."""
 
+import math
+
 from qnnkit import sizes
 from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import FLOATS, INTEGERS, DType
@@ -28,6 +30,8 @@ class CreateSparse(OpDef):
         if not isinstance(dimensions, int) or not 0 < dimensions <= len(self.shape):
             self.refuse(f"an index must have from 1 to {len(self.shape)} coordinates, and has {dimensions}.")
         checks.not_negative(self, self.shape, "shape")
+        cells = math.prod(size for size in self.shape if isinstance(size, int))
+        self.require(cells < 1 << 62, "its shape has 2**62 elements or more.")
         wanted = (count, *self.shape[dimensions:])
         checks.same_shape(self, self.values.shape, wanted, "the shapes of the values and of the indexed slices")
         if self.capacity is not None and sizes.bounds(count)[0] > self.capacity:

@@ -1,6 +1,39 @@
-"""The formula for each standard op."""
+"""The formula for each standard op. An op that has none is another spelling of one that has, and decomposes."""
 
 from qnnkit.references import Reference
-from qnnkit_cpu.references import elementwise
+from qnnkit_cpu.references import (
+    activations,
+    casts,
+    detection,
+    elementwise,
+    indexing,
+    matrices,
+    movement,
+    normalization,
+    recurrent,
+    reductions,
+    sampling,
+    signals,
+    sparse,
+    windows,
+)
 
-REFERENCES = [value for module in (elementwise,) for value in vars(module).values() if isinstance(value, Reference)]
+_MODULES = (
+    activations,
+    casts,
+    detection,
+    elementwise,
+    indexing,
+    matrices,
+    movement,
+    normalization,
+    recurrent,
+    reductions,
+    sampling,
+    signals,
+    sparse,
+    windows,
+)
+_DECORATED = (value for module in _MODULES for value in vars(module).values() if isinstance(value, Reference))
+
+REFERENCES = [*dict.fromkeys(_DECORATED), *elementwise.TABLE, *windows.TABLE]

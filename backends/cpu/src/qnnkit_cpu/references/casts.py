@@ -1,0 +1,45 @@
+"""Changes of element type."""
+
+import numpy as np
+
+from qnnkit import DType, Quantization, ops, reference
+from qnnkit.dtypes import Array
+
+
+def saturated(x: Array, dtype: DType) -> Array:
+    """Floats as integers: truncated towards zero and clamped, with 0 for NaN."""
+    lowest, highest = dtype.limits
+    too_high = x >= float(highest + 1)  # Unlike `highest`, this power of two is exact in a float.
+    inside = np.where(too_high | np.isnan(x), 0, np.maximum(x, lowest)).astype(dtype.numpy)
+    return np.where(too_high, dtype.numpy.type(highest), inside)
+
+
+@reference(ops.Cast)
+def cast(x: Array, dtype: DType) -> Array:
+    if dtype.is_float or dtype is DType.BOOL:
+        return x
+    if x.dtype.kind == "f":
+        return saturated(x, dtype)
+    lowest = dtype.limits[0]
+    return (x.astype(np.int64) - lowest) % 16 + lowest if dtype.bits == 4 else x
+
+
+@reference(ops.Quantize)
+def quantize(x: Array, dtype: DType, quantization: Quantization) -> Array:
+    scale, offset = _encoding(quantization, x.ndim)
+    steps = x / scale
+    if dtype.bits <= 16:  # The quotient is a float32 on every backend, and that decides which values are ties.
+        steps = steps.astype(np.float32).astype(np.float64)
+    return saturated(np.rint(steps) - offset, dtype)
+
+
+@reference(ops.Dequantize)
+def dequantize(x: Array, *, node: ops.Dequantize) -> Array:
+    assert node.x.quantization
+    scale, offset = _encoding(node.x.quantization, x.ndim)
+    return (x + offset) * scale
+
+
+def _encoding(quantization: Quantization, rank: int) -> tuple[Array, Array]:
+    shape = quantization.shape(rank)
+    return np.reshape(quantization.scale, shape), np.reshape(quantization.offset, shape)
