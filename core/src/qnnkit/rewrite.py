@@ -5,6 +5,7 @@ import itertools
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from qnnkit.builder import Builder
@@ -14,6 +15,7 @@ from qnnkit.errors import QnnError, listed
 from qnnkit.ir import Node, Program, Tensor
 from qnnkit.patterns import Capture, Captures, OpPattern, Pattern, Rest, match_node
 from qnnkit.rules import Flag, Rule, wanted_names
+from qnnkit.sizes import Expr, Guard
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +57,14 @@ def replace_node(
     """Put what `build` returns in the place of a node's outputs, and return the new nodes in order."""
     anchor = program.before(node)
     try:
-        built = build(Builder(program, catalog, replacing=node))
+        g = Builder(program, catalog, replacing=node)
+        built = build(g)
+        results = list(built) if isinstance(built, Sequence) else [built]
+        results[: len(node.outputs)] = map(partial(_restated, g), results, node.outputs)
     except Exception as error:
         if isinstance(error, QnnError) and error.code == ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE:
             raise
         raise _failure(author, node, str(error) if isinstance(error, QnnError) else repr(error)) from error
-    results = list(built) if isinstance(built, Sequence) else [built]
     added = list(itertools.takewhile(lambda other: other is not node, _walk(program, anchor)))
     _check_replacement(node, results, added, author)
     for old, new in zip(node.outputs, results, strict=True):
@@ -69,6 +73,19 @@ def replace_node(
         program.redirect(old, new)
     program.remove_unused([*added, node])
     return [other for other in added if any(tensor.uses for tensor in other.outputs)]
+
+
+def _restated(g: Builder, new: Any, old: Tensor) -> Any:
+    """One dynamic size has many forms, such as `n - 1` and `max(n - 1, 0)`. Readers keep the form that they know."""
+    if not isinstance(new, Tensor) or new.rank != old.rank or new.type.sparsity:
+        return new
+    differing = [(a, b) for a, b in zip(new.shape, old.shape, strict=True) if a != b]
+    if not differing or any(isinstance(a - b, int) for a, b in differing):
+        return new
+    reason = f"{old.producer} was replaced by something of another shape."
+    margins = [margin for a, b in differing for margin in (a - b, b - a) if isinstance(margin, Expr)]
+    g.program.guards.update(dict.fromkeys(Guard(margin, reason) for margin in margins))
+    return g.Reshape(new, shape=old.shape)
 
 
 def _walk(program: Program, start: Node | None) -> Iterable[Node]:
