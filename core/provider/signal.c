@@ -59,6 +59,8 @@ static qp_code configure(qp_signal *signal, const QnnSignal_Config_t **config) {
 
 static qp_code create(qp_backend *backend, const QnnSignal_Config_t **config, Qnn_SignalHandle_t *handle) {
   if (!handle) return qp_null_argument(backend, QNN_SIGNAL_ERROR_INVALID_ARGUMENT, "the new signal");
+  if (qp_propertyHasCapability(QNN_PROPERTY_GROUP_SIGNAL))
+    return qp_fail(backend, QNN_SIGNAL_ERROR_UNSUPPORTED, "This backend's runs cannot be stopped, so it has no signals.");
   qp_signal *signal = qp_new(QP_SIGNAL, sizeof *signal, &backend->object, NULL);
   if (!signal) return qp_out_of_memory(backend);
   qp_code code = configure(signal, config);

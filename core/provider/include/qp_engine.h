@@ -95,7 +95,7 @@ typedef struct {
    * returns QNN_GRAPH_ERROR_EARLY_TERMINATION. */
   qp_code (*execute)(qp_run *run, void *graph);
   /* Asked only about what the provider cannot know: dynamic dimensions, sparsity, early
-   * termination and quantization encodings. */
+   * termination, quantization encodings, and QNN_PROPERTY_GROUP_SIGNAL (whether runs can stop). */
   bool (*has_capability)(QnnProperty_Key_t key);
   void (*release_context)(void *context); /* and its graphs */
   void (*release_backend)(void *backend); /* after its contexts */

@@ -1,5 +1,8 @@
 """An open SDK for Qualcomm's QNN programming model. It is independent of Qualcomm."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from qnnkit import ops
 from qnnkit.backend import Backend, open_backend
 from qnnkit.builder import Builder
@@ -19,6 +22,7 @@ from qnnkit.patterns import Pattern
 from qnnkit.plugins import Plugins
 from qnnkit.priority import Priority
 from qnnkit.profiling import EventType, Profile, ProfileEvent
+from qnnkit.publishing import library_path
 from qnnkit.references import reference
 from qnnkit.rules import Flag, Pass, Rule, float16_rule, rule
 from qnnkit.runner import Outputs
@@ -61,6 +65,7 @@ __all__ = [
     "TensorType",
     "float16_rule",
     "hookimpl",
+    "library_path",
     "load",
     "op",
     "open_backend",
@@ -68,3 +73,10 @@ __all__ = [
     "reference",
     "rule",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name == "abi":  # It brings a C parser, which most programs never need.
+            return importlib.import_module("qnnkit.abi")
+        raise AttributeError(f"module 'qnnkit' has no attribute '{name}'")

@@ -108,7 +108,7 @@ def open_backend(
     threads: int | None = None,
     plugins: Plugins | None = None,
 ) -> Backend:
-    """Open a backend by name. `threads` defaults to the cores that this process may use."""
+    """Open a backend by its name, or any QNN library by its path. `threads` defaults to the cores that this process may use."""
     if threads is not None and (not isinstance(threads, int) or threads < 1):
         raise QnnError(
             ErrorCode.BACKEND_ERROR_INVALID_CONFIG,
@@ -116,8 +116,14 @@ def open_backend(
             remedy="pass a positive integer, or nothing to use every core.",
         )
     plugins = plugins or Plugins.installed()
-    driver = plugins.backend(os.fspath(name))
-    backend = Backend(driver(Catalog(references=plugins.references), threads), plugins)
+    catalog = Catalog(references=plugins.references)
+    if isinstance(name, os.PathLike) or os.sep in name or ".so" in name:
+        from qnnkit.abi.client import open_library
+
+        driver = open_library(name, catalog, threads, plugins)
+    else:
+        driver = plugins.backend(name)(catalog, threads)
+    backend = Backend(driver, plugins)
     try:
         for package in [op_packages] if isinstance(op_packages, str | OpPackage) else op_packages:
             backend.register_op_package(package)

@@ -63,9 +63,11 @@ class Runner:
         outputs: Mapping[str, Any] | None,
         signal: Signal | None,
         profile: Profile | None,
+        *,
+        snapshot: bool = True,
     ) -> Future[Outputs]:
-        """Run on the lane's worker."""
-        return self._lane.submit(self._prepare(inputs, outputs, signal, profile, snapshot=True))
+        """Run on the lane's worker. Without `snapshot`, the caller must leave its inputs alone until the end."""
+        return self._lane.submit(self._prepare(inputs, outputs, signal, profile, snapshot=snapshot))
 
     def _prepare(
         self,

@@ -1,0 +1,133 @@
+"""The project's C headers as cffi sees them. They are parsed on first use, not on import."""
+
+import functools
+import re
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import cffi
+
+from qnnkit.codes import ErrorCode
+from qnnkit.errors import QnnError, suggest
+
+INCLUDE = Path(__file__).parent.parent / "include"
+"""The folder of qnn.h."""
+
+CData: TypeAlias = Any
+
+ffi = cffi.FFI()
+NULL = ffi.NULL
+
+_HEADERS = ("codes", "properties", "tensor", "options", "", "system", "htp")
+_DEFINE = re.compile(r"^#define (\w+) (.+)$", re.MULTILINE)
+_INTEGER = re.compile(r"-?(0x[0-9A-F]+|\d+)")
+# An initializer follows its type, with nothing between.
+_INITIALIZER = re.compile(r"^\} (\w+);\s+#define (\w+_INIT) ", re.MULTILINE)
+
+_lock = threading.RLock()
+_declared: set[Path] = set()
+_macros: dict[str, str] = {}
+_initializers: dict[str, str] = {}
+
+
+def declare(*more: Path) -> None:
+    """Have `ffi` read QNN's headers and any others given, each once."""
+    with _lock:
+        if not _declared:
+            ffi.cdef("typedef void *va_list;")  # How both x86-64 and arm64 pass one.
+        for header in [*(INCLUDE / f"qnn{'_' * bool(part)}{part}.h" for part in _HEADERS), *more]:
+            if header not in _declared:
+                _read(header.read_text())
+                _declared.add(header)
+
+
+def _read(text: str) -> None:
+    """Do the preprocessor's part, as a C compiler would: cffi takes only declarations and integer macros."""
+    text = re.sub(r"/\*.*?\*/|\\\n", "", text, flags=re.DOTALL)
+    text = re.sub(r"^#ifdef __cplusplus$.*?^#(else|endif)$", "", text, flags=re.DOTALL | re.MULTILINE)
+    _macros.update((name, body.strip()) for name, body in _DEFINE.findall(text))
+    _initializers.update(_INITIALIZER.findall(text))
+    ffi.cdef(re.sub(rf"^#(?!define \w+ {_INTEGER.pattern} *$).*", "", text, flags=re.MULTILINE))
+
+
+class _Constants:
+    """The headers' enumerators and integer macros, as attributes."""
+
+    def __getattr__(self, name: str) -> int:
+        try:
+            value = int(getattr(libc(), name))
+        except (AttributeError, TypeError):
+            raise AttributeError(f"QNN's headers have no constant '{name}'") from None
+        setattr(self, name, value)
+        return value
+
+
+C = _Constants()
+
+
+@functools.cache
+def libc() -> Any:
+    """The C library's functions that QNN's callbacks need."""
+    with _lock:
+        declare()
+        ffi.cdef("int vsnprintf(char *text, size_t size, const char *format, va_list arguments);", override=True)
+        return ffi.dlopen(None)
+
+
+def new(name: str) -> CData:
+    """A pointer to a new struct with its documented defaults. Name the type, or its `_INIT` macro."""
+    declare()
+    type_name = _types_by_initializer().get(name, name)
+    try:
+        struct = ffi.new(f"{type_name} *")
+    except (cffi.CDefError, cffi.FFIError, TypeError):
+        remedy = suggest(name, [*_initializers, *_initializers.values()], "structs")
+        raise QnnError(
+            ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, f"there is no struct '{name}'.", remedy=remedy
+        ) from None
+    if type_name in _initializers:
+        ffi.buffer(struct)[:] = _defaults(type_name)
+    return struct
+
+
+@functools.cache
+def _types_by_initializer() -> dict[str, str]:
+    return {macro: type_name for type_name, macro in _initializers.items()}
+
+
+@functools.cache
+def _defaults(type_name: str) -> bytes:
+    struct = ffi.new(f"{type_name} *")
+    for (owner, field), value in zip(_scalars(struct[0]), _values(_initializers[type_name]), strict=False):
+        if value:
+            setattr(owner, field, value)
+    return bytes(ffi.buffer(struct))
+
+
+def _scalars(struct: CData) -> Iterator[tuple[CData, str]]:
+    """The members that an initializer sets, in order: of a union, only the first."""
+    seen = set()
+    for name, field in ffi.typeof(struct).fields:
+        if field.offset not in seen:
+            seen.add(field.offset)
+            yield from _scalars(getattr(struct, name)) if field.type.kind == "struct" else [(struct, name)]
+
+
+def _values(initializer: str) -> Iterator[int]:
+    for word in re.findall(r"-?\w+", initializer):
+        if word in _macros:
+            yield from _values(_macros[word])
+        else:
+            yield 0 if word == "NULL" else int(word, 0) if _INTEGER.fullmatch(word) else getattr(C, word)
+
+
+def text(pointer: CData) -> str:
+    """A C string, which may be null. Bytes that are not UTF-8 survive the way back through `c_string`."""
+    return str(ffi.string(pointer).decode(errors="surrogateescape")) if pointer else ""
+
+
+def c_string(value: str) -> CData:
+    """A C string that lives as long as the result does."""
+    return ffi.new("char[]", value.encode(errors="surrogateescape"))
