@@ -1,0 +1,45 @@
+"""Reads ONNX models and spells them in QNN's standard ops."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from qnnkit import hookimpl
+from qnnkit.importers import Importer
+
+if TYPE_CHECKING:
+    from qnnkit_onnx.model import OnnxModel
+
+__all__ = ["read"]
+
+_IR_VERSION_TAG = b"\x08"  # Every writer puts this field first.
+
+
+def read(source: object) -> "OnnxModel":
+    """Parse and check an ONNX file, its bytes or an `onnx.ModelProto`."""
+    from qnnkit_onnx.model import OnnxModel  # Importing onnx would slow every command down.
+
+    return OnnxModel(source)
+
+
+class OnnxImporter(Importer):
+    """ONNX, for `qnnkit.load`."""
+
+    name = "an ONNX model"
+
+    def accepts(self, source: object) -> bool:
+        if isinstance(source, Path):
+            with source.open("rb") as file:
+                return source.suffix.lower() == ".onnx" or file.read(1) == _IR_VERSION_TAG
+        if isinstance(source, bytes):
+            return source.startswith(_IR_VERSION_TAG)
+        return "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto)
+
+    def read(self, source: object) -> "OnnxModel":
+        return read(source)
+
+
+@hookimpl
+def qnnkit_importers() -> list[Importer]:
+    """Offer the format."""
+    return [OnnxImporter()]

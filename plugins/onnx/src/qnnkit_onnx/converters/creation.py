@@ -1,0 +1,80 @@
+"""Ops that make a tensor from attributes or sizes."""
+
+import math
+
+import numpy as np
+
+from qnnkit import DType, Tensor, sizes
+from qnnkit_onnx.emitter import Emitter
+from qnnkit_onnx.errors import require
+from qnnkit_onnx.registry import converts
+from qnnkit_onnx.tensors import element_type
+
+
+@converts("Constant")
+def constant(
+    g: Emitter,
+    *,
+    value: Tensor | None = None,
+    sparse_value: Tensor | None = None,
+    value_float: float | None = None,
+    value_floats: tuple[float, ...] | None = None,
+    value_int: int | None = None,
+    value_ints: tuple[int, ...] | None = None,
+) -> Tensor:
+    given = [each for each in (value, sparse_value) if each]
+    given += [g.constant(each, DType.FLOAT32) for each in (value_float, value_floats) if each is not None]
+    given += [g.sizes(each) for each in (value_int, value_ints) if each is not None]
+    require(len(given) == 1, "it must have exactly one value.")
+    return given[0]
+
+
+@converts("ConstantOfShape")
+def constant_of_shape(g: Emitter, shape: Tensor, *, value: Tensor | None = None) -> Tensor:
+    return g.expand(g.reshape(value or g.constant(0.0), ()), tuple(g.integers(shape, "shape")))
+
+
+@converts("Shape")
+def shape_of(g: Emitter, x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return g.sizes(x.shape[start:end])
+
+
+@converts("Size")
+def size_of(g: Emitter, x: Tensor) -> Tensor:
+    return g.sizes(x.size)
+
+
+@converts("Range")
+def range_of(g: Emitter, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    if start.dtype.is_float:
+        first, last, step = (g.array(each, "range").item() for each in (start, limit, delta))
+        require(step, "its step is 0.")
+        count = max(math.ceil(start.dtype.numpy.type((last - first) / step)), 0)
+        g.reserve(count * 8)
+        return g.literal((first + np.arange(count) * step).astype(start.dtype.numpy), start.dtype)
+    (begin,), (end,), (stride,) = (g.integers(each, "range") for each in (start, limit, delta))
+    require(stride != 0, "its step is 0.")
+    length = sizes.ceil_divide(end - begin, stride) if stride > 0 else sizes.ceil_divide(begin - end, -stride)
+    if g.depends_on_data(length) or sizes.bounds(length)[1] <= 0:
+        length = sizes.maximum(length, 0)
+    steps = g.arange(length, start.dtype)
+    steps = steps if stride == 1 else g.mul(steps, g.reshape(delta, (1,)))
+    return steps if begin == 0 else g.add(steps, g.reshape(start, (1,)))
+
+
+@converts("EyeLike")
+def eye_like(g: Emitter, x: Tensor, *, dtype: int | None = None, k: int = 0) -> Tensor:
+    require(x.rank == 2, "its input must be a matrix.")
+    return g.cast(_diagonals(g, x, "ElementWiseEqual", g.sizes(k)), element_type(dtype) if dtype else x.dtype)
+
+
+@converts("Trilu")
+def trilu(g: Emitter, x: Tensor, k: Tensor | None = None, *, upper: int = 1) -> Tensor:
+    kept = _diagonals(g, x, "ElementWiseGreaterEqual" if upper else "ElementWiseLessEqual", k or g.sizes(0))
+    return g.where(kept, x, g.full((), 0, x.dtype))
+
+
+def _diagonals(g: Emitter, x: Tensor, comparison: str, k: Tensor) -> Tensor:
+    """Compare each element's diagonal, which is its column less its row, with k."""
+    rows, columns = (g.arange(size, k.dtype) for size in x.shape[-2:])
+    return g.each(comparison, columns, g.along(g.add(rows, g.reshape(k, (1,))), 0, 2))

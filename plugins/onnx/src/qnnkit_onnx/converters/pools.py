@@ -1,0 +1,139 @@
+"""Pools."""
+
+import math
+from collections.abc import Sequence
+from functools import partial, reduce
+
+from qnnkit import Tensor, sizes
+from qnnkit.ops.windows import Window
+from qnnkit_onnx.converters.reductions import length
+from qnnkit_onnx.converters.windows import AutoPad, auto_padded, declared_windows, slide
+from qnnkit_onnx.emitter import Emitter
+from qnnkit_onnx.errors import require
+from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
+from qnnkit_onnx.registry import converts
+
+
+@converts("GlobalAveragePool")
+def global_average_pool(g: Emitter, x: Tensor) -> Tensor:
+    return g.reduce("ReduceMean", x, range(2, x.rank))
+
+
+@converts("GlobalMaxPool")
+def global_max_pool(g: Emitter, x: Tensor) -> Tensor:
+    return g.reduce("ReduceMax", x, range(2, x.rank))
+
+
+@converts("GlobalLpPool")
+def global_lp_pool(g: Emitter, x: Tensor, *, p: int = 2) -> Tensor:
+    axes = range(2, x.rank)
+    return length(g, x, axes) if p == 2 else _power(g, g.reduce("ReduceSum", _power(g, x, p), axes), 1 / p)
+
+
+@converts("MaxPool")
+def max_pool(
+    g: Emitter,
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    storage_order: int = 0,
+    strides: Sequence[int] = (),
+) -> Tensor:
+    windows = auto_padded(x, declared_windows(x, kernel_shape, strides, dilations, pads), auto_pad)
+    if _is_native(windows, ceil_mode):
+        return slide(g, "PoolMax", x, windows, filter_size=[*kernel_shape], rounding_mode=bool(ceil_mode))
+    windows = _with_overhang(x, windows) if ceil_mode else windows
+    if _is_native(windows):
+        return slide(g, "PoolMax", x, windows, filter_size=[*kernel_shape])
+    return _tap_by_tap(g, "ElementWiseMaximum", x, windows, -math.inf if x.dtype.is_float else x.dtype.limits[0])
+
+
+@converts("AveragePool")
+def average_pool(
+    g: Emitter,
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    windows = auto_padded(x, declared_windows(x, kernel_shape, strides, dilations, pads), auto_pad)
+    if _is_native(windows, ceil_mode):
+        options = {"count_pad_for_edges": bool(count_include_pad), "rounding_mode": bool(ceil_mode)}
+        return slide(g, "PoolAvg", x, windows, filter_size=[*kernel_shape], **options)
+    extended = _with_overhang(x, windows) if ceil_mode else windows
+    if count_include_pad:  # The padding counts, and the overhang does not.
+        amounts = [
+            (old.before, sizes.minimum(old.after, new.after)) for old, new in zip(windows, extended, strict=True)
+        ]
+        x = g.pad(x, [(0, 0), (0, 0), *amounts])
+        extended = [
+            each._replace(before=0, after=each.after - pair[1]) for each, pair in zip(extended, amounts, strict=True)
+        ]
+    if _is_native(extended):
+        return slide(g, "PoolAvg", x, extended, filter_size=[*kernel_shape])
+    share = 1 / math.prod(kernel_shape)  # Summing shares cannot overflow.
+    shares = _tap_by_tap(g, "ElementWiseAdd", g.full((1, 1, *x.shape[2:]), share, x.dtype), extended, 0)
+    return g.div(_tap_by_tap(g, "ElementWiseAdd", g.scale(x, share), extended, 0), shares)
+
+
+@converts("LpPool")
+def lp_pool(
+    g: Emitter,
+    x: Tensor,
+    *,
+    kernel_shape: Sequence[int],
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Sequence[int] = (),
+    p: int = 2,
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    windows = auto_padded(x, declared_windows(x, kernel_shape, strides, dilations, pads), auto_pad)
+    windows = _with_overhang(x, windows) if ceil_mode else windows
+    if not _is_native(windows):
+        return _power(g, _tap_by_tap(g, "ElementWiseAdd", _power(g, x, p), windows, 0), 1 / p)
+    means = slide(g, "PoolAvg", _power(g, x, p), windows, filter_size=[*kernel_shape], count_pad_for_edges=True)
+    return g.scale(_power(g, means, 1 / p), math.prod(kernel_shape) ** (1 / p))
+
+
+def _power(g: Emitter, x: Tensor, exponent: float) -> Tensor:
+    return g.each("ElementWisePower", g.each("ElementWiseAbs", x), float(exponent))
+
+
+def _is_native(windows: Sequence[Window], ceil_mode: int = 0) -> bool:
+    """QNN's pools have no dilation. In rounding up, they keep a window that starts beyond the input; ONNX's do not."""
+    rounds_alike = not ceil_mode or all(sizes.bounds(each.span - each.after - each.stride)[0] >= 0 for each in windows)
+    return rounds_alike and len(windows) <= 3 and all(each.dilation == 1 for each in windows)
+
+
+def _with_overhang(x: Tensor, windows: Sequence[Window]) -> list[Window]:
+    """Windows with just the padding that the last one needs when their number is rounded up."""
+    extended = []
+    for size, window in zip(x.shape[2:], windows, strict=True):
+        reach = size + window.before
+        last = sizes.ceil_divide(reach + window.after - window.span, window.stride)
+        last = sizes.minimum(last, (reach - 1) // window.stride)
+        extended.append(window._replace(after=sizes.maximum(last * window.stride + window.span - reach, 0)))
+    return extended
+
+
+def _tap_by_tap(g: Emitter, op_type: str, x: Tensor, windows: Sequence[Window], padding: float) -> Tensor:
+    """Combine shifted slices, one axis after another."""
+    x = g.pad(x, [(0, 0), (0, 0), *((each.before, each.after) for each in windows)], padding)
+    for axis, window in enumerate(windows, 2):
+        require(window.size <= MAX_UNROLLED_STEPS, f"a dilated window has {MAX_UNROLLED_STEPS} taps at most.")
+        g.assume_at_least(x.shape[axis], window.span, "the padded size")
+        count = (x.shape[axis] - window.span) // window.stride + 1
+        taps = [g.slice(x, {axis: (tap * window.dilation, count, window.stride)}) for tap in range(window.size)]
+        x = reduce(partial(g.each, op_type), taps)
+    return x

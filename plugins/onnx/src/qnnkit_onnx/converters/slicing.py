@@ -1,0 +1,126 @@
+"""Ops that cut tensors and pad them."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from qnnkit import DType, Tensor, sizes
+from qnnkit.sizes import Expr, Size
+from qnnkit_onnx.emitter import Emitter, Span, axes_of, axis_of
+from qnnkit_onnx.errors import require
+from qnnkit_onnx.registry import converts
+
+_TO_THE_END = 10**9  # Exporters write the largest int32 or int64, or just a lot of nines.
+_SURELY_INSIDE = 4  # A dynamic axis is taken to be longer than a fixed index this small.
+_PAD_SCHEMES = {"constant": "CONSTANT", "reflect": "MIRROR_REFLECT", "edge": "EDGE"}
+
+
+@converts("Slice")
+def slice_of(
+    g: Emitter,
+    x: Tensor,
+    *given: Tensor | None,
+    starts: Sequence[Size] = (),
+    ends: Sequence[Size] = (),
+    axes: Sequence[Size] = (),
+) -> Tensor:
+    begins, stops, along, strides = [*given, None, None, None, None][:4]
+    if begins and stops:
+        starts, ends = g.integers(begins, "starts"), g.integers(stops, "ends")
+    axes = (g.integers(along, "axes") if along else axes) or range(len(starts))
+    steps = g.integers(strides, "steps") if strides else [1] * len(starts)
+    require(len(starts) == len(ends) == len(axes) == len(steps), "its starts, ends, axes and steps differ in length.")
+    rows = zip(axes_of(axes, x.rank), starts, ends, steps, strict=True)
+    return g.slice(x, {axis: _span(g, x.shape[axis], start, end, int(step)) for axis, start, end, step in rows})
+
+
+def _span(g: Emitter, size: Size, start: Size, end: Size, step: int) -> Span:
+    require(step, "its step is 0.")
+    if step > 0:
+        first, stop = _clamped(g, start, size, 0, size), _clamped(g, end, size, 0, size)
+    else:
+        first, stop = _clamped(g, start, size, 0, size - 1), _clamped(g, end, size, -1, size - 1)
+    count = sizes.ceil_divide(stop - first if step > 0 else first - stop, abs(step))
+    if g.depends_on_data(count) or sizes.bounds(count)[1] <= 0:
+        count = sizes.maximum(count, 0)
+    return first, count, 1 if count == 1 else step
+
+
+def _clamped(g: Emitter, index: Size, size: Size, lowest: Size, highest: Size) -> Size:
+    """An index, counted from the front and clamped. A dynamic one is taken to be inside, which keeps sizes plain."""
+    if isinstance(index, int) and isinstance(size, Expr) and abs(index) >= _TO_THE_END - 1:
+        return highest if index > 0 else lowest
+    from_end = sizes.bounds(index)[1] <= 0 and index != 0
+    g.assume_at_least(-1 - index if from_end else index, 0, f"the distance of the index {index} from the edge")
+    position = index + size if from_end else index
+    likely_inside = isinstance(index, Expr) or (isinstance(size, Expr) and abs(index) <= _SURELY_INSIDE)
+    possible = sizes.bounds(position - lowest)[1] >= 0 and sizes.bounds(highest - position)[1] >= 0
+    if likely_inside and possible and not g.depends_on_data(size) and not g.depends_on_data(index):
+        g.assume_at_least(position, lowest, f"the index {position}")
+        g.assume_at_least(highest, position, f"the last index, {highest},")
+        return position
+    return sizes.minimum(sizes.maximum(position, lowest), highest)
+
+
+@converts("Split")
+def split_into(
+    g: Emitter,
+    x: Tensor,
+    given: Tensor | None = None,
+    *,
+    axis: int = 0,
+    split: Sequence[Size] = (),
+    num_outputs: int | None = None,
+    outputs: int,
+) -> tuple[Tensor, ...]:
+    axis = axis_of(axis, x.rank)
+    counts = g.integers(given, "split") if given else split
+    if not counts:
+        part = sizes.ceil_divide(x.shape[axis], outputs)
+        counts = [*[part] * (outputs - 1), x.shape[axis] - part * (outputs - 1) if num_outputs else part]
+    require(len(counts) == outputs == (num_outputs or outputs), f"it has {outputs} outputs for other parts.")
+    return g.split(x, axis, counts)
+
+
+@converts("Pad")
+def pad(
+    g: Emitter,
+    x: Tensor,
+    given: Tensor | None = None,
+    fill: Tensor | None = None,
+    axes: Tensor | None = None,
+    *,
+    mode: Literal["constant", "reflect", "edge", "wrap"] = "constant",
+    pads: Sequence[Size] = (),
+    value: float = 0.0,
+) -> Tensor:
+    pads = g.integers(given, "pads") if given else pads
+    padded = axes_of(g.integers(axes, "axes"), x.rank) if axes else range(x.rank)
+    require(len(pads) == 2 * len(padded), f"it has {len(pads)} pads for {len(padded)} axes.")
+    amounts: list[tuple[Size, Size]] = [(0, 0)] * x.rank
+    for axis, before, after in zip(padded, pads, pads[len(padded) :], strict=False):
+        front, back = (-each if sizes.bounds(each)[1] <= 0 else 0 for each in (before, after))
+        g.assume_at_least(x.shape[axis], front + back, "the size of an axis that it crops")
+        x, amounts[axis] = g.narrow(x, axis, front, x.shape[axis] - front - back), (before + front, after + back)
+    if mode == "wrap" or (mode == "reflect" and not _mirrors_once(x, amounts)):
+        return _pad_by_index(g, x, amounts, mode)
+    if mode == "constant" and fill and fill.size != 0 and fill.scalar is None:
+        inside = g.pad(g.full(x.shape, True, DType.BOOL), amounts)
+        return g.where(inside, g.pad(x, amounts), g.reshape(fill, ()))
+    return g.pad(x, amounts, (fill.scalar if fill else value) or 0, _PAD_SCHEMES[mode])
+
+
+def _mirrors_once(x: Tensor, amounts: Sequence[tuple[Size, Size]]) -> bool:
+    pairs = zip(x.shape, amounts, strict=True)
+    return all(sizes.bounds(size - each)[1] > 0 for size, pair in pairs for each in pair)
+
+
+def _pad_by_index(
+    g: Emitter, x: Tensor, amounts: Sequence[tuple[Size, Size]], mode: Literal["reflect", "wrap"]
+) -> Tensor:
+    for axis, (before, after) in enumerate(amounts):
+        if (before, after) != (0, 0):
+            g.reserve(8 * int(before + x.shape[axis] + after))
+            x = g.take(x, np.pad(np.arange(int(x.shape[axis])), (int(before), int(after)), mode).tolist(), axis)
+    return x

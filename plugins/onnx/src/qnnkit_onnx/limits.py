@@ -1,0 +1,11 @@
+"""The largest models that the importer accepts. Each limit is well above what real models need."""
+
+NEWEST_OPSET = 29
+"""An op that ONNX has changed since may mean something else, so it is refused."""
+MAX_NODES = 500_000
+"""Counted with functions inlined and loops unrolled."""
+MAX_NESTING = 24
+"""Of subgraphs and function calls."""
+MAX_UNROLLED_STEPS = 4096
+MAX_COMPUTED_BYTES = 2 << 30
+"""By how much the constants that a model computes may outgrow those that it stores."""

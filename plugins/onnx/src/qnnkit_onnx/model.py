@@ -1,0 +1,157 @@
+"""An ONNX model that has been read, and its translation into a QNN program."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from qnnkit import Tensor, TensorType, files, sizes
+from qnnkit.catalog import Catalog
+from qnnkit.dtypes import Array
+from qnnkit.errors import listed
+from qnnkit.importers import SourceModel
+from qnnkit.ir import Program
+from qnnkit.rewrite import rewrite
+from qnnkit_onnx.emitter import Emitter
+from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, refusal
+from qnnkit_onnx.fusions import FUSIONS
+from qnnkit_onnx.layout import Permutation
+from qnnkit_onnx.legalize import LEGALIZATIONS
+from qnnkit_onnx.structure import Parser, domain_of, opsets_of, text
+from qnnkit_onnx.tensors import ELEMENT_TYPES, LFS_POINTER, LFS_REMEDY, TensorReader, element_type
+from qnnkit_onnx.translator import Translator
+from qnnkit_onnx.wire import lift_weights
+
+_UNNAMED_SIZES = ("", "?", "-1", "None", "unk")
+
+
+@dataclass(frozen=True)
+class Held:
+    """Where an ONNX tensor lives in a program: it is `tensor` transposed by `perm`."""
+
+    tensor: Tensor
+    perm: Permutation
+
+
+@dataclass(frozen=True)
+class Translation:
+    """A model in QNN ops."""
+
+    program: Program
+    tensors: Mapping[str, Held]
+    """By ONNX name, each result of a node that the program still computes."""
+
+
+class OnnxModel(SourceModel):
+    """A checked model. Its weights are read once, however often it is translated."""
+
+    def __init__(self, source: object) -> None:
+        path = files.existing_file(source) if isinstance(source, str | os.PathLike) else None
+        self._subject = f"'{path}'" if path else "this model"
+        try:
+            proto, weights = _parse(files.map_file(path) if path else source)
+            self._parser = Parser(TensorReader(path and Path(path)))
+            self.graph = self._parser.main_graph(proto.graph, weights)
+            self._functions = {
+                (domain_of(each.domain), text(each.name), text(each.overload)): self._parser.function(each)
+                for each in proto.functions
+            }
+        except InvalidModelError as fault:
+            raise fault.about(self._subject) from None
+        self._opsets = opsets_of(proto.opset_import)
+        self._output_types = {text(each.name): each.type.tensor_type.elem_type for each in proto.graph.output}
+        self._obstacles: list[Obstacle] = []
+        self.inputs = self._input_types({text(each.name): each.type for each in proto.graph.input})
+
+    def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
+        return self.translate(catalog, inputs).program
+
+    def translate(self, catalog: Catalog, inputs: Mapping[str, TensorType], *, fuse: bool = True) -> Translation:
+        """The program, and where each ONNX tensor is. Without `fuse`, no QNN node stands for two ONNX nodes."""
+        g = Emitter(catalog, inputs)
+        translator = Translator(g, self._parser, self._functions)
+        values = translator.main(self.graph, self._opsets)
+        obstacles = [*self._obstacles, *translator.obstacles]
+        for name in self.graph.outputs:
+            try:
+                self._add_output(g, name, values[name])
+            except UnsupportedError as reason:
+                obstacles.append(Obstacle(name, "output", str(reason)))
+        if obstacles:
+            raise refusal(self._subject, obstacles)
+        if translator.unknown_size:
+            raise translator.unknown_size
+        # Rules replace tensors, and pass their names on.
+        results = {name: value for name, value in values.items() if isinstance(value, Tensor) and value.producer}
+        places = {name: [(each.name, perm) for each, perm in g.layouts(value)] for name, value in results.items()}
+        g.program.remove_unused(g.program)
+        rewrite(g.program, [*(FUSIONS if fuse else ()), *LEGALIZATIONS], catalog)
+        live = {tensor.name: tensor for node in g.program for tensor in node.outputs}
+        held = {name: Held(live[each], perm) for name in places for each, perm in places[name] if each in live}
+        return Translation(g.program, held)
+
+    def _input_types(self, declared: Mapping[str, onnx.TypeProto]) -> dict[str, TensorType]:
+        types = {}
+        for name in self.graph.inputs:
+            try:
+                types[name] = _input_type(name, declared[name])
+            except UnsupportedError as reason:
+                self._obstacles.append(Obstacle(name, "input", str(reason)))
+        return types
+
+    def _add_output(self, g: Emitter, name: str, value: object) -> None:
+        if isinstance(value, UnsupportedError):
+            raise value
+        if value is None:  # An obstacle upstream.
+            return
+        if not isinstance(value, Tensor):
+            raise UnsupportedError("it is a sequence, and QNN's outputs are tensors.")
+        _check_edge(value.type)
+        if (declared := self._output_types[name]) and ELEMENT_TYPES.get(declared) is not value.dtype:
+            raise UnsupportedError(f"it is declared as {element_type(declared)}, and computed as {value.dtype}.")
+        g.source = name
+        g.program.set_output(name, g.computed(value))
+
+
+def _parse(source: object) -> tuple[onnx.ModelProto, dict[int, Array]]:
+    weights: dict[int, Array] = {}
+    if isinstance(source, bytes | memoryview):
+        if source[: len(LFS_POINTER)] == LFS_POINTER:
+            raise InvalidModelError("it is only a Git LFS pointer.", LFS_REMEDY)
+        try:
+            skeleton, weights = lift_weights(memoryview(source))
+            source = onnx.ModelProto.FromString(skeleton)
+        except ValueError as reason:
+            raise InvalidModelError(str(reason)) from None
+        except DecodeError:
+            raise InvalidModelError("it is damaged, nested too deeply, or in another format.") from None
+    if not isinstance(source, onnx.ModelProto):
+        raise InvalidModelError(f"it is a {type(source).__name__}.", "pass a path or an `onnx.ModelProto`.")
+    if not source.graph.output:
+        raise InvalidModelError("its graph has no outputs." if source.HasField("graph") else "it holds no graph.")
+    if not source.opset_import:
+        raise InvalidModelError("it names no opset: it may be cut short.")
+    return source, weights
+
+
+def _input_type(name: str, declared: onnx.TypeProto) -> TensorType:
+    if not declared.HasField("tensor_type"):
+        raise UnsupportedError(f"its kind is {listed([declared.WhichOneof('value')])}, and QNN's inputs are tensors.")
+    if not declared.tensor_type.HasField("shape"):
+        raise UnsupportedError("the model does not give its rank.")
+    shape = tuple(
+        size.dim_value
+        if size.HasField("dim_value") and size.dim_value >= 0
+        else sizes.symbol(f"{name}[{axis}]" if size.dim_param in _UNNAMED_SIZES else text(size.dim_param))
+        for axis, size in enumerate(declared.tensor_type.shape.dim)
+    )
+    return _check_edge(TensorType(shape, element_type(declared.tensor_type.elem_type)))
+
+
+def _check_edge(edge: TensorType) -> TensorType:
+    if fault := "4-bit tensors can only be inner ones." if edge.dtype.bits == 4 else edge.fault():
+        raise UnsupportedError(fault)
+    return edge

@@ -1,0 +1,197 @@
+"""Walks a model's nodes, into subgraphs and functions, and gathers every obstacle on the way."""
+
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+from qnnkit import QnnError, Tensor
+from qnnkit.sizes import UnknownSizeError
+from qnnkit_onnx import converters, schemas  # noqa: F401 - importing the converters registers them.
+from qnnkit_onnx.emitter import Emitter
+from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, require
+from qnnkit_onnx.limits import MAX_NESTING, MAX_NODES
+from qnnkit_onnx.registry import CONVERTERS
+from qnnkit_onnx.structure import Attribute, Function, OnnxGraph, OnnxNode, Parser
+from qnnkit_onnx.tensors import Stored, element_type
+
+Value: TypeAlias = Tensor | list[Tensor] | UnsupportedError | None
+"""A tensor, a sequence, why there is neither, or `None` behind an obstacle that is already on the list."""
+Recipe: TypeAlias = Callable[..., Any]
+"""Builds a node's results from its inputs."""
+
+_LEFT_OUT: Any = object()
+"""An optional input that a function's caller did not give."""
+
+
+class _BlockedError(Exception):
+    """An input is missing because of an obstacle that is already on the list."""
+
+
+class _TooLargeError(Exception):
+    """Ends the whole walk."""
+
+
+@dataclass(frozen=True)
+class _Frame:
+    """What the nodes of one graph or function call share."""
+
+    opsets: Mapping[str, int]
+    values: ChainMap[str, Value]
+    arguments: Mapping[str, Attribute] = field(default_factory=dict)
+    prefix: str = ""
+    owner: tuple[str, str] | None = None
+    """The name and op of the user's node, inside the body by which ONNX defines that op."""
+    depth: int = 0
+
+
+class Translator:
+    """One translation."""
+
+    def __init__(self, g: Emitter, parser: Parser, functions: Mapping[tuple[str, str, str], Function]) -> None:
+        self.obstacles: list[Obstacle] = []
+        self.unknown_size: UnknownSizeError | None = None
+        """The first reason why the model needs fixed input sizes."""
+        self._g = g
+        self._parser = parser
+        self._functions = functions
+        self._visited = 0
+
+    def main(self, graph: OnnxGraph, opsets: Mapping[str, int]) -> dict[str, Value]:
+        """Translate the model's graph, and return its tensors by name."""
+        values: dict[str, Value] = dict.fromkeys(graph.needed) | self._g.program.inputs
+        try:
+            self._walk(graph, _Frame(opsets, ChainMap(values)))
+        except _TooLargeError as reason:
+            self.obstacles.append(Obstacle(self._g.source or "", "node", str(reason)))
+        return {name: values[name] for name in [*graph.outputs, *(o for n in graph.nodes for o in n.outputs if o)]}
+
+    def _walk(self, graph: OnnxGraph, frame: _Frame) -> None:
+        self._visited += len(graph.nodes) + 1
+        if self._visited > MAX_NODES:
+            raise _TooLargeError(f"it expands past the limit of {MAX_NODES:,} nodes.")
+        if frame.depth > MAX_NESTING:
+            raise _TooLargeError(f"its functions and subgraphs nest deeper than the limit of {MAX_NESTING}.")
+        for name, stored in graph.constants.items():
+            try:
+                frame.values[name] = self._constant(stored, name)
+            except UnsupportedError as reason:
+                frame.values[name] = reason
+        for node in graph.nodes:
+            wanted = max(count for count, name in enumerate(node.outputs, 1) if name in graph.needed)
+            results = self._attempt(node, wanted, frame)
+            frame.values.update({name: each for name, each in zip(node.outputs, results, strict=True) if name})
+
+    def _attempt(self, node: OnnxNode, wanted: int, frame: _Frame) -> list[Value]:
+        owner = frame.owner or (frame.prefix + node.name, node.qualified_op)
+        self._g.source = owner[0]
+        try:
+            return self._convert(node, wanted, frame, owner)
+        except _BlockedError:
+            reason = None
+        except UnknownSizeError as error:
+            reason = None if self._g.has_dynamic_inputs else "it needs a size that depends on the data."
+            self.unknown_size = self.unknown_size or UnknownSizeError(
+                error.code, f"node '{owner[0]}' ({owner[1]}): {error.summary}", error.cause, error.remedy
+            )
+        except (UnsupportedError, InvalidModelError) as error:
+            reason = str(error)
+        except QnnError as error:
+            reason = error.cause or f"{error.summary} {error.remedy}".strip()
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            reason = f"its inputs and attributes do not fit together ({error!r})."
+        if reason:
+            self.obstacles.append(Obstacle(*owner, f"in its {node.op_type}, {reason}" if frame.owner else reason))
+        return [None] * len(node.outputs)
+
+    def _convert(self, node: OnnxNode, wanted: int, frame: _Frame, owner: tuple[str, str]) -> list[Value]:
+        recipe = self._recipe(node, wanted, frame, owner)
+        built = recipe(*(self._read(frame.values[name]) if name else None for name in node.inputs))
+        results: list[Value] = list(built) if isinstance(built, tuple) else [built]
+        require(len(results) >= wanted, f"its output number {wanted} is not supported.")
+        return [*results, *[None] * len(node.outputs)][: len(node.outputs)]
+
+    def _recipe(self, node: OnnxNode, wanted: int, frame: _Frame, owner: tuple[str, str]) -> Recipe:
+        """Choose how to build a node, checking all that can be checked without its inputs."""
+        attributes = _resolved(node.attributes, frame.arguments)
+        if node.domain in (package.name for package in self._g.catalog.packages):
+            params = {name: _parameter(each.value) for name, each in attributes.items()}
+            return partial(self._g.op, self._g.catalog.op(node.qualified_op), **params)
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            return partial(self._call, function, attributes, replace(frame, prefix=f"{owner[0]}/"))
+        opset = frame.opsets.get(node.domain, 0)
+        if signature := schemas.signature(node.domain, node.op_type, opset):
+            signature.check(node, attributes)
+        if converter := CONVERTERS.get(node.qualified_op):
+            keywords = {name: self._argument(each.value, frame, owner) for name, each in attributes.items()}
+            converter.check(keywords)
+            context = converter.context(opset=opset, outputs=len(node.outputs), wanted=wanted)
+            return partial(converter.function, self._g, **keywords, **context)
+        if signature and signature.has_body:
+            return partial(self._expand, signature, node, attributes, replace(frame, owner=owner))
+        if signature:
+            raise UnsupportedError("this op has no counterpart in QNN.")
+        require(node.domain, "ONNX has no such op.")
+        raise UnsupportedError(f'no op package of this name is loaded: pass `op_packages=["{node.domain}"]`.')
+
+    def _expand(
+        self,
+        signature: schemas.Signature,
+        node: OnnxNode,
+        attributes: Mapping[str, Attribute],
+        frame: _Frame,
+        *inputs: Value,
+    ) -> tuple[Value, ...]:
+        function = self._parser.function(signature.body(node, attributes, inputs, frame.opsets[node.domain]))
+        defaults = self._parser.attributes(signature.defaults, frame.depth)
+        return self._call(function, {**defaults, **attributes}, frame, *inputs)
+
+    def _call(
+        self, function: Function, attributes: Mapping[str, Attribute], frame: _Frame, *inputs: Value
+    ) -> tuple[Value, ...]:
+        opsets, arguments = {**frame.opsets, **function.opsets}, {**function.defaults, **attributes}
+        given = [*inputs, *[None] * (len(function.body.inputs) - len(inputs))]
+        inner = replace(frame, opsets=opsets, values=ChainMap(), arguments=arguments)
+        return tuple(self._enter(function.body, inner, *given))
+
+    def _enter(self, graph: OnnxGraph, frame: _Frame, *inputs: Value) -> list[Value]:
+        require(len(inputs) == len(graph.inputs), f"its body takes {len(graph.inputs)} inputs, not {len(inputs)}.")
+        given = {name: _LEFT_OUT if each is None else each for name, each in zip(graph.inputs, inputs, strict=True)}
+        inner = replace(frame, values=frame.values.new_child(given), depth=frame.depth + 1)
+        source = self._g.source
+        self._walk(graph, inner)
+        self._g.source = source
+        return [self._read(inner.values[name]) for name in graph.outputs]
+
+    def _argument(self, value: Any, frame: _Frame, owner: tuple[str, str]) -> Any:
+        """An attribute as a converter sees it: a tensor as a constant, and a subgraph as a function."""
+        if isinstance(value, OnnxGraph):
+            return partial(self._enter, value, replace(frame, prefix=f"{owner[0]}/"))
+        return self._constant(value, owner[0]) if isinstance(value, Stored) else value
+
+    def _constant(self, stored: Stored, name: str) -> Tensor:
+        dtype = element_type(stored.code)
+        assert stored.array is not None
+        return self._g.literal(stored.array, dtype, name)
+
+    @staticmethod
+    def _read(value: Value) -> Value:
+        if value is None:
+            raise _BlockedError
+        if isinstance(value, UnsupportedError):
+            raise value
+        return None if value is _LEFT_OUT else value
+
+
+def _resolved(attributes: Mapping[str, Attribute], arguments: Mapping[str, Attribute]) -> dict[str, Attribute]:
+    """Attributes, with the caller's in place of references. One that the caller left out is absent."""
+    found = {
+        name: arguments.get(each.proto.ref_attr_name) if each.proto.ref_attr_name else each
+        for name, each in attributes.items()
+    }
+    return {name: each for name, each in found.items() if each}
+
+
+def _parameter(value: Any) -> Any:
+    return value.array if isinstance(value, Stored) else value
