@@ -27,7 +27,14 @@ class CpuDriver(Driver):
 
     name = "cpu"
     summary = "the numpy reference, in each tensor's declared precision"
-    capabilities = frozenset({Capability.GRAPH_SUPPORT_EXECUTE, Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS})
+    capabilities = frozenset(
+        {
+            Capability.GRAPH_SUPPORT_EXECUTE,
+            Capability.GRAPH_SUPPORT_EARLY_TERMINATION,
+            Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS,
+            Capability.TENSOR_SUPPORT_SPARSITY,
+        }
+    )
     polls_attention = True
 
     def validate(self, node: Node) -> None:
