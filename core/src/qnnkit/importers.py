@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 
 from qnnkit.catalog import Catalog
+from qnnkit.dtypes import Array
 from qnnkit.ir import Program
 from qnnkit.tensor_type import TensorType
 
@@ -34,3 +36,7 @@ class Importer(ABC):
     @abstractmethod
     def read(self, source: object) -> SourceModel:
         """Parse a source that was accepted."""
+
+    def read_tensor(self, path: Path) -> Array | None:
+        """The array in a file, if this format has files of one tensor and this is one."""
+        return None

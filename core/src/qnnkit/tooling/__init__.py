@@ -1,0 +1,24 @@
+"""What commands share: qnn-net-run's input lists, tensor files and result folders, and a progress bar.
+
+`import qnnkit` does not load this.
+"""
+
+from qnnkit.tooling.names import file_stems, find_name, sanitise
+from qnnkit.tooling.progress import Progress
+from qnnkit.tooling.results import ResultWriter, read_result
+from qnnkit.tooling.samples import Batch, Samples, read_input_list, read_inputs
+from qnnkit.tooling.tensor_files import FileFormat
+
+__all__ = [
+    "Batch",
+    "FileFormat",
+    "Progress",
+    "ResultWriter",
+    "Samples",
+    "file_stems",
+    "find_name",
+    "read_input_list",
+    "read_inputs",
+    "read_result",
+    "sanitise",
+]
