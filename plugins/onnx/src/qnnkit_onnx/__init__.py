@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qnnkit import hookimpl
+from qnnkit.dtypes import Array
 from qnnkit.importers import Importer
 
 if TYPE_CHECKING:
@@ -37,6 +38,13 @@ class OnnxImporter(Importer):
 
     def read(self, source: object) -> "OnnxModel":
         return read(source)
+
+    def read_tensor(self, path: Path) -> Array | None:
+        if path.suffix.lower() != ".pb":
+            return None
+        from qnnkit_onnx.tensors import read_tensor_file
+
+        return read_tensor_file(path)
 
 
 @hookimpl

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from qnnkit import DType, QnnError, files
+from qnnkit import DType, ErrorCode, QnnError, files
 from qnnkit.dtypes import Array
 from qnnkit.limits import MAX_RANK
 from qnnkit_onnx.errors import InvalidModelError, UnsupportedError
@@ -142,6 +143,20 @@ class TensorReader:
         if data[: len(LFS_POINTER)] == LFS_POINTER:
             raise InvalidModelError(f"{subject}, which is only a Git LFS pointer.", LFS_REMEDY)
         return data
+
+
+def read_tensor_file(path: Path) -> Array:
+    """The array of a file that holds one `TensorProto`, as ONNX's test data does."""
+    try:
+        tensor = TensorProto.FromString(bytes(files.map_file(path)))
+        element_type(tensor.data_type)
+        return np.asarray(TensorReader(path).dense(tensor).array)
+    except (DecodeError, InvalidModelError, UnsupportedError) as fault:
+        cause = "it is damaged, or in another format." if isinstance(fault, DecodeError) else str(fault)
+        remedy = "write it with `onnx.save_tensor`."
+        raise QnnError(
+            ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, f"'{path}' is not an ONNX tensor.", cause, remedy
+        ) from None
 
 
 def _shape(name: str, tensor: TensorProto | SparseTensorProto) -> tuple[int, ...]:
