@@ -55,6 +55,20 @@ def test_thousands_of_shapes_leave_nothing_behind(context):
     assert blocks_after(range(1000, 4000)) - before < 300
 
 
+def test_feature_that_a_backend_lacks_is_refused_by_its_key(context, monkeypatch):
+    monkeypatch.setattr(context.backend.driver, "capabilities", frozenset())
+    graph = context.create_graph("g")
+    x = graph.input("x", (1,))
+    uses = {
+        "DYNAMIC_DIMENSIONS": lambda: graph.input("z", (1,), dynamic=(True,)),
+        "EARLY_TERMINATION": lambda: graph.op("Buffer", x, buffer_size=2, buffer_dim=0),
+        "SPARSITY": lambda: graph.op("CreateSparse", np.int32([[0]]), x, shape=(4,)),
+    }
+    for key, use in uses.items():
+        with fails(ErrorCode.COMMON_ERROR_NOT_SUPPORTED, key):
+            use()
+
+
 def test_early_end_gives_only_what_was_produced(context):
     graph = context.create_graph("frames")
     x = graph.input("x", (1,))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from qnnkit import sizes
+from qnnkit import ops, sizes
 from qnnkit.builder import Builder, Operand
 from qnnkit.capabilities import Capability
 from qnnkit.codes import ErrorCode
@@ -18,9 +18,10 @@ from qnnkit.driver import Executable, GraphOptions
 from qnnkit.dtypes import Array, DType
 from qnnkit.errors import QnnError
 from qnnkit.handles import Handle
-from qnnkit.ir import Program, Tensor
+from qnnkit.ir import Node, Program, Tensor
 from qnnkit.memory import Memory
 from qnnkit.opdef import OpDef
+from qnnkit.ops.signals import BufferMode
 from qnnkit.priority import Priority, as_priority
 from qnnkit.profiling import Profile
 from qnnkit.runner import Outputs, Runner
@@ -105,6 +106,8 @@ class Graph(Handle):
             if name is not None:
                 self._check_free(name, self._names)
             result = builder.op(type, *operands, name=name, **params)
+            if (node := builder.program.before(None)) and (needed := _capability_for(node)):
+                self.context.backend.require(needed)
             if name is not None:
                 self._names.add(name)
             return result
@@ -235,6 +238,12 @@ class Graph(Handle):
         self.context._graphs.pop(self, None)
         if runner:
             runner.executable.close()
+
+
+def _capability_for(node: Node) -> Capability | None:
+    if isinstance(node, ops.Buffer) and node.mode is BufferMode.BLOCKING:
+        return Capability.GRAPH_SUPPORT_EARLY_TERMINATION
+    return Capability.TENSOR_SUPPORT_SPARSITY if node.out.type.sparsity else None
 
 
 def _checked(priority: Priority) -> Priority:

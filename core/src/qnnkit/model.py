@@ -12,7 +12,7 @@ from qnnkit import files
 from qnnkit.backend import Backend, open_backend
 from qnnkit.capabilities import Capability
 from qnnkit.codes import ErrorCode
-from qnnkit.context import Device
+from qnnkit.context import Context, Device
 from qnnkit.driver import GraphOptions
 from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError, listed
@@ -79,7 +79,7 @@ class Model(Handle):
             ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
             "this model has no graph until its input sizes are known.",
             f"its inputs are {', '.join(f'{name}: {each}' for name, each in self.inputs.items())}.",
-            "pass `shapes=` to `load`, or run it once.",
+            "pass `shapes=` to `load` (on the command line, --shape), or run it once.",
         )
 
     def run(
@@ -170,12 +170,14 @@ def load(
     opened = open_backend(backend, op_packages, threads=threads, plugins=plugins)
     try:
         place = opened.create_device(device, soc)
-        importer = next((each for each in plugins.importers if each.accepts(source)), None)
-        if not importer:
-            return _restore(source, place, shapes or {}, plugins)
-        parsed = importer.read(source)
+        if isinstance(source, SourceModel):
+            parsed = source
+        elif importer := next((each for each in plugins.importers if each.accepts(source)), None):
+            parsed = importer.read(source)
+        else:
+            return _restored(open_binary(source, place, plugins), shapes or {})
         options = GraphOptions("model", place.target, relaxed_precision, saturate)
-        model = Model(place, _with_shapes(parsed.inputs, shapes or {}), options)
+        model = Model(place, with_shapes(parsed.inputs, shapes or {}), options)
         model._import(parsed)
     except BaseException:
         opened.close()
@@ -183,7 +185,7 @@ def load(
     return model
 
 
-def _with_shapes(inputs: Mapping[str, TensorType], shapes: Mapping[str, Sequence[int]]) -> dict[str, TensorType]:
+def with_shapes(inputs: Mapping[str, TensorType], shapes: Mapping[str, Sequence[int]]) -> dict[str, TensorType]:
     """Fix the sizes given, also where another input shares their symbols."""
     check_names(shapes, inputs, "input", complete=False)
     for name, shape in shapes.items():
@@ -198,7 +200,8 @@ def _with_shapes(inputs: Mapping[str, TensorType], shapes: Mapping[str, Sequence
     return {name: each.substitute(known) for name, each in inputs.items()}
 
 
-def _restore(source: object, device: Device, shapes: Mapping[str, Sequence[int]], plugins: Plugins) -> Model:
+def open_binary(source: object, device: Device, plugins: Plugins) -> Context:
+    """Open what no importer accepts as a context binary. An error names every format that was tried."""
     formats = " or ".join([*(importer.name for importer in plugins.importers), "a context binary"])
     subject = f"'{source}'" if isinstance(source, Path) else f"this {type(source).__name__}"
     if not isinstance(source, Path | bytes | memoryview):
@@ -209,17 +212,21 @@ def _restore(source: object, device: Device, shapes: Mapping[str, Sequence[int]]
             f"pass a path to {formats}.",
         )
     try:
-        context = device.backend.load_context(source, device)
+        return device.backend.load_context(source, device)
     except QnnError as error:
         cause = " ".join(filter(None, [error.summary, error.cause, plugins.describe_failures()]))
         raise QnnError(error.code, f"{subject} cannot be loaded as {formats}.", cause, error.remedy) from None
+
+
+def _restored(context: Context, shapes: Mapping[str, Sequence[int]]) -> Model:
+    device = context.device
     if len(context.graphs) != 1:
         raise QnnError(
             ErrorCode.CONTEXT_ERROR_INVALID_ARGUMENT,
-            f"{subject} holds the graphs {listed(context.graphs)}, and a model is one graph.",
+            f"this context binary holds the graphs {listed(context.graphs)}, and a model is one graph.",
             remedy="open it with `open_backend(...).load_context(path)`, and choose one with `.graph(name)`.",
         )
     (graph,) = context.graphs.values()
-    model = Model(device, _with_shapes(graph.inputs, shapes), GraphOptions(graph.name, device.target))
+    model = Model(device, with_shapes(graph.inputs, shapes), GraphOptions(graph.name, device.target))
     model._general = graph
     return model

@@ -4,8 +4,8 @@ import json
 import math
 import os
 import sys
-from argparse import ArgumentParser
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import TextIO
 
@@ -40,6 +40,23 @@ def usage_error(summary: str, remedy: str, cause: str = "") -> QnnError:
     return QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, cause, remedy)
 
 
+def positive(kind: type[int] | type[float], *, or_zero: bool = False) -> Callable[[str], float]:
+    """A flag's type: a finite number above zero."""
+
+    def number(text: str) -> float:
+        value = kind(text)
+        if not (0 < value < math.inf or (or_zero and value == 0)):
+            raise ArgumentTypeError(f"{text} is not a positive number")
+        return value
+
+    return number
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 run" or "2 runs"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def add_json_flag(parser: ArgumentParser) -> None:
     """Give a command `--json`."""
     parser.add_argument("--json", action="store_true", help="report as JSON")
@@ -55,14 +72,19 @@ def print_json(report: object) -> None:
     print(to_json(report))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = ()) -> None:
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = (), limit: int | None = None
+) -> None:
     """Print aligned columns. Those whose indices are in `right` are aligned to the right, as numbers are."""
-    lines = [[printable(cell) for cell in row] for row in (headings, *rows)]
+    every = list(rows)
+    lines = [[printable(cell) for cell in row] for row in (headings, *every[:limit])]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
         cells = (cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(line))
         text = "  ".join(cells).rstrip()
         print(text if number else styled(text, Style.HEADING))
+    if left_out := len(every) - len(lines) + 1:
+        print(styled(f"and {left_out:,} more", Style.FAINT))
 
 
 def _plain(value: object) -> object:
