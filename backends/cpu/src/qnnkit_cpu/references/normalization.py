@@ -89,7 +89,9 @@ def softmax(x: Array, axis: int, beta: float) -> Array:
 @reference(ops.LogSoftmax)
 def log_softmax(x: Array, axis: int, beta: float) -> Array:
     shifted = _below_peak(beta * x, axis)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    peaks = shifted == 0  # Leaving one peak's 1 out of the sum keeps a tiny loss from rounding to zero.
+    rest = np.where(peaks, 0, np.exp(shifted)).sum(axis, keepdims=True) + (peaks.sum(axis, keepdims=True) - 1)
+    return shifted - np.log1p(rest)
 
 
 def _below_peak(x: Array, axis: int) -> Array:
