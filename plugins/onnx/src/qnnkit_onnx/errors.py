@@ -24,6 +24,10 @@ class UnsupportedError(Exception):
     """Why the node at hand cannot be imported."""
 
 
+class BlockedError(Exception):
+    """The node at hand lacks something because of an obstacle that is already on the list."""
+
+
 def require(condition: object, reason: str) -> None:
     """Refuse the node at hand unless a condition holds."""
     if not condition:

@@ -15,7 +15,7 @@ from qnnkit.cleanup import is_constant
 from qnnkit.dtypes import Array
 from qnnkit.ir import Node, Program
 from qnnkit.sizes import Atom, Expr, Guard, Size, Symbol, UnknownSizeError
-from qnnkit_onnx.errors import UnsupportedError, require
+from qnnkit_onnx.errors import BlockedError, UnsupportedError, require
 from qnnkit_onnx.limits import MAX_COMPUTED_BYTES
 
 UNIT_ENCODING = Quantization(1.0)
@@ -28,6 +28,12 @@ class SizeTensor(Tensor):
 
     __slots__ = ("values",)
     values: Array
+
+
+class StandIn(Tensor):
+    """Takes the place of a refused node's result."""
+
+    __slots__ = ()
 
 
 def _equal(a: Size, b: Size) -> bool:
@@ -94,9 +100,12 @@ class Folder(Builder):
         built = super().op(op_type, *operands, name=name, **params)
         node = (built if isinstance(built, Tensor) else built[0]).producer
         node.keeps_precision = self._keeps_precision
+        if is_constant(node) and type(node) not in self.catalog.references and (parts := node.decompose(self)):
+            return parts if isinstance(parts, Tensor) else parts[0] if len(parts) == 1 else tuple(parts)
         if (arrays := self._evaluate(node)) is None:
             return built
-        self.program.remove_unused([node])
+        if is_constant(node):
+            self.program.remove_unused([node])  # Lets go of its inputs.
         results = tuple(
             Tensor(self.program, old.name, old.type, new) for old, new in zip(node.outputs, arrays, strict=True)
         )
@@ -255,6 +264,8 @@ class Folder(Builder):
             fresh = [each for each in (tensor.producer.operands if tensor.producer else ()) if each not in seen]
             seen.update(fresh)
             pending += fresh
+        if any(isinstance(each, StandIn) for each in seen):
+            raise BlockedError
         require(self.has_dynamic_inputs, f"its {what} must be constant.")
         raise UnknownSizeError(
             ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,

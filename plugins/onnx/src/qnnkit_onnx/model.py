@@ -1,7 +1,8 @@
 """An ONNX model that has been read, and its translation into a QNN program."""
 
+import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, refusal
 from qnnkit_onnx.fusions import FUSIONS
 from qnnkit_onnx.layout import Permutation
-from qnnkit_onnx.legalize import LEGALIZATIONS
+from qnnkit_onnx.legalize import LEGALIZATIONS, keep_rescaling_precise
 from qnnkit_onnx.structure import Parser, domain_of, opsets_of, text
 from qnnkit_onnx.tensors import ELEMENT_TYPES, LFS_POINTER, LFS_REMEDY, TensorReader, element_type
 from qnnkit_onnx.translator import Translator
@@ -45,6 +46,15 @@ class Translation:
     """By ONNX name, each result of a node that the program still computes."""
 
 
+class _DeclaredTypes(dict[str, TensorType]):
+    """The inner tensors' types, where the file gives them."""
+
+    def __init__(self, declarations: Iterable[onnx.ValueInfoProto]) -> None:
+        for each in declarations:
+            with contextlib.suppress(UnsupportedError):
+                self[text(each.name)] = _input_type(text(each.name), each.type)
+
+
 class OnnxModel(SourceModel):
     """A checked model. Its weights are read once, however often it is translated."""
 
@@ -63,6 +73,7 @@ class OnnxModel(SourceModel):
             raise fault.about(self._subject) from None
         self._opsets = opsets_of(proto.opset_import)
         self._output_types = {text(each.name): each.type.tensor_type.elem_type for each in proto.graph.output}
+        self._declared = _DeclaredTypes(proto.graph.value_info)
         self._obstacles: list[Obstacle] = []
         self.inputs = self._input_types({text(each.name): each.type for each in proto.graph.input})
 
@@ -73,7 +84,7 @@ class OnnxModel(SourceModel):
         """The program, and where each ONNX tensor is. Without `fuse`, no QNN node stands for two ONNX nodes."""
         g = Emitter(catalog, inputs)
         translator = Translator(g, self._parser, self._functions)
-        values = translator.main(self.graph, self._opsets)
+        values = translator.main(self.graph, self._opsets, self._declared)
         obstacles = [*self._obstacles, *translator.obstacles]
         for name in self.graph.outputs:
             try:
@@ -88,6 +99,7 @@ class OnnxModel(SourceModel):
         results = {name: value for name, value in values.items() if isinstance(value, Tensor) and value.producer}
         places = {name: [(each.name, perm) for each, perm in g.layouts(value)] for name, value in results.items()}
         g.program.remove_unused(g.program)
+        keep_rescaling_precise(g.program)
         rewrite(g.program, [*(FUSIONS if fuse else ()), *LEGALIZATIONS], catalog)
         live = {tensor.name: tensor for node in g.program for tensor in node.outputs}
         held = {name: Held(live[each], perm) for name in places for each, perm in places[name] if each in live}
@@ -130,8 +142,8 @@ def _parse(source: object) -> tuple[onnx.ModelProto, dict[int, Array]]:
             raise InvalidModelError("it is damaged, nested too deeply, or in another format.") from None
     if not isinstance(source, onnx.ModelProto):
         raise InvalidModelError(f"it is a {type(source).__name__}.", "pass a path or an `onnx.ModelProto`.")
-    if not source.graph.output:
-        raise InvalidModelError("its graph has no outputs." if source.HasField("graph") else "it holds no graph.")
+    if not source.graph.output or not all(each.name for each in source.graph.output):
+        raise InvalidModelError("its graph has no named outputs." if source.HasField("graph") else "it holds no graph.")
     if not source.opset_import:
         raise InvalidModelError("it names no opset: it may be cut short.")
     return source, weights

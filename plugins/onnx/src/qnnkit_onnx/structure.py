@@ -99,7 +99,10 @@ class Parser:
 
     def function(self, proto: FunctionProto) -> Function:
         """A function."""
-        body = _linked([*map(text, proto.input)], [*map(text, proto.output)], {}, self._nodes(proto.node, depth=1))
+        inputs, nodes = [*map(text, proto.input)], self._nodes(proto.node, depth=1)
+        defined = {*inputs, *(name for node in nodes for name in node.outputs)}
+        # A body need not compute the optional outputs that its caller does not ask for.
+        body = _linked(inputs, [name if name in defined else "" for name in map(text, proto.output)], {}, nodes)
         return Function(_closed(body), opsets_of(proto.opset_import), self.attributes(proto.attribute_proto, depth=1))
 
     def attributes(self, protos: Iterable[AttributeProto], depth: int) -> dict[str, Attribute]:
@@ -170,7 +173,7 @@ def _linked(
     inputs: Sequence[str], outputs: Sequence[str], constants: Mapping[str, Stored], nodes: Sequence[OnnxNode]
 ) -> OnnxGraph:
     defined = _check_unique([*inputs, *constants, *(name for node in nodes for name in node.outputs if name)])
-    needed, live = dict.fromkeys(outputs), []
+    needed, live = dict.fromkeys(filter(None, outputs)), []
     for node in reversed(_sorted(nodes)):
         if any(name in needed for name in node.outputs):
             needed.update(dict.fromkeys(node.reads))

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from qnnkit import QnnError, Tensor
+from qnnkit import QnnError, Tensor, TensorType
 from qnnkit.sizes import UnknownSizeError
 from qnnkit_onnx import converters, schemas  # noqa: F401 - importing the converters registers them.
 from qnnkit_onnx.emitter import Emitter
-from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, require
+from qnnkit_onnx.errors import BlockedError, InvalidModelError, Obstacle, UnsupportedError, require
+from qnnkit_onnx.folding import StandIn
 from qnnkit_onnx.limits import MAX_NESTING, MAX_NODES
 from qnnkit_onnx.registry import CONVERTERS
 from qnnkit_onnx.structure import Attribute, Function, OnnxGraph, OnnxNode, Parser
@@ -25,10 +26,6 @@ _LEFT_OUT: Any = object()
 """An optional input that a function's caller did not give."""
 
 
-class _BlockedError(Exception):
-    """An input is missing because of an obstacle that is already on the list."""
-
-
 class _TooLargeError(Exception):
     """Ends the whole walk."""
 
@@ -40,6 +37,7 @@ class _Frame:
     opsets: Mapping[str, int]
     values: ChainMap[str, Value]
     arguments: Mapping[str, Attribute] = field(default_factory=dict)
+    declared: Mapping[str, TensorType] = field(default_factory=dict)
     prefix: str = ""
     owner: tuple[str, str] | None = None
     """The name and op of the user's node, inside the body by which ONNX defines that op."""
@@ -58,11 +56,11 @@ class Translator:
         self._functions = functions
         self._visited = 0
 
-    def main(self, graph: OnnxGraph, opsets: Mapping[str, int]) -> dict[str, Value]:
+    def main(self, graph: OnnxGraph, opsets: Mapping[str, int], declared: Mapping[str, TensorType]) -> dict[str, Value]:
         """Translate the model's graph, and return its tensors by name."""
         values: dict[str, Value] = dict.fromkeys(graph.needed) | self._g.program.inputs
         try:
-            self._walk(graph, _Frame(opsets, ChainMap(values)))
+            self._walk(graph, _Frame(opsets, ChainMap(values), declared=declared))
         except _TooLargeError as reason:
             self.obstacles.append(Obstacle(self._g.source or "", "node", str(reason)))
         return {name: values[name] for name in [*graph.outputs, *(o for n in graph.nodes for o in n.outputs if o)]}
@@ -79,19 +77,20 @@ class Translator:
             except UnsupportedError as reason:
                 frame.values[name] = reason
         for node in graph.nodes:
-            wanted = max(count for count, name in enumerate(node.outputs, 1) if name in graph.needed)
+            wanted = [number for number, name in enumerate(node.outputs, 1) if name in graph.needed]
             results = self._attempt(node, wanted, frame)
             frame.values.update({name: each for name, each in zip(node.outputs, results, strict=True) if name})
 
-    def _attempt(self, node: OnnxNode, wanted: int, frame: _Frame) -> list[Value]:
+    def _attempt(self, node: OnnxNode, wanted: list[int], frame: _Frame) -> list[Value]:
         owner = frame.owner or (frame.prefix + node.name, node.qualified_op)
         self._g.source = owner[0]
         try:
             return self._convert(node, wanted, frame, owner)
-        except _BlockedError:
+        except BlockedError:
             reason = None
         except UnknownSizeError as error:
-            reason = None if self._g.has_dynamic_inputs else "it needs a size that depends on the data."
+            could_be_known = self._g.has_dynamic_inputs or self.obstacles
+            reason = None if could_be_known else "it needs a size that depends on the data."
             self.unknown_size = self.unknown_size or UnknownSizeError(
                 error.code, f"node '{owner[0]}' ({owner[1]}): {error.summary}", error.cause, error.remedy
             )
@@ -103,14 +102,19 @@ class Translator:
             reason = f"its inputs and attributes do not fit together ({error!r})."
         if reason:
             self.obstacles.append(Obstacle(*owner, f"in its {node.op_type}, {reason}" if frame.owner else reason))
-        return [None] * len(node.outputs)
+        return [self._stand_in(frame.declared.get(name)) for name in node.outputs]
 
-    def _convert(self, node: OnnxNode, wanted: int, frame: _Frame, owner: tuple[str, str]) -> list[Value]:
-        recipe = self._recipe(node, wanted, frame, owner)
+    def _stand_in(self, declared: TensorType | None) -> Value:
+        """A tensor of the type that the file declares lets the walk go on, and find the obstacles behind this one."""
+        return StandIn(self._g.program, "", declared) if declared and self.obstacles else None
+
+    def _convert(self, node: OnnxNode, wanted: list[int], frame: _Frame, owner: tuple[str, str]) -> list[Value]:
+        recipe = self._recipe(node, max(wanted), frame, owner)
         built = recipe(*(self._read(frame.values[name]) if name else None for name in node.inputs))
-        results: list[Value] = list(built) if isinstance(built, tuple) else [built]
-        require(len(results) >= wanted, f"its output number {wanted} is not supported.")
-        return [*results, *[None] * len(node.outputs)][: len(node.outputs)]
+        results = [*(built if isinstance(built, tuple) else [built]), *[None] * len(node.outputs)][: len(node.outputs)]
+        for number, result in enumerate(results, 1):
+            require(result is not None or number not in wanted, f"its output number {number} is not supported.")
+        return results
 
     def _recipe(self, node: OnnxNode, wanted: int, frame: _Frame, owner: tuple[str, str]) -> Recipe:
         """Choose how to build a node, checking all that can be checked without its inputs."""
@@ -158,11 +162,11 @@ class Translator:
     def _enter(self, graph: OnnxGraph, frame: _Frame, *inputs: Value) -> list[Value]:
         require(len(inputs) == len(graph.inputs), f"its body takes {len(graph.inputs)} inputs, not {len(inputs)}.")
         given = {name: _LEFT_OUT if each is None else each for name, each in zip(graph.inputs, inputs, strict=True)}
-        inner = replace(frame, values=frame.values.new_child(given), depth=frame.depth + 1)
+        inner = replace(frame, values=frame.values.new_child(given), declared={}, depth=frame.depth + 1)
         source = self._g.source
         self._walk(graph, inner)
         self._g.source = source
-        return [self._read(inner.values[name]) for name in graph.outputs]
+        return [self._read(inner.values[name]) if name else None for name in graph.outputs]
 
     def _argument(self, value: Any, frame: _Frame, owner: tuple[str, str]) -> Any:
         """An attribute as a converter sees it: a tensor as a constant, and a subgraph as a function."""
@@ -178,7 +182,7 @@ class Translator:
     @staticmethod
     def _read(value: Value) -> Value:
         if value is None:
-            raise _BlockedError
+            raise BlockedError
         if isinstance(value, UnsupportedError):
             raise value
         return None if value is _LEFT_OUT else value

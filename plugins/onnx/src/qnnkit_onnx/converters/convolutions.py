@@ -27,7 +27,8 @@ def conv(
     windows = auto_padded(x, declared_windows(x, _kernel(weights, kernel_shape), strides, dilations, pads), auto_pad)
     taps = g.transpose(weights, (*range(2, weights.rank), 1, 0))
     dilation = [each.dilation for each in windows]
-    if x.rank < 5 and group > 1 and x.shape[1] == group:
+    dilated_and_strided = max(dilation) > 1 and any(each.stride > 1 for each in windows)  # Not on the HTP.
+    if x.rank < 5 and group > 1 and x.shape[1] == group and not dilated_and_strided:
         return slide(g, "DepthWiseConv", x, windows, taps, bias, dilation=dilation)
     return slide(g, "Conv", x, windows, taps, bias, dilation=dilation, group=group)
 

@@ -25,8 +25,13 @@ def matmul(g: Emitter, a: Tensor, b: Tensor) -> Tensor:
 def _as_stored(g: Emitter, x: Tensor) -> tuple[Tensor, bool]:
     """A matrix or its transpose, whichever has the stored rows, and which of the two it is."""
     if g.stored(x)[1][-2] == x.rank - 1 and x.shape[-2] != 1:
-        return g.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2)), True
+        return swapped(g, x), True
     return x, False
+
+
+def swapped(g: Emitter, x: Tensor) -> Tensor:
+    """Each matrix transposed."""
+    return g.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
 
 
 @converts("Gemm")
@@ -41,17 +46,19 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    require(a.rank == b.rank == 2, "its inputs must be matrices.")
+    require(a.rank and b.rank == 2, "its inputs must be matrices.")
     require(a.dtype.is_float or alpha % 1 == beta % 1 == 0, "for integers, alpha and beta must be whole numbers.")
-    a = g.transpose(a, (1, 0)) if transA else a
+    a = swapped(g, a) if transA and a.rank > 1 else a
     columns = b.shape[0 if transB else 1]
     c = g.scale(c, beta) if c and beta else None
     if abs(alpha) < 1 and b.data is not None:  # The product could overflow before it is scaled down.
         b, alpha = g.scale(b, alpha), 1.0
     bias = g.reshape(c, (columns,)) if c and alpha == 1 and c.shape in ((columns,), (1, columns)) else None
-    if transB:
-        g.same(a.shape[1], b.shape[1], broadcasts=False)
-    y = g.scale(g.FullyConnected(a, b, bias) if transB else g.MatMul(a, b, bias), alpha)
+    rows = g.reshape(
+        a, (sizes.product(a.shape[:-1]), g.same(a.shape[-1], b.shape[1 if transB else 0], broadcasts=False))
+    )
+    y = g.FullyConnected(rows, b, bias) if transB else g.MatMul(rows, b, bias)
+    y = g.scale(g.reshape(y, (*a.shape[:-1], columns)), alpha)
     return g.add(y, c) if c and not bias else y
 
 

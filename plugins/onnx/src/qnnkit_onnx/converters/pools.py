@@ -70,6 +70,9 @@ def average_pool(
         options = {"count_pad_for_edges": bool(count_include_pad), "rounding_mode": bool(ceil_mode)}
         return slide(g, "PoolAvg", x, windows, filter_size=[*kernel_shape], **options)
     extended = _with_overhang(x, windows) if ceil_mode else windows
+    overhangs = any(sizes.bounds(new.after - old.after)[1] > 0 for old, new in zip(windows, extended, strict=True))
+    disputed = count_include_pad and overhangs and any(each.dilation > 1 for each in windows)
+    require(not disputed, "ONNX's tests and its runtime disagree on whether a dilated window's overhang counts.")
     if count_include_pad:  # The padding counts, and the overhang does not.
         amounts = [
             (old.before, sizes.minimum(old.after, new.after)) for old, new in zip(windows, extended, strict=True)

@@ -15,6 +15,8 @@ from qnnkit_onnx.registry import converts
 Formula: TypeAlias = Callable[[Emitter, Tensor, Sequence[int]], Tensor]
 """A reduction that keeps the axes."""
 
+_LARGEST_SUM = 2**15  # Of terms up to 1, in float16.
+
 
 def _plain(op_type: str) -> Formula:
     return lambda g, x, axes: g.reduce(op_type, x, axes)
@@ -45,7 +47,10 @@ def _log_sum(g: Emitter, x: Tensor, axes: Sequence[int]) -> Tensor:
 def _log_sum_exp(g: Emitter, x: Tensor, axes: Sequence[int]) -> Tensor:
     top = g.reduce("ReduceMax", x, axes)
     shift = g.where(g.each("IsInf", top), 0.0, top)
-    return g.add(_log_sum(g, g.each("ElementWiseExp", g.sub(x, shift)), axes), shift)
+    count = sizes.product(x.shape[axis] for axis in axes)
+    share = _LARGEST_SUM / count if isinstance(count, int) and count > _LARGEST_SUM else 1
+    logarithm = _log_sum(g, g.scale(g.each("ElementWiseExp", g.sub(x, shift)), share), axes)
+    return g.add(logarithm if share == 1 else g.sub(logarithm, math.log(share)), shift)
 
 
 _FORMULAS: dict[str, Formula] = {

@@ -143,7 +143,7 @@ class Method:
             case "tf_half_pixel_for_nn":
                 return (pixels + 0.5) / stretch.scale
             case "align_corners":
-                return pixels * (old - 1) / max(old * stretch.given_scale - 1 if stretch.given_scale else new - 1, 1)
+                return pixels * (old - 1) / max(new - 1, 1)
             case "tf_crop_and_resize" if new == 1:
                 return pixels + (start + end) * (old - 1) / 2
             case "tf_crop_and_resize":

@@ -1,6 +1,8 @@
-"""Sequences whose length is known before the graph runs. They are Python lists, and leave no nodes."""
+"""Sequences and optionals whose contents are known before the graph runs. They leave no nodes."""
 
-from qnnkit import Tensor
+from typing import Any
+
+from qnnkit import DType, Tensor
 from qnnkit_onnx.emitter import Emitter, axis_of
 from qnnkit_onnx.errors import require
 from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
@@ -50,6 +52,17 @@ def split_to(g: Emitter, x: Tensor, split: Tensor | None = None, *, axis: int = 
 def concat_from(g: Emitter, sequence: list[Tensor], *, axis: int, new_axis: int = 0) -> Tensor:
     require(sequence, "its sequence is empty.")
     return (g.stack if new_axis else g.concat)(sequence, axis_of(axis, sequence[0].rank + new_axis))
+
+
+@converts("OptionalHasElement")
+def has_element(g: Emitter, optional: Any = None) -> Tensor:
+    return g.full((), optional is not None, DType.BOOL)
+
+
+@converts("Optional", "OptionalGetElement")
+def element(g: Emitter, optional: Any = None, *, type: Any = None) -> Any:
+    require(optional is not None, "it is empty.")
+    return optional
 
 
 def _position(g: Emitter, position: Tensor | None, sequence: list[Tensor], last: int) -> int:

@@ -1,6 +1,6 @@
 """Ops that cut tensors and pad them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -13,7 +13,6 @@ from qnnkit_onnx.registry import converts
 
 _TO_THE_END = 10**9  # Exporters write the largest int32 or int64, or just a lot of nines.
 _SURELY_INSIDE = 4  # A dynamic axis is taken to be longer than a fixed index this small.
-_PAD_SCHEMES = {"constant": "CONSTANT", "reflect": "MIRROR_REFLECT", "edge": "EDGE"}
 
 
 @converts("Slice")
@@ -99,16 +98,33 @@ def pad(
     padded = axes_of(g.integers(axes, "axes"), x.rank) if axes else range(x.rank)
     require(len(pads) == 2 * len(padded), f"it has {len(pads)} pads for {len(padded)} axes.")
     amounts: list[tuple[Size, Size]] = [(0, 0)] * x.rank
+    crops = {}
     for axis, before, after in zip(padded, pads, pads[len(padded) :], strict=False):
-        front, back = (-each if sizes.bounds(each)[1] <= 0 else 0 for each in (before, after))
-        g.assume_at_least(x.shape[axis], front + back, "the size of an axis that it crops")
-        x, amounts[axis] = g.narrow(x, axis, front, x.shape[axis] - front - back), (before + front, after + back)
-    if mode == "wrap" or (mode == "reflect" and not _mirrors_once(x, amounts)):
+        crops[axis] = front, back = [-each if sizes.bounds(each)[1] <= 0 else 0 for each in (before, after)]
+        amounts[axis] = (before + front, after + back)
+    if mode == "constant":  # Here a crop may reach into the other end's padding.
+        return _cropped(
+            g, _pad_with(g, x, amounts, fill if fill and fill.size != 0 else g.full((), value, x.dtype)), crops
+        )
+    x = _cropped(g, x, crops)
+    fixed = all(isinstance(n + sum(pair), int) for n, pair in zip(x.shape, amounts, strict=True) if pair != (0, 0))
+    # QNN cannot wrap or mirror twice, and the HTP cannot repeat the edge.
+    if mode == "wrap" or (fixed if mode == "edge" else not _mirrors_once(x, amounts)):
         return _pad_by_index(g, x, amounts, mode)
-    if mode == "constant" and fill and fill.size != 0 and fill.scalar is None:
-        inside = g.pad(g.full(x.shape, True, DType.BOOL), amounts)
-        return g.where(inside, g.pad(x, amounts), g.reshape(fill, ()))
-    return g.pad(x, amounts, (fill.scalar if fill else value) or 0, _PAD_SCHEMES[mode])
+    return g.pad(x, amounts, scheme="EDGE" if mode == "edge" else "MIRROR_REFLECT")
+
+
+def _cropped(g: Emitter, x: Tensor, crops: Mapping[int, Sequence[Size]]) -> Tensor:
+    for axis, ends in crops.items():
+        g.assume_at_least(x.shape[axis], sum(ends), "the size of an axis that it crops")
+    return g.slice(x, {axis: (ends[0], x.shape[axis] - sum(ends), 1) for axis, ends in crops.items()})
+
+
+def _pad_with(g: Emitter, x: Tensor, amounts: Sequence[tuple[Size, Size]], fill: Tensor) -> Tensor:
+    if fill.scalar is not None and (x.dtype is not DType.FLOAT64 or np.float32(fill.scalar).item() == fill.scalar):
+        return g.pad(x, amounts, fill.scalar)
+    inside = g.pad(g.full(x.shape, True, DType.BOOL), amounts)
+    return g.where(inside, g.pad(x, amounts), g.reshape(fill, ()))
 
 
 def _mirrors_once(x: Tensor, amounts: Sequence[tuple[Size, Size]]) -> bool:
@@ -117,7 +133,7 @@ def _mirrors_once(x: Tensor, amounts: Sequence[tuple[Size, Size]]) -> bool:
 
 
 def _pad_by_index(
-    g: Emitter, x: Tensor, amounts: Sequence[tuple[Size, Size]], mode: Literal["reflect", "wrap"]
+    g: Emitter, x: Tensor, amounts: Sequence[tuple[Size, Size]], mode: Literal["edge", "reflect", "wrap"]
 ) -> Tensor:
     for axis, (before, after) in enumerate(amounts):
         if (before, after) != (0, 0):
