@@ -88,6 +88,9 @@ class OpDef(Node):
     reads_encodings: ClassVar[bool] = False
     """It deals with fixed-point tensors itself. Other ops see them as the real numbers they stand for."""
 
+    own_extent: Expr | None = None
+    """The size that this node finds in its data, if `infer` asked for one."""
+
     def __init_subclass__(cls) -> None:
         own = [base for base in reversed(cls.__mro__) if issubclass(base, OpDef) and base is not OpDef]
         attributes = {name: value for base in own for name, value in vars(base).items()}
@@ -111,7 +114,6 @@ class OpDef(Node):
         self.source = source
         self.inputs = list(inputs)
         self.guards: list[Guard] = []
-        self._extent: Expr | None = None
         self._check_input_count()
         self.params = self._convert(params)
         self.__dict__.update(self.params)
@@ -177,9 +179,9 @@ class OpDef(Node):
 
     def extent(self, maximum: Size) -> Expr:
         """A size that this node finds in its data, such as a count of non-zero elements."""
-        if self._extent is None:
-            self._extent = sizes.symbol(f"count({self.name})", maximum)
-        return self._extent
+        if self.own_extent is None:
+            self.own_extent = sizes.symbol(f"count({self.name})", maximum)
+        return self.own_extent
 
     def _check_input_count(self) -> None:
         variadic = bool(self.slots) and isinstance(self.slots[-1], Inputs)

@@ -156,14 +156,15 @@ class Guard:
     margin: Expr
     reason: str = field(compare=False)
 
-    def error(self) -> QnnError:
-        """What to raise when the margin is negative."""
-        return QnnError(
-            ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
-            "this run's sizes do not fit the graph.",
-            self.reason,
-            "check the shapes of the inputs; the graph is still usable.",
-        )
+
+def size_mismatch(reason: str) -> QnnError:
+    """What to raise when a guard fails."""
+    return QnnError(
+        ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
+        "this run's sizes do not fit the graph.",
+        reason,
+        "check the shapes of the inputs; the graph is still usable.",
+    )
 
 
 def symbol(name: str, maximum: Size | None = None) -> Expr:

@@ -101,5 +101,5 @@ def _check(guards: list[Guard], known: Mapping[Symbol, Size]) -> list[Guard]:
     margins = [(guard, sizes.substitute(guard.margin, known)) for guard in guards]
     for guard, margin in margins:
         if isinstance(margin, int) and margin < 0:
-            raise guard.error()
+            raise sizes.size_mismatch(guard.reason)
     return [guard for guard, margin in margins if not isinstance(margin, int)]

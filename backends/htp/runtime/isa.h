@@ -1,0 +1,81 @@
+/* The inner loops, once for each instruction set. isa/NAME.c makes a row of this table from the templates in vector/.
+ *
+ * Sizes, strides and pitches count elements. A float32 row in scratch memory is padded to whole vectors, and these
+ * loops may read and write its padding. They stay strictly inside tensors. */
+#ifndef QK_ISA_H
+#define QK_ISA_H
+
+#include "elements.h"
+#include "scratch.h"
+
+/* Rows and columns within a tensor. */
+typedef struct qk_view {
+  void *data;
+  uint32_t dtype; /* QK_ABSENT: there is no tensor, and an element's value is its offset. */
+  ptrdiff_t offset, row_stride, column_stride;
+} qk_view;
+
+typedef struct qk_instruction {
+  uint8_t op, a, b, c;
+  int64_t immediate;
+} qk_instruction;
+
+typedef struct qk_program {
+  size_t length;
+  qk_instruction instructions[QK_MAX_INSTRUCTIONS];
+} qk_program;
+
+/* sums[rows][columns] = start + left[rows][depth] * right[depth][columns], for whole panels of columns. */
+typedef struct qk_block {
+  size_t rows, panels, depth;
+  const float *left; /* Its pitch is QK_BLOCK_PITCH. */
+  const void *right;
+  uint32_t right_dtype;
+  size_t panel_stride;
+  const void *upcoming; /* What will be read of `right` after this block, to be prefetched. */
+  const float *start;
+  size_t start_pitch; /* 0 repeats one row, as for a bias. */
+  float *sums;
+  size_t sums_pitch;
+} qk_block;
+
+/* One place in a window: where it is in the input, and its row of weights. */
+typedef struct qk_tap {
+  ptrdiff_t offset;
+  const float *weights;
+} qk_tap;
+
+/* Folds taps into out[pixels][channels], starting from start[pixels][channels]. */
+typedef struct qk_sweep {
+  uint32_t mode;
+  size_t pixels, channels, tap_count;
+  const qk_tap *taps;
+  qk_view input; /* Its rows are the pixels. */
+  const float *start;
+  size_t start_pitch;
+  float *out;
+  size_t pitch;
+} qk_sweep;
+
+typedef struct qk_isa {
+  const char *name;
+  size_t tile_rows; /* What `multiply` does at once. */
+  /* Converts to float32. It may write up to a vector past the end of each row. */
+  void (*widen)(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns);
+  /* Stores a program's last value in `out`, whose columns are adjacent. */
+  void (*evaluate)(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows, size_t columns,
+                   qk_scratch *scratch);
+  void (*multiply)(const qk_block *block, qk_scratch *scratch);
+  void (*sweep)(const qk_sweep *sweep);
+  /* In place. `constant` is softmax's beta or a norm's epsilon. */
+  void (*normalize)(uint32_t norm, float constant, float *row, size_t length);
+  /* totals[column] = fold(totals[column], fold of that column of the tile). */
+  void (*fold_columns)(uint32_t fold, float *totals, const float *tile, size_t pitch, size_t rows, size_t columns);
+} qk_isa;
+
+/* The rows that this processor can run, fastest first; NULL past the last. */
+const qk_isa *qk_isa_at(size_t index);
+
+extern const qk_isa qk_isa_avx512, qk_isa_avx2, qk_isa_portable;
+
+#endif

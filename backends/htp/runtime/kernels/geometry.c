@@ -1,0 +1,40 @@
+#include "geometry.h"
+
+static ptrdiff_t read_at_least(qk_reader *reader, int64_t lowest) {
+  return (ptrdiff_t)qk_read_between(reader, lowest, QK_SIZE_LIMIT);
+}
+
+void qk_read_geometry(qk_reader *reader, const qk_tensor *input, qk_geometry *geometry) {
+  geometry->pixels = geometry->images = qk_read_size(reader);
+  geometry->channels = qk_read_size(reader);
+  geometry->taps = 1;
+  size_t count = qk_times(reader, geometry->images, geometry->channels);
+  for (qk_axis *axis = geometry->axes; axis < geometry->axes + QK_SPATIAL_AXES; axis++) {
+    axis->input = read_at_least(reader, 0);
+    axis->output = read_at_least(reader, 0);
+    axis->taps = read_at_least(reader, 1);
+    axis->stride = read_at_least(reader, 1);
+    axis->dilation = read_at_least(reader, 1);
+    axis->pad_before = read_at_least(reader, 0);
+    axis->pad_after = read_at_least(reader, 0);
+    /* These bound every coordinate that a window can reach, in channels too. */
+    qk_times(reader, qk_times(reader, (size_t)axis->output + 1, (size_t)axis->stride), geometry->channels + 1);
+    qk_times(reader, (size_t)axis->taps, (size_t)axis->dilation);
+    count = qk_times(reader, count, (size_t)axis->input);
+    geometry->pixels = qk_times(reader, geometry->pixels, (size_t)axis->output);
+    geometry->taps = qk_times(reader, geometry->taps, (size_t)axis->taps);
+  }
+  qk_expect(reader, qk_is_real(input->dtype) && input->count == count);
+}
+
+qk_line qk_line_at(const qk_geometry *geometry, size_t pixel, size_t limit) {
+  size_t width = (size_t)geometry->axes[QK_WIDTH].output;
+  qk_line line = {.count = (ptrdiff_t)qk_min(limit, width - pixel % width)};
+  for (size_t i = QK_SPATIAL_AXES; i-- > 0;) {
+    const qk_axis *axis = &geometry->axes[i];
+    line.origin[i] = (ptrdiff_t)(pixel % (size_t)axis->output) * axis->stride - axis->pad_before;
+    pixel /= (size_t)axis->output;
+  }
+  line.image = (ptrdiff_t)pixel;
+  return line;
+}

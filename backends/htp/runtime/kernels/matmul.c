@@ -1,0 +1,62 @@
+/* matmul: tail(left * panels + bias). Inputs: left, panels, an optional bias, the tail's. Words: a stage, a left factor. */
+#include "matmul.h"
+
+void qk_read_matmul_stage(qk_reader *reader, const qk_call *call, const qk_tensor *panels, const qk_tensor *bias,
+                          const qk_tensor *out, qk_matmul_stage *stage) {
+  qk_read_tail(reader, call, out, &stage->tail);
+  const qk_space *space = &stage->tail.space;
+  stage->product = (qk_product){stage->tail.isa, space->batches, space->rows, space->columns, .depth = qk_read_size(reader)};
+  stage->panels = panels;
+  stage->bias = bias;
+  stage->packed_count = qk_packed_count(reader, stage->product.depth, space->columns);
+  qk_space batches = qk_space_with(reader, space, 1, 1);
+  qk_tensor matrices = {.count = stage->packed_count ? panels->count / stage->packed_count : (size_t)QK_SIZE_LIMIT};
+  qk_read_strided(reader, &batches, &matrices, &stage->matrices);
+  qk_expect(reader, qk_is_real(panels->dtype) && qk_is_bias(bias, space->columns));
+}
+
+qk_weights qk_weights_of_batch(const qk_matmul_stage *stage, size_t batch) {
+  size_t matrix = (size_t)qk_view_at(&stage->matrices, &stage->tail.space, batch, 0, 0).offset;
+  const char *panels = (const char *)stage->panels->data + matrix * stage->packed_count * qk_element_size(stage->panels->dtype);
+  return (qk_weights){panels, stage->panels->dtype, {stage->bias->data, stage->bias->dtype, 0, 0, 1}};
+}
+
+static void fetch_rows(const void *source, const qk_region *region, float *to) {
+  const qk_left_factor *left = source;
+  qk_view view = qk_view_at(&left->strided, &left->space, region->batch, region->row, region->column);
+  left->isa->widen(to, QK_BLOCK_PITCH, &view, region->rows, region->columns);
+}
+
+void qk_read_left_factor(qk_reader *reader, const qk_tensor *tensor, qk_matmul_stage *stage, qk_left_factor *left) {
+  left->isa = stage->tail.isa;
+  left->space = qk_space_with(reader, &stage->tail.space, stage->product.rows, stage->product.depth);
+  qk_read_strided(reader, &left->space, tensor, &left->strided);
+  qk_expect(reader, qk_is_real(tensor->dtype));
+  stage->product.fetch = fetch_rows;
+  stage->product.source = left;
+}
+
+typedef struct job {
+  qk_matmul_stage stage;
+  qk_left_factor left;
+  const qk_tensor *out;
+} job;
+
+static void run_region(const void *context, const qk_region *region, qk_scratch *scratch) {
+  const job *j = context;
+  qk_weights weights = qk_weights_of_batch(&j->stage, region->batch);
+  size_t pitch = qk_round_up(region->columns, QK_PANEL_WIDTH);
+  qk_multiply_region(&j->stage.product, &weights, region, scratch->tile, pitch, scratch);
+  qk_run_tail(&j->stage.tail, region, scratch->tile, pitch, qk_dense_view(j->out, &j->stage.tail.space, region), scratch);
+}
+
+qk_status qk_matmul(const qk_call *call) {
+  qk_reader reader = qk_parameters(call, 3, 1);
+  if (!reader.ok) return QK_INVALID;
+  job j;
+  qk_read_matmul_stage(&reader, call, &call->inputs[1], &call->inputs[2], j.out = call->outputs, &j.stage);
+  qk_read_left_factor(&reader, &call->inputs[0], &j.stage, &j.left);
+  if (!reader.ok) return QK_INVALID;
+  qk_for_each_region(call, &j.stage.product, run_region, &j);
+  return QK_OK;
+}

@@ -1,0 +1,42 @@
+/* The blocked matrix product under matmul and conv. They differ only in where the left factor's rows come from. */
+#ifndef QK_PRODUCT_H
+#define QK_PRODUCT_H
+
+#include "tail.h"
+
+/* Widens a region of the left factor, whose columns are the depth, into rows of pitch QK_BLOCK_PITCH. */
+typedef void qk_fetch(const void *source, const qk_region *region, float *to);
+
+typedef struct qk_product {
+  const qk_isa *isa;
+  size_t batches, rows, columns, depth;
+  qk_fetch *fetch;
+  const void *source;
+} qk_product;
+
+/* One packed matrix, and its bias if it has one. */
+typedef struct qk_weights {
+  const void *panels;
+  uint32_t dtype;
+  qk_view bias;
+} qk_weights;
+
+/* Elements in a packed matrix. */
+static inline size_t qk_packed_count(qk_reader *reader, size_t depth, size_t columns) {
+  return qk_times(reader, depth, qk_round_up(columns, QK_PANEL_WIDTH));
+}
+
+/* Whether an optional bias is absent, or has this many real elements. */
+static inline bool qk_is_bias(const qk_tensor *bias, size_t count) {
+  return bias->dtype == QK_ABSENT || (qk_is_real(bias->dtype) && bias->count == count);
+}
+
+/* Computes a region into `sums`. It starts at a panel, and is no larger than a block. */
+void qk_multiply_region(const qk_product *product, const qk_weights *weights, const qk_region *region, float *sums,
+                        size_t pitch, qk_scratch *scratch);
+
+/* Calls `run` for regions that cover the product, on all threads. */
+void qk_for_each_region(const qk_call *call, const qk_product *product,
+                        void (*run)(const void *job, const qk_region *region, qk_scratch *scratch), const void *job);
+
+#endif

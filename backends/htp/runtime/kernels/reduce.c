@@ -1,0 +1,93 @@
+/* reduce: folds an axis away. Floats give float32; integers, their own type; argmax and argmin, any integer type.
+ * Input: x. Words: the axis; the fold. */
+#include "axis.h"
+
+enum { COLUMNS = 64, ROWS = 64 };
+
+typedef struct job {
+  const qk_isa *isa;
+  qk_along along;
+  uint32_t fold;
+  const qk_tensor *x, *out;
+  void (*run)(const struct job *j, size_t item, qk_scratch *scratch);
+  size_t count, items_per_task;
+} job;
+
+/* Sums of sums, a tile at a time, which keeps the rounding error of a long sum small. */
+static void fold_view(const job *j, qk_view view, size_t rows, size_t columns, float *totals, qk_scratch *scratch) {
+  for (size_t i = 0; i < COLUMNS; i++) totals[i] = qk_fold_identity(j->fold);
+  for (size_t row = 0; row < rows; row += ROWS) {
+    qk_view part = view;
+    part.offset += (ptrdiff_t)row * view.row_stride;
+    j->isa->widen(scratch->tile, COLUMNS, &part, qk_min(ROWS, rows - row), columns);
+    j->isa->fold_columns(j->fold, totals, scratch->tile, COLUMNS, qk_min(ROWS, rows - row), columns);
+  }
+}
+
+/* Up to COLUMNS neighbouring results at once: along `inner` or, for short rows, along `outer`. */
+static void fold_neighbours(const job *j, size_t item, qk_scratch *scratch) {
+  const qk_along *along = &j->along;
+  size_t width = along->inner > 1 ? along->inner : along->outer, groups = qk_ceil_div(width, COLUMNS);
+  size_t column = item % groups * COLUMNS, columns = qk_min(COLUMNS, width - column), first = item / groups * width + column;
+  qk_view view = {j->x->data, j->x->dtype, qk_line_start(along, first), (ptrdiff_t)along->inner, along->inner > 1 ? 1 : (ptrdiff_t)along->length};
+  fold_view(j, view, along->length, columns, scratch->bias, scratch);
+  qk_copy((float *)j->out->data + first, scratch->bias, columns * sizeof(float));
+}
+
+/* One long row, folded as a table of COLUMNS columns and a remainder. */
+static void fold_row(const job *j, size_t item, qk_scratch *scratch) {
+  size_t rows = j->along.length / COLUMNS, rest = j->along.length % COLUMNS;
+  qk_view view = {j->x->data, j->x->dtype, qk_line_start(&j->along, item), COLUMNS, 1};
+  float *partial = scratch->bias, total = qk_fold_identity(j->fold);
+  fold_view(j, view, rows, COLUMNS, partial, scratch);
+  view.offset += (ptrdiff_t)(rows * COLUMNS);
+  j->isa->widen(partial + COLUMNS, 0, &view, 1, rest);
+  for (size_t i = 0; i < COLUMNS + rest; i++) total = qk_fold_floats(j->fold, total, partial[i]);
+  ((float *)j->out->data)[item] = total;
+}
+
+static void fold_integers(const job *j, size_t item, qk_scratch *scratch) {
+  (void)scratch;
+  const uint32_t dtype = j->x->dtype;
+  int64_t total = qk_integer_from_float(qk_fold_identity(j->fold), dtype);
+  ptrdiff_t at = qk_line_start(&j->along, item);
+  for (size_t i = 0; i < j->along.length; i++, at += (ptrdiff_t)j->along.inner)
+    total = qk_fold_integers(j->fold, dtype, total, qk_get_integer(j->x->data, dtype, at));
+  qk_set_integer(j->out->data, dtype, (ptrdiff_t)item, dtype == QK_BOOL ? total != 0 : total);
+}
+
+/* The first of equals wins, and NaN beats every number either way. */
+static void find_extreme(const job *j, size_t item, qk_scratch *scratch) {
+  (void)scratch;
+  size_t best = 0;
+  int64_t best_rank = INT64_MIN;
+  ptrdiff_t at = qk_line_start(&j->along, item);
+  for (size_t i = 0; i < j->along.length; i++, at += (ptrdiff_t)j->along.inner) {
+    int64_t rank = qk_get_rank(j->x->data, j->x->dtype, at);
+    if (j->fold == QK_FOLD_ARGMIN && !(qk_is_real(j->x->dtype) && rank == INT64_MAX)) rank = ~rank;
+    if (rank > best_rank) best = i, best_rank = rank;
+  }
+  qk_set_integer(j->out->data, j->out->dtype, (ptrdiff_t)item, (int64_t)best);
+}
+
+static void run_items(void *context, size_t task, void *scratch) {
+  const job *j = context;
+  for (size_t i = task * j->items_per_task; i < qk_min((task + 1) * j->items_per_task, j->count); i++) j->run(j, i, scratch);
+}
+
+qk_status qk_reduce(const qk_call *call) {
+  qk_reader reader = qk_parameters(call, 1, 1);
+  job j = {.isa = qk_step_of(call)->isa, .along = qk_read_along(&reader, call->inputs), .x = call->inputs, .out = call->outputs};
+  j.fold = (uint32_t)qk_read_between(&reader, QK_FOLD_SUM, QK_FOLD_ARGMIN);
+  j.count = qk_count_with_length(&reader, &j.along, 1);
+  if (!reader.ok || j.out->count != j.count || j.x->dtype == QK_FLOAT64) return QK_INVALID;
+  bool finds = j.fold >= QK_FOLD_ARGMAX, real = qk_is_real(j.x->dtype);
+  if (finds ? !qk_is_integer(j.out->dtype) : j.out->dtype != (real ? QK_FLOAT32 : j.x->dtype)) return QK_INVALID;
+
+  j.run = finds ? find_extreme : !real ? fold_integers : j.along.inner == 1 && j.along.length >= COLUMNS ? fold_row : fold_neighbours;
+  if (j.run == fold_neighbours && j.count)
+    j.count = j.along.inner > 1 ? j.along.outer * qk_ceil_div(j.along.inner, COLUMNS) : qk_ceil_div(j.along.outer, COLUMNS);
+  j.items_per_task = qk_items_per_task(call, j.count, j.along.length * (j.run == fold_neighbours ? 16 : 1) + 50);
+  call->parallel(call, qk_ceil_div(j.count, j.items_per_task), run_items, &j);
+  return QK_OK;
+}

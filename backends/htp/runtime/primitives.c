@@ -1,0 +1,39 @@
+/* The built-in kernels, under the names by which plans know them. Stored plans depend on the names. */
+#include "step.h"
+
+static const struct {
+  const char *name;
+  qk_kernel *run;
+  size_t (*state_bytes)(const qk_call *call);
+} primitives[] = {
+    {"concat", qk_concat, NULL},
+    {"conv", qk_conv, NULL},
+    {"gather", qk_gather, NULL},
+    {"map", qk_map, NULL},
+    {"matmul", qk_matmul, NULL},
+    {"nonzero", qk_nonzero, NULL},
+    {"normalize", qk_normalize, NULL},
+    {"pack", qk_pack, NULL},
+    {"reduce", qk_reduce, NULL},
+    {"scan", qk_scan, NULL},
+    {"scatter", qk_scatter, NULL},
+    {"top_k", qk_top_k, NULL},
+    {"window", qk_window, NULL},
+};
+
+static bool same_text(const char *a, const char *b) {
+  while (*a && *a == *b) a++, b++;
+  return *a == *b;
+}
+
+qk_kernel *qk_find_primitive(const char *name) {
+  for (size_t i = 0; i < QK_COUNT_OF(primitives); i++)
+    if (same_text(name, primitives[i].name)) return primitives[i].run;
+  return NULL;
+}
+
+size_t qk_state_bytes(qk_kernel *kernel, const qk_call *call) {
+  for (size_t i = 0; i < QK_COUNT_OF(primitives); i++)
+    if (primitives[i].run == kernel && primitives[i].state_bytes) return primitives[i].state_bytes(call);
+  return 0;
+}

@@ -1,0 +1,33 @@
+/* Each thread's working memory. Kernels tile their work to fit it, so nothing is allocated during a run. */
+#ifndef QK_SCRATCH_H
+#define QK_SCRATCH_H
+
+#include "base.h"
+
+enum {
+  QK_MAX_LANES = 16,
+  QK_CHUNK = 512, /* The elements that an instruction of an elementwise program handles at a time. */
+
+  /* The largest block of a matrix product: its left factor and its sums stay in a 512 KB cache. */
+  QK_BLOCK_ROWS = 144,
+  QK_BLOCK_DEPTH = 384,
+  QK_BLOCK_PITCH = QK_BLOCK_DEPTH + QK_MAX_LANES, /* Not a power of two, so that rows fall in different cache sets. */
+  QK_BLOCK_COLUMNS = 512,
+
+  QK_TILE = QK_MAX_ROW + QK_MAX_LANES
+};
+
+typedef union qk_register {
+  float real[QK_CHUNK];
+  int64_t integer[QK_CHUNK + 8]; /* The excess staggers registers across cache sets. */
+} qk_register;
+
+typedef struct qk_scratch {
+  _Alignas(QK_ALIGNMENT) qk_register registers[QK_MAX_INSTRUCTIONS];
+  float left[QK_BLOCK_ROWS * QK_BLOCK_PITCH];
+  float right[QK_BLOCK_DEPTH * 2 * QK_PANEL_WIDTH];
+  float bias[QK_BLOCK_COLUMNS];
+  float tile[QK_TILE];
+} qk_scratch;
+
+#endif

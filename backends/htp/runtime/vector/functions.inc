@@ -1,0 +1,63 @@
+/* Elementary functions on vectors, good to a few float32 steps. NaN gives NaN. */
+
+INLINE reals polynomial(reals x, const float *coefficients, size_t count) {
+  reals sum = coefficients[0];
+  UNROLLED for (size_t i = 1; i < count; i++) sum = multiply_add(sum, x, splat(coefficients[i]));
+  return sum;
+}
+
+/* Highest power first. */
+#define POLYNOMIAL(x, ...) polynomial(x, (const float[]){__VA_ARGS__}, QK_COUNT_OF(((const float[]){__VA_ARGS__})))
+
+#define LN2_HIGH 0.693359375f /* So few bits that a product with an exponent is exact. */
+#define LN2_LOW -2.12194440e-4f
+
+INLINE reals nearest_integer(reals x) {
+  reals magnitude = absolute(x);
+  return magnitude < 0x1p23f ? with_sign_of(magnitude + 0x1p23f - 0x1p23f, x) : x;
+}
+
+INLINE reals floor_of(reals x) {
+  reals nearest = nearest_integer(x);
+  return nearest - truth(nearest > x);
+}
+
+/* Results below 2e-38 are zero: subnormals are slow on some processors, and a masked softmax is full of them. */
+INLINE reals exponential(reals x) {
+  const float lowest = -86.9f, highest = 89.0f, shift = 0x1.8p23f + 126;
+  reals clamped = lowest > x ? splat(lowest) : x;
+  clamped = highest < clamped ? splat(highest) : clamped;
+  /* The shift rounds x / ln 2 to an integer n, and leaves the exponent field of 2^(n - 1) in the low bits. */
+  reals shifted = multiply_add(clamped, splat(1.44269504f), splat(shift)), n = shifted - shift;
+  reals r = multiply_add(n, splat(-LN2_LOW), multiply_add(n, splat(-LN2_HIGH), clamped));
+  reals twice = POLYNOMIAL(r, 2.0f / 5040, 2.0f / 720, 2.0f / 120, 2.0f / 24, 2.0f / 6, 1, 2, 2);
+  return x < lowest ? splat(0) : twice * AS(reals, AS(bits, shifted) << 23);
+}
+
+INLINE reals logarithm(reals x) {
+  ints tiny = x < 0x1p-126f;
+  bits from_root = AS(bits, tiny ? x * 0x1p24f : x) - AS(bits, splat(0.70710678f));
+  reals exponent = CONVERT(reals, (AS(ints, from_root) >> 23) - (tiny & 24));
+  reals mantissa = AS(reals, (from_root & 0x7fffff) + AS(bits, splat(0.70710678f)));
+  reals s = (mantissa - 1) / (mantissa + 1);
+  reals series = s * POLYNOMIAL(s * s, 2.0f / 9, 2.0f / 7, 2.0f / 5, 2.0f / 3, 2);
+  reals result = multiply_add(exponent, splat(LN2_HIGH), multiply_add(exponent, splat(LN2_LOW), series));
+  return x == 0 ? splat(-QK_INFINITY) : x < 0 ? splat(__builtin_nanf("")) : x < QK_INFINITY ? result : x;
+}
+
+INLINE reals hyperbolic_tangent(reals x) {
+  reals magnitude = absolute(x);
+  reals near_zero = magnitude * POLYNOMIAL(x * x, 62.0f / 2835, -17.0f / 315, 2.0f / 15, -1.0f / 3, 1);
+  return with_sign_of(magnitude < 0.3f ? near_zero : 1 - 2 / (exponential(2 * magnitude) + 1), x);
+}
+
+INLINE reals sigmoid(reals x) { return 1 / (1 + exponential(-x)); }
+
+/* The normal distribution's tail is exp(-x^2 / 2) times a minimax fit in t, with a relative error of 1.5e-7. */
+INLINE reals gelu(reals x) {
+  reals t = 1 / multiply_add(absolute(x), splat(0.3f), splat(1));
+  reals fit = POLYNOMIAL(t, 3.567600651e-02f, -1.572082472e-01f, 2.063624187e-01f, -5.369182097e-02f, 1.285659169e-01f,
+                         9.991220923e-02f, 1.207541579e-01f, 1.196292859e-01f);
+  reals tail = t * fit * exponential(-0.5f * x * x);
+  return x * (x < 0 ? tail : 1 - tail);
+}

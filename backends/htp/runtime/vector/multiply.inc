@@ -1,0 +1,88 @@
+/* The matrix product's inner loops. Each sum grows in the order of depth, so tiling never changes a result. */
+
+enum { PANEL_VECTORS = QK_PANEL_WIDTH / LANES, CACHE_LINE = 64 };
+
+typedef struct tile {
+  size_t depth, panel_stride, start_pitch, sums_pitch;
+  const float *left, *start;
+  const void *right;
+  const char *upcoming; /* Walked through, a cache line for every four steps of depth. */
+  float *sums;
+} tile;
+
+/* `rows`, `panels` and `half` are constants, so the sums live in registers. */
+INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) {
+  reals sums[TILE_ROWS][TILE_PANELS * PANEL_VECTORS];
+  const size_t vectors = panels * PANEL_VECTORS, element = half ? 2 : 4;
+  UNROLLED for (size_t r = 0; r < rows; r++)
+    UNROLLED for (size_t v = 0; v < vectors; v++) sums[r][v] = load(t->start + r * t->start_pitch + v * LANES);
+
+  const float *left = t->left, *end = left + t->depth;
+  const char *right = t->right, *upcoming = t->upcoming;
+  const size_t panel_stride = t->panel_stride;
+#define STEP(k)                                                                                              \
+  {                                                                                                          \
+    reals weights[TILE_PANELS * PANEL_VECTORS];                                                              \
+    UNROLLED for (size_t v = 0; v < vectors; v++) {                                                          \
+      size_t at = v / PANEL_VECTORS * panel_stride + (k) * QK_PANEL_WIDTH + v % PANEL_VECTORS * LANES;       \
+      weights[v] = load_real(right, half, (ptrdiff_t)at);                                                    \
+    }                                                                                                        \
+    UNROLLED for (size_t r = 0; r < rows; r++)                                                               \
+      UNROLLED for (size_t v = 0; v < vectors; v++)                                                          \
+        sums[r][v] = multiply_add(splat(left[r * QK_BLOCK_PITCH + (k)]), weights[v], sums[r][v]);            \
+  }
+  for (; end - left >= 4; left += 4, right += 4 * QK_PANEL_WIDTH * element, upcoming += CACHE_LINE) {
+    __builtin_prefetch(upcoming, 0, 2);
+    UNROLLED for (size_t k = 0; k < 4; k++) STEP(k)
+  }
+  _Pragma("nounroll") for (; left < end; left++, right += QK_PANEL_WIDTH * element) STEP(0)
+#undef STEP
+
+  float *out = t->sums;
+  const size_t sums_pitch = t->sums_pitch;
+  UNROLLED for (size_t r = 0; r < rows; r++)
+    UNROLLED for (size_t v = 0; v < vectors; v++) store(out + r * sums_pitch + v * LANES, sums[r][v]);
+}
+
+INLINE void multiply_rows(const tile *t, size_t rows, size_t panels, bool half) {
+#define CASE(n) \
+  case n: if (n <= TILE_ROWS) multiply_tile(t, n <= TILE_ROWS ? n : 1, panels, half); break;
+  switch (rows) { CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9) CASE(10) CASE(11) CASE(12) }
+#undef CASE
+}
+
+static __attribute__((noinline)) void multiply_any_tile(const tile *t, size_t rows, size_t panels, bool half) {
+  if (TILE_PANELS > 1 && panels == 1) half ? multiply_rows(t, rows, 1, true) : multiply_rows(t, rows, 1, false);
+  else half ? multiply_rows(t, rows, TILE_PANELS, true) : multiply_rows(t, rows, TILE_PANELS, false);
+}
+
+static void multiply(const qk_block *block, qk_scratch *scratch) {
+  const bool stored_half = block->right_dtype == QK_FLOAT16, widened = stored_half && block->rows > WIDEN_ABOVE_ROWS;
+  const size_t element = stored_half ? 2 : 4, panel_bytes = block->panel_stride * element;
+  const size_t strip = block->depth * QK_PANEL_WIDTH, tiles = qk_ceil_div(block->rows, TILE_ROWS);
+  /* Tiles of nearly equal height: a last one of a single row would leave the multipliers idle. */
+  const size_t least_rows = block->rows / tiles, taller_tiles = block->rows % tiles;
+  for (size_t panel = 0; panel < block->panels; panel += TILE_PANELS) {
+    size_t panels = qk_min(block->panels - panel, TILE_PANELS);
+    const char *right = (const char *)block->right + panel * panel_bytes;
+    const char *following = panel + panels < block->panels ? right + panels * panel_bytes : block->upcoming;
+    tile t = {block->depth, block->panel_stride, block->start_pitch, block->sums_pitch, .right = right};
+    if (widened) {
+      qk_view stored = {(void *)right, QK_FLOAT16, 0, (ptrdiff_t)block->panel_stride, 1};
+      widen(scratch->right, strip, &stored, panels, strip);
+      t.right = scratch->right;
+      t.panel_stride = strip;
+    }
+    for (size_t i = 0, row = 0; i < tiles; i++) {
+      size_t rows = least_rows + (i < taller_tiles);
+      t.left = block->left + row * QK_BLOCK_PITCH;
+      t.start = block->start + row * block->start_pitch + panel * QK_PANEL_WIDTH;
+      t.sums = block->sums + row * block->sums_pitch + panel * QK_PANEL_WIDTH;
+      /* The first tiles each prefetch a share of the following panels; a prefetch never faults. */
+      size_t share = i % (TILE_PANELS * element);
+      t.upcoming = (const char *)((uintptr_t)following + share / element * panel_bytes + share % element * strip);
+      multiply_any_tile(&t, rows, panels, stored_half && !widened);
+      row += rows;
+    }
+  }
+}

@@ -1,0 +1,25 @@
+/* Makes the row qk_isa_ISA of the table of inner loops. The including file defines:
+ *
+ *   ISA               Its name.
+ *   LANES             Floats in a vector.
+ *   NATIVE_HALF       Whether the processor converts float16.
+ *   NATIVE_FMA        Whether it has a fused multiply-add.
+ *   TILE_ROWS         The sums that a matrix product keeps in registers: rows,
+ *   TILE_PANELS       and panels of columns.
+ *   WIDEN_ABOVE_ROWS  With more rows than this, float16 weights are widened once instead of at each use. */
+#include "kernels/elementary.h"
+#include "kernels/integers.h"
+
+#include "simd.inc"
+
+#include "functions.inc"
+#include "transfer.inc"
+
+#include "evaluate.inc"
+#include "multiply.inc"
+#include "rows.inc"
+#include "sweep.inc"
+
+#define ROW(isa) const qk_isa qk_isa_##isa = {#isa, TILE_ROWS, widen, evaluate, multiply, sweep, normalize, fold_columns}
+#define EXPANDED_ROW(isa) ROW(isa)
+EXPANDED_ROW(ISA);

@@ -1,0 +1,89 @@
+/* Vectors of LANES floats, in clang's portable notation. A comparison gives -1 or 0 in each lane. */
+typedef float reals __attribute__((ext_vector_type(LANES)));
+typedef int32_t ints __attribute__((ext_vector_type(LANES)));
+typedef uint32_t bits __attribute__((ext_vector_type(LANES)));
+typedef uint16_t halves __attribute__((ext_vector_type(LANES)));
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#define AS(type, vector) __builtin_bit_cast(type, vector)
+#define CONVERT(type, vector) __builtin_convertvector(vector, type)
+
+INLINE reals splat(float x) { return x; }
+INLINE reals absolute(reals x) { return __builtin_elementwise_abs(x); }
+INLINE reals with_sign_of(reals magnitude, reals x) { return __builtin_elementwise_copysign(magnitude, x); }
+INLINE reals larger(reals a, reals b) { return a != a ? a : a > b ? a : b; }
+INLINE reals smaller(reals a, reals b) { return a != a ? a : a < b ? a : b; }
+INLINE reals truth(ints mask) { return AS(reals, mask & AS(ints, splat(1))); }
+
+INLINE reals multiply_add(reals a, reals b, reals c) {
+#if NATIVE_FMA
+  return __builtin_elementwise_fma(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
+#if NATIVE_HALF
+typedef _Float16 native_halves __attribute__((ext_vector_type(LANES)));
+INLINE reals from_halves(halves x) { return CONVERT(reals, AS(native_halves, x)); }
+INLINE halves to_halves(reals x) { return AS(halves, CONVERT(native_halves, x)); }
+#else
+INLINE reals from_halves(halves x) {
+  ints all = CONVERT(ints, x), magnitude = all & 0x7fff;
+  ints normal = (magnitude << 13) + (magnitude >= 0x7c00 ? (ints)(224 << 23) : (ints)(112 << 23));
+  ints subnormal = AS(ints, CONVERT(reals, magnitude) * 0x1p-24f);
+  return AS(reals, AS(bits, magnitude < 0x400 ? subnormal : normal) | AS(bits, all & 0x8000) << 16);
+}
+
+INLINE halves to_halves(reals x) {
+  bits magnitude = AS(bits, absolute(x));
+  bits normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  /* Beside 0.5, a float32's last bit is worth a float16 subnormal's, so the addition does the rounding. */
+  bits subnormal = AS(bits, absolute(x) + 0.5f) - AS(bits, splat(0.5f));
+  bits finite = absolute(x) < 0x1p-14f ? subnormal : normal;
+  bits rounded = x != x ? (bits)0x7e00 : absolute(x) >= 65520.0f ? (bits)0x7c00 : finite;
+  return CONVERT(halves, rounded | (AS(bits, x) >> 16 & 0x8000));
+}
+#endif
+
+INLINE reals load(const float *from) {
+  reals x;
+  qk_copy(&x, from, sizeof x);
+  return x;
+}
+
+INLINE void store(float *to, reals x) { qk_copy(to, &x, sizeof x); }
+
+/* Elements i to i + LANES of float16 or float32 data. `half` is a constant wherever this is hot. */
+INLINE reals load_real(const void *data, bool half, ptrdiff_t i) {
+  if (!half) return load((const float *)data + i);
+  halves x;
+  qk_copy(&x, (const uint16_t *)data + i, sizeof x);
+  return from_halves(x);
+}
+
+INLINE void store_real(void *data, bool half, ptrdiff_t i, reals x) {
+  halves narrow = to_halves(x);
+  if (half) qk_copy((uint16_t *)data + i, &narrow, sizeof narrow);
+  else store((float *)data + i, x);
+}
+
+/* Up to LANES elements, `stride` apart. The other lanes are zero. */
+INLINE reals load_some(const void *data, bool half, ptrdiff_t i, ptrdiff_t stride, size_t count) {
+  halves narrow = 0;
+  reals wide = 0;
+  UNROLLED for (ptrdiff_t lane = 0; lane < LANES; lane++) {
+    if ((size_t)lane >= count) break;
+    if (half) narrow[lane] = ((const uint16_t *)data)[i + lane * stride];
+    else wide[lane] = ((const float *)data)[i + lane * stride];
+  }
+  return half ? from_halves(narrow) : wide;
+}
+
+/* A mask of the first `count` lanes. */
+INLINE ints first_lanes(size_t count) {
+  ints lanes;
+  UNROLLED for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+  return lanes < (int32_t)qk_min(count, LANES);
+}

@@ -1,0 +1,75 @@
+"""Computes constant nodes at prepare time. Weights are narrowed and packed by the runtime, which is much faster."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from qnnkit import Builder, DType, TensorType, ops
+from qnnkit.catalog import Catalog
+from qnnkit.dtypes import Array
+from qnnkit.ir import Node, Program
+from qnnkit_htp.executable import HostExecutable
+from qnnkit_htp.machine import Machine
+from qnnkit_htp.planner import plan_program
+from qnnkit_htp.precision import FLOAT16_MAX, note_clamped
+from qnnkit_htp.primitives import Primitive, elementwise, memory_order, value
+
+_FREE_GROWTH_BYTES = 1 << 16
+_WORTH_THE_RUNTIME = 1 << 14  # Elements.
+
+
+class ConstantFolder:
+    """The evaluators that `clean_up` takes, for each stage of preparation."""
+
+    def __init__(self, catalog: Catalog, machine: Machine) -> None:
+        self._catalog = catalog
+        self._machine = machine
+
+    def among_rules(self, node: Node) -> Sequence[Array] | None:
+        """By now the user's own casts of constants are folded, so one that narrows is a rule's, and clamps."""
+        if isinstance(node, ops.Cast) and node.x.dtype is DType.FLOAT32 and node.dtype is DType.FLOAT16:
+            assert node.x.data is not None
+            return [self._narrow(node.x.data, f"constant '{node.x.name}' of node '{node.source}'")]
+        return self._catalog.evaluate(node)
+
+    def among_steps(self, node: Node) -> Sequence[Array] | None:
+        """Run a step now, unless its result would make the plan much larger."""
+        assert isinstance(node, Primitive)
+        taken, given = (
+            sum(int(x.size) * x.dtype.numpy.itemsize for x in each) for each in (node.operands, node.outputs)
+        )
+        if node.kernel != "pack" and given > 2 * taken + _FREE_GROWTH_BYTES:
+            return None
+        g = Builder(Program(), self._catalog)
+        inputs = [x and g.constant(x.data, x.dtype, quantization=x.quantization) for x in node.inputs]  # type: ignore[arg-type]
+        g.like(node, *inputs)
+        return self._run(g.program)
+
+    def _narrow(self, wide: Array, subject: str) -> Array:
+        if wide.size < _WORTH_THE_RUNTIME:
+            with np.errstate(over="ignore"):
+                narrow = wide.astype(np.float16)
+        else:
+            order = memory_order(wide)
+            g = Builder(Program(), self._catalog)
+            x = g.constant(wide.transpose(order))
+            elementwise(g, value(x), TensorType(x.shape, DType.FLOAT16))
+            narrow = self._run(g.program)[0].transpose(np.argsort(order))
+        # As integers, an infinity of either sign is found by a maximum, with no array of flags.
+        if narrow.view(np.int16).max(initial=0) >= 0x7C00 or narrow.view(np.uint16).max(initial=0) >= 0xFC00:
+            overflowed = np.isinf(narrow) & np.isfinite(wide)
+            if overflowed.any():
+                note_clamped(subject, np.abs(wide[overflowed]).max())
+                narrow = np.where(overflowed, np.copysign(np.float16(FLOAT16_MAX), narrow), narrow)
+        return narrow
+
+    def _run(self, program: Program) -> list[Array]:
+        """The outputs of a program's only step."""
+        (step,) = program
+        for tensor in step.outputs:
+            program.set_output(tensor.name, tensor)
+        executable = HostExecutable(plan_program(program), None, self._machine)
+        try:
+            return list(executable.run([], {}, None).values())
+        finally:
+            executable.close()

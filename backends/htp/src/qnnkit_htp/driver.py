@@ -1,0 +1,53 @@
+"""The backend's face to the core. What it needs is imported on first use, since every command loads this module."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from qnnkit import Capability
+from qnnkit.driver import Driver, Executable, GraphOptions
+from qnnkit.ir import Node, Program
+
+if TYPE_CHECKING:
+    from qnnkit_htp.machine import Machine
+
+
+class HtpDriver(Driver):
+    """Prepares graphs in Python, and runs them in C."""
+
+    name = "htp"
+    summary = "float16 with op packages and rules, as on the HTP, in tuned C (not Qualcomm's library)"
+    polls_attention = True
+    capabilities = frozenset(
+        {
+            Capability.GRAPH_SUPPORT_EXECUTE,
+            Capability.BACKEND_SUPPORT_OP_PACKAGE,
+            Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS,
+            Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_SCALE_OFFSET,
+            Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_AXIS_SCALE_OFFSET,
+            Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_BW_SCALE_OFFSET,
+            Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_BW_AXIS_SCALE_OFFSET,
+        }
+    )
+
+    @cached_property
+    def machine(self) -> "Machine":
+        """This process's runtime, with the backend's threads."""
+        from qnnkit_htp.machine import Machine
+
+        return Machine(self.threads)
+
+    def validate(self, node: Node) -> None:
+        from qnnkit_htp.selection import KernelChooser
+
+        if not any(tensor.quantization for tensor in node.operands):  # Those are computed as float32.
+            KernelChooser(self.catalog).choose(node)
+
+    def prepare(self, program: Program, options: GraphOptions) -> Executable:
+        from qnnkit_htp.executable import HostExecutable
+        from qnnkit_htp.preparation import prepare
+
+        return HostExecutable(*prepare(program, options, self.catalog, self.machine), self.machine)
+
+    def close(self) -> None:
+        if "machine" in vars(self):
+            self.machine.close()

@@ -1,0 +1,125 @@
+"""Runs a plan on this process's runtime: normally one call into C, without the GIL."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from qnnkit import QnnError
+from qnnkit.description import Description, NodeInfo
+from qnnkit.driver import Executable, RunControl
+from qnnkit.dtypes import Array
+from qnnkit_htp.failures import failure
+from qnnkit_htp.machine import Machine
+from qnnkit_htp.native import ffi, lib
+from qnnkit_htp.plan import Plan
+
+_TIME_SLICE_NS = 100_000_000  # Python sees Ctrl-C only when C returns.
+
+_address_of = ffi.from_buffer
+_BYTES = ffi.typeof("char[]")
+
+
+class HostExecutable(Executable):
+    """A plan opened in the runtime."""
+
+    def __init__(self, plan: Plan, description: Description | None, machine: Machine) -> None:
+        self.plan = plan
+        self.inputs, self.outputs = plan.inputs, plan.outputs
+        self._description = description
+        self._machine = machine  # It owns the threads, and the packages' libraries.
+        self._graph = _open(plan, machine)
+        self._buffers = ffi.new("void *[]", len(plan.inputs) + len(plan.outputs))
+        self._options = ffi.new("qk_run_options *", {"time_slice_ns": _TIME_SLICE_NS})
+        self._control: RunControl | None = None
+        self._dynamic = any(any(each.dynamic) for each in (*plan.inputs.values(), *plan.outputs.values()))
+        self._bound: list[tuple[int, ...]] | None = None
+        self._results: list[tuple[str, tuple[int, ...], np.dtype[Any]]] = []
+
+    def run(
+        self, inputs: Sequence[Array], outputs: Mapping[str, Array], control: RunControl | None
+    ) -> dict[str, Array]:
+        if self._bound is None or (self._dynamic and self._bound != [array.shape for array in inputs]):
+            self._bind([array.shape for array in inputs])
+        if control is not self._control:
+            self._control = control
+            self._options.attention = _address_of("int32_t[]", control.attention) if control else ffi.NULL
+        buffers, number, results = self._buffers, 0, {}
+        for array in inputs:
+            buffers[number] = _address_of(_BYTES, array)
+            number += 1
+        for name, shape, dtype in self._results:
+            array = results[name] = outputs[name] if outputs and name in outputs else np.empty(shape, dtype)
+            buffers[number] = _address_of(_BYTES, array)
+            number += 1
+        if control and control.timings is not None:
+            status = self._run_timed(control.timings)
+        elif status := lib.qk_graph_run(self._graph, buffers, self._options):
+            status = self._continue(status)
+        return self._as_produced(results) if status or self._dynamic else results
+
+    def describe(self) -> Description:
+        if self._description:
+            return self._description
+        steps = tuple(NodeInfo(node, kernel, kernel, node) for node, kernel in self.plan.steps)
+        return Description(steps, steps)
+
+    def close(self) -> None:
+        ffi.release(self._graph)
+
+    def _bind(self, shapes: list[tuple[int, ...]]) -> None:
+        self._bound = None
+        sizes = [size for shape in shapes for size in shape]
+        if status := lib.qk_graph_bind(self._graph, sizes, len(sizes)):
+            raise self._failure(status)
+        types = enumerate(self.outputs.items())
+        self._results = [(name, self._output_shape(number), each.dtype.numpy) for number, (name, each) in types]
+        self._bound = shapes
+
+    def _output_shape(self, number: int) -> tuple[int, ...]:
+        tensor = lib.qk_graph_output(self._graph, number)
+        return tuple(tensor.shape[0 : tensor.rank])
+
+    def _continue(self, status: int) -> int:
+        """See a run through its pauses."""
+        while status == lib.QK_PAUSED:
+            if self._control and self._control.attention[0]:
+                self._control.checkpoint()
+            status = lib.qk_graph_resume(self._graph, lib.QK_OK, self._options)
+        if status not in (lib.QK_OK, lib.QK_NOT_PRODUCED):
+            raise self._failure(status)
+        return status
+
+    def _run_timed(self, timings: list[tuple[str, str, int, int]]) -> int:
+        clock = np.zeros((len(self.plan.steps), 2), np.uint64)
+        self._options.timings = _address_of("uint64_t[]", clock)
+        try:
+            return self._continue(lib.qk_graph_run(self._graph, self._buffers, self._options))
+        finally:
+            self._options.timings = ffi.NULL
+            timings += [
+                (*step, start, end) for step, (start, end) in zip(self.plan.steps, clock.tolist(), strict=True) if end
+            ]
+
+    def _as_produced(self, results: dict[str, Array]) -> dict[str, Array]:
+        """Leave out what an early end kept from being computed, and cut the rest to the sizes found in the data."""
+        produced = {}
+        for number, (name, array) in enumerate(results.items()):
+            if lib.qk_graph_produced(self._graph, number):
+                shape, count = self._output_shape(number), lib.qk_graph_output(self._graph, number).count
+                produced[name] = array if shape == array.shape else array.reshape(-1)[:count].reshape(shape).copy()
+        return produced
+
+    def _failure(self, status: int) -> QnnError:
+        return failure(self.plan, status, lib.qk_graph_position(self._graph))
+
+
+def _open(plan: Plan, machine: Machine) -> Any:
+    constants = ffi.new("qk_bytes[]", [(_address_of(array), array.nbytes) for array in plan.constants])
+    kernels = ffi.new("qk_kernel *[]", [machine.kernel(kernel) for kernel in plan.kernels])
+    words = _address_of("int64_t[]", plan.words)
+    source = ffi.new("qk_plan_source *", (words, len(words), constants, len(constants), kernels, len(kernels)))
+    graph = ffi.new("qk_graph **")
+    if status := lib.qk_graph_open(source, machine.pool, machine.isa_index, graph):
+        raise failure(plan, status, 0)
+    return ffi.gc(graph[0], lib.qk_graph_close)

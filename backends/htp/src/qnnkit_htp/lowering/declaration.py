@@ -1,0 +1,58 @@
+"""How a lowering is declared, and the one rounding that each op gets."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from qnnkit import Builder, Cost, DType, Kernel, OpDef, Tensor
+from qnnkit.expansion import in_float32
+from qnnkit.packages import Lowering
+from qnnkit_htp.primitives import elementwise, value
+
+Build = Callable[[Builder, Any], Any]
+Condition = Callable[[Any], bool]
+
+
+def lowers(op: type[OpDef], *, accepts: Condition | None = None, widen: bool = True) -> Callable[[Build], Kernel]:
+    """Declare a function `(g, node)` that builds an op's outputs from primitives and other ops.
+
+    It works in float32 throughout, and its results are rounded to the node's types afterwards. With `widen`, it is
+    given float32 inputs, so that any standard op that it uses adds no rounding. Primitives take float16 as it is.
+    """
+    return lambda build: built_in(op, build, accepts=accepts, widen=widen)
+
+
+def built_in(
+    op: type[OpDef],
+    build: Build,
+    *,
+    accepts: Condition | None = None,
+    widen: bool = True,
+    cost: float | Callable[[Any], float] = Cost.SNAIL,
+) -> Kernel:
+    """The kernel for a lowering."""
+
+    @functools.wraps(build)
+    def rounded_once(g: Builder, node: OpDef) -> list[Tensor]:
+        if widen and not node.moves_data and not node.reads_encodings:
+            # The widened twin has no outputs of its own, and lowerings read their shapes.
+            return in_float32(g, node, lambda twin: build(g, _with_outputs(twin, node)))
+        built = build(g, node)
+        pairs = zip([built] if isinstance(built, Tensor) else built, node.outputs, strict=True)
+        return [new if new.dtype is old.dtype else elementwise(g, value(new), old.type) for new, old in pairs]
+
+    def fits(node: OpDef) -> bool:
+        has_doubles = any(tensor.dtype is DType.FLOAT64 for tensor in (*node.operands, *node.outputs))
+        return (not has_doubles or _only_stores_doubles(node)) and (not accepts or accepts(node))
+
+    return Kernel(op, Lowering(rounded_once), cost=cost, accepts=fits)
+
+
+def _with_outputs(twin: OpDef, node: OpDef) -> OpDef:
+    twin.outputs = node.outputs
+    return twin
+
+
+def _only_stores_doubles(node: OpDef) -> bool:
+    """The runtime has no float64 arithmetic. It can convert at a graph's edges."""
+    return node.op_type == "Cast" and node.out.dtype.is_float and node.operands[0].dtype.is_float

@@ -1,0 +1,55 @@
+"""Convolution and pooling."""
+
+from collections.abc import Sequence
+
+from qnnkit import Builder, Tensor, ops, sizes
+from qnnkit.ops.windows import Window
+from qnnkit.sizes import Shape, Size
+from qnnkit_htp.lowering.declaration import lowers
+from qnnkit_htp.lowering.products import packed, product
+from qnnkit_htp.native import lib
+from qnnkit_htp.primitives import arithmetic, dense, elementwise, read, value
+from qnnkit_htp.terms import REAL, Read
+
+
+def geometry(x: Shape, out: Shape, windows: Sequence[Window]) -> list[Size]:
+    """The words of runtime/kernels/geometry.h."""
+    axes = [(1, 1, Window(1))] * (3 - len(windows)) + list(zip(x[1:-1], out[1:-1], windows, strict=True))
+    return [x[0], x[-1], *(word for length, positions, window in axes for word in (length, positions, *window))]
+
+
+def _pixels(shape: Shape) -> Shape:
+    return sizes.product(shape[:-1]), shape[-1]
+
+
+@lowers(ops.Convolution, widen=False)
+def convolution(g: Builder, node: ops.Convolution) -> Tensor:
+    *taps, depth, channels = node.filter.shape
+    x, shape, groups = node.x, node.out.shape, node.groups
+    if groups == 1 and all(window == Window(1, 1, window.dilation) for window in node.windows):
+        return product(g, read(x, _pixels(x.shape)), read(node.filter, (depth, channels)), node.bias, shape)
+    words, bias = geometry(x.shape, shape, node.windows), node.bias and dense(node.bias)
+    if depth == 1 and channels == groups:
+        inputs = [dense(x), dense(node.filter), bias]
+        return arithmetic(g, "window", inputs, _pixels(shape), shape, (*words, lib.QK_WINDOW_WEIGHTED))
+    filters = read(node.filter, (*taps, depth, groups, channels // groups))
+    by_group = filters.access.permuted((-2, *range(len(taps) + 1), -1))
+    inputs = [dense(x), packed(g, Read(filters.source, by_group), len(taps) + 1), bias]
+    return arithmetic(g, "conv", inputs, _pixels(shape), shape, (*words, groups))
+
+
+def pooled(g: Builder, x: Tensor, windows: Sequence[Window], shape: Shape, mode: str) -> Tensor:
+    """One of qnnkit_plan.h's QK_WINDOW modes over x, as float32 of `shape`."""
+    words = (*geometry(x.shape, shape, windows), getattr(lib, f"QK_WINDOW_{mode}"))
+    return arithmetic(g, "window", [dense(x), None, None], _pixels(shape), shape, words)
+
+
+def _float32_holds_it(node: ops.Pool) -> bool:
+    return not isinstance(node, ops.L2Pool2d) and (node.x.dtype.is_float or node.x.dtype.bits <= 16)
+
+
+@lowers(ops.Pool, accepts=_float32_holds_it, widen=False)
+def pool(g: Builder, node: ops.Pool) -> Tensor:
+    mode = {None: "MAX", False: "MEAN", True: "MEAN_WITH_PADDING"}[node.params.get("count_pad_for_edges")]
+    x = node.x if node.x.dtype.is_float else elementwise(g, value(node.x), node.x.type.with_dtype(REAL))
+    return pooled(g, x, node.windows, node.out.shape, mode)

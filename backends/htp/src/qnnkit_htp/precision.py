@@ -1,0 +1,108 @@
+"""Relaxed precision: which float32 nodes move to float16, and what happens to their constants and casts."""
+
+import logging
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from qnnkit import Builder, DType, Flag, OpDef, Pass, Pattern, Rule, Tensor, ops, rule
+from qnnkit.ir import Node, Program
+from qnnkit.opdef import STANDARD_PACKAGE
+from qnnkit.params import Number
+from qnnkit.rules import in_float16, reads_float32
+
+log = logging.getLogger(__name__)
+
+FLOAT16_MAX = 65504.0
+_WRAP_PASS = Pass.GRAPH_CLEANUP + 500
+
+
+@rule(_WRAP_PASS, Flag.RELAXED_PRECISION)
+class StandardOpInFloat16(Rule):
+    """The wrap for every standard op. It comes a little late, so that packages' first rules see a float32 graph."""
+
+    def match(self, g: Pattern, *inputs: Tensor) -> Any:
+        return g.op(OpDef, *inputs)
+
+    def constraint(self, node: OpDef) -> bool:
+        return node.package == STANDARD_PACKAGE and not node.reads_encodings and reads_float32(node)
+
+    def replace(self, g: Builder, node: OpDef) -> list[Tensor]:
+        if clamped := _clamped_values(node):
+            node.params = {**node.params, **clamped}
+            vars(node).update(clamped)
+        return in_float16(g, node)
+
+
+@rule(_WRAP_PASS, Flag.RELAXED_PRECISION)
+class FillInFloat16(Rule):
+    """A fill of dynamic size is a constant that could not be folded, and is narrowed like one."""
+
+    def match(self, g: Pattern, shape: Tensor) -> Any:
+        return g.Cast(g.capture("filled", g.ConstantOfShape(shape, dtype=DType.FLOAT32)), dtype=DType.FLOAT16)
+
+    def replace(self, g: Builder, filled: Tensor) -> Any:
+        fill = filled.producer
+        assert isinstance(fill, OpDef)
+        return g.ConstantOfShape(**{**fill.params, **_clamped_values(fill), "shape": filled.shape, "dtype": "float16"})
+
+
+def cancel_casts(priority: int) -> type[Rule]:
+    """The rule that removes the casts between two float16 nodes, for one pass."""
+
+    @rule(priority)
+    class CancelCasts(Rule):
+        """Widening is exact, so narrowing again gives back what was there."""
+
+        def match(self, g: Pattern, x: Tensor) -> Any:
+            return g.Cast(g.Cast(x, dtype=DType.FLOAT32), dtype=DType.FLOAT16)
+
+        def constraint(self, x: Tensor) -> bool:
+            return x.dtype is DType.FLOAT16
+
+        def replace(self, g: Builder, x: Tensor) -> Tensor:
+            return x
+
+    return CancelCasts
+
+
+def rules(package_rules: Iterable[type[Rule]]) -> list[type[Rule]]:
+    """These rules, with casts cancelled after each pass that may have added some."""
+    priorities = {max(each.priority, _WRAP_PASS) + 1 for each in package_rules} | {_WRAP_PASS + 1}
+    return [StandardOpInFloat16, FillInFloat16, *map(cancel_casts, sorted(priorities))]
+
+
+def mark_quantized_regions(program: Program) -> None:
+    """Keep float32 whatever lies between a Dequantize and a Quantize, and what only moves data to or from one."""
+    nodes = list(program)
+    dequantized: set[Node] = set()
+    for node in nodes:
+        sources = [x.producer for x in node.operands if x.dtype.is_float]
+        if isinstance(node, ops.Dequantize) or not dequantized.isdisjoint(sources):
+            dequantized.add(node)
+            exact = all(isinstance(each, ops.Dequantize) or (each and each.keeps_precision) for each in sources)
+            node.keeps_precision |= node.moves_data and exact
+    quantized: set[Node] = set()
+    for node in reversed(nodes):
+        readers = [reader for x in node.outputs if x.dtype.is_float for reader in x.consumers]
+        if isinstance(node, ops.Quantize) or not quantized.isdisjoint(readers):
+            quantized.add(node)
+            exact = all(isinstance(each, ops.Quantize) or each.keeps_precision for each in readers)
+            node.keeps_precision |= node in dequantized or (node.moves_data and exact)
+
+
+def note_clamped(subject: str, largest: float) -> None:
+    """Tell the user that a constant did not fit."""
+    log.info(
+        "%s reaches a magnitude of %g, beyond float16's range: it is clamped to ±%d.", subject, largest, FLOAT16_MAX
+    )
+
+
+def _clamped_values(node: OpDef) -> dict[str, float]:
+    """The parameters that are element values, such as Pad's, and that float16 cannot hold."""
+    clamped = {}
+    for name, value in node.params.items():
+        if node.declared_params[name].annotation is Number and FLOAT16_MAX < abs(value) < math.inf:
+            note_clamped(f"parameter '{name}' of {node}", abs(value))
+            clamped[name] = math.copysign(FLOAT16_MAX, value)
+    return clamped
