@@ -8,6 +8,7 @@ from qnnkit import Builder, DType, TensorType, ops
 from qnnkit.catalog import Catalog
 from qnnkit.dtypes import Array
 from qnnkit.ir import Node, Program
+from qnnkit.sizes import Expr
 from qnnkit_htp.executable import HostExecutable
 from qnnkit_htp.machine import Machine
 from qnnkit_htp.planner import plan_program
@@ -39,6 +40,8 @@ class ConstantFolder:
             sum(int(x.size) * x.dtype.numpy.itemsize for x in each) for each in (node.operands, node.outputs)
         )
         if node.kernel != "pack" and given > 2 * taken + _FREE_GROWTH_BYTES:
+            return None
+        if any(isinstance(word, Expr) for word in node.all_words()):
             return None
         g = Builder(Program(), self._catalog)
         inputs = [x and g.constant(x.data, x.dtype, quantization=x.quantization) for x in node.inputs]  # type: ignore[arg-type]
