@@ -166,8 +166,6 @@ def update_checkout() -> None:
                 link.symlink_to(os.path.relpath(folder, place.parent))
     failures = []
     for name, place in libraries().items():
-        if not _sources(name):
-            continue
         try:
             build(name, ROOT / place, work)
         except BuildError as error:

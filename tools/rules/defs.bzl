@@ -50,14 +50,14 @@ def component(name, deps = [], data = [], visibility = []):
     )
 
 def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], sizes = {}):
-    """Declares a test for each test_*.py under a folder. Tests may use every component and every test package.
+    """Declares a test for each test_*.py under a folder. Tests may use all of //:testing.
 
-    The folder's other files, helpers and data, make the library `test_support`, which other suites may depend on.
+    The folder's other files, helpers and data, make the library `test_support`. A component's is part of //:testing.
 
     Args:
       name: The name of the suite.
       folder: Where the tests are; "" for the package's own folder.
-      deps: More libraries, such as another package's `test_support`.
+      deps: More libraries.
       data: Files from elsewhere that the tests read.
       sizes: File -> Bazel's size, for a file that needs more than medium's five minutes.
     """
@@ -69,7 +69,6 @@ def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], sizes
         srcs = native.glob([prefix + "*.py"], exclude = files, allow_empty = True),
         data = data + native.glob([prefix + "*"], exclude = ["**/*.py"] + _BYTECODE, allow_empty = True),
         visibility = [Label("//:__subpackages__")],
-        deps = deps + [Label("//:testing")],
     )
     tests = {file.removesuffix(".py").removeprefix(folder + "/"): file for file in files}
     for test, file in tests.items():
@@ -80,6 +79,6 @@ def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], sizes
             args = ["$(rootpath %s)" % file],
             env = {"OPENBLAS_NUM_THREADS": "1"},  # Bazel already runs a test on each core.
             main = Label(":run_pytest.py"),
-            deps = [":test_support"],
+            deps = deps + [":test_support", Label("//:testing")],
         )
     native.test_suite(name = name, tests = tests.keys())

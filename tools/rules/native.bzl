@@ -34,9 +34,6 @@ package_data = rule(
     },
 )
 
-def _glob(patterns):
-    return native.glob(patterns, allow_empty = True)
-
 # buildifier: disable=unnamed-macro
 def native_rows(visibility):
     """Declares a cc_library for each of this package's rows, and a shared library where the row asks for one.
@@ -53,8 +50,8 @@ def native_rows(visibility):
             continue
         cc_library(
             name = name,
-            srcs = _glob(row.get("srcs", [])),
-            hdrs = _glob(row.get("hdrs", [])),
+            srcs = native.glob(row["srcs"]) if "srcs" in row else [],
+            hdrs = native.glob(row.get("hdrs", []), allow_empty = True),
             copts = COPTS,
             includes = row.get("includes", []),
             visibility = visibility,
@@ -74,5 +71,5 @@ def native_rows(visibility):
             package_data(name = data[-1], srcs = [file], folder = folder)
         for headers, folder in row.get("publish", {}).items():
             data.append(name + "_" + headers.replace("/", "_"))
-            package_data(name = data[-1], srcs = _glob([headers + "/*.h"]), folder = folder)
+            package_data(name = data[-1], srcs = native.glob([headers + "/*.h"]), folder = folder)
     return data

@@ -8,7 +8,9 @@ import hypothesis.strategies  # noqa: F401
 import pytest
 
 if __name__ == "__main__":
-    options = ["-p", "no:cacheprovider", "--basetemp", os.environ["TEST_TMPDIR"] + "/pytest"]
+    scratch = os.environ["TEST_TMPDIR"]
+    os.environ["HOME"] = scratch  # The user's own is read-only in the sandbox, and no test should depend on it.
+    options = ["-p", "no:cacheprovider", "--basetemp", f"{scratch}/pytest"]
     options += ["-W", "ignore:Module already imported so cannot be rewritten"]
     if report := os.environ.get("XML_OUTPUT_FILE"):
         options += ["--junitxml", report]
