@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import qnnkit
 from qnnkit import Quantization
 
 
@@ -116,8 +115,5 @@ def stored(array, dtype, quantization):
 
 
 def compute(backend, op, *arrays, **params):
-    """The outputs of one op on given arrays: one array, or a list of several."""
-    inputs = [None if array is None else exactly(array, np.asarray(array).dtype) for array in arrays]
-    with qnnkit.open_backend(backend) as opened:
-        results = Example(op, *inputs, **params).run(opened)
-    return results[0] if len(results) == 1 else results
+    """The outputs of one op on given arrays."""
+    return Example(op, *(exactly(array, array.dtype) for array in arrays), **params).run(backend)

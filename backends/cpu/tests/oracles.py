@@ -239,7 +239,7 @@ def transpose_conv(x, filter, bias=None, group=1, output_padding=0, **window):
 
 def pool(op_type, x, filter_size, rounding_mode="FLOOR", count_pad_for_edges=None, **window):
     options = {"ceil_mode": rounding_mode == "CEIL", "count_include_pad": count_pad_for_edges, **geometry(x, **window)}
-    return last(ort(op_type, first(x), kernel_shape=filter_size, **options))
+    return last(ort(op_type, first(x).astype(np.float32), kernel_shape=filter_size, **options)).astype(x.dtype)
 
 
 l2_pool = oracle("L2Pool2d")(functools.partial(pool, "LpPool"))

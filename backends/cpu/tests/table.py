@@ -197,6 +197,7 @@ def _windows():
         yield Example("PoolAvg2d", IMAGE, **window, rounding_mode=rounding, count_pad_for_edges=True)
     yield Example("PoolAvg2d", IMAGE, filter_size=(7, 6))
     yield Example("PoolMax2d", whole(1, 5, 5, 2, dtype=np.int8), **window)
+    yield Example("PoolMax2d", whole(1, 6, 5, 2), **window, rounding_mode="CEIL")
     yield Example("L2Pool2d", IMAGE, **window)
     yield Example("PoolMax3d", VOLUME, **deep)
     yield Example("PoolAvg3d", VOLUME, **deep)

@@ -6,17 +6,23 @@ static const struct {
   qk_kernel *run;
   size_t (*state_bytes)(const qk_call *call);
 } primitives[] = {
+    {"buffer", qk_buffer, qk_buffer_state_bytes},
+    {"check_sparse", qk_check_sparse, NULL},
     {"concat", qk_concat, NULL},
     {"conv", qk_conv, NULL},
     {"gather", qk_gather, NULL},
+    {"gru", qk_gru, qk_recurrent_state_bytes},
+    {"lstm", qk_lstm, qk_recurrent_state_bytes},
     {"map", qk_map, NULL},
     {"matmul", qk_matmul, NULL},
     {"nonzero", qk_nonzero, NULL},
     {"normalize", qk_normalize, NULL},
     {"pack", qk_pack, NULL},
     {"reduce", qk_reduce, NULL},
+    {"regions", qk_regions, NULL},
     {"scan", qk_scan, NULL},
     {"scatter", qk_scatter, NULL},
+    {"suppress", qk_suppress, NULL},
     {"top_k", qk_top_k, NULL},
     {"window", qk_window, NULL},
 };

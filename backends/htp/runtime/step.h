@@ -33,10 +33,21 @@ static inline size_t qk_items_per_task(const qk_call *call, size_t count, size_t
   return qk_max(worthwhile, qk_ceil_div(count, call->threads * TASKS_PER_THREAD));
 }
 
+static inline bool qk_holds(const qk_tensor *tensor, uint32_t dtype, size_t count) {
+  return tensor->dtype == dtype && tensor->count == count;
+}
+
+/* Whether a step must ignore its state: on its first run, and when its optional reset input is true. */
+static inline bool qk_starts_afresh(const qk_step *step, const qk_tensor *reset) {
+  return !step->state_ready || (qk_holds(reset, QK_BOOL, 1) && *(const uint8_t *)reset->data);
+}
+
 /* The lasting memory that a kernel wants for a call whose shapes are known, though not its data. */
 size_t qk_state_bytes(qk_kernel *kernel, const qk_call *call);
 
 qk_kernel qk_concat, qk_conv, qk_gather, qk_map, qk_matmul, qk_nonzero, qk_normalize, qk_pack, qk_reduce, qk_scan,
     qk_scatter, qk_top_k, qk_window;
+qk_kernel qk_buffer, qk_check_sparse, qk_gru, qk_lstm, qk_regions, qk_suppress;
+size_t qk_buffer_state_bytes(const qk_call *call), qk_recurrent_state_bytes(const qk_call *call);
 
 #endif

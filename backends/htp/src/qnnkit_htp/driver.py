@@ -20,8 +20,10 @@ class HtpDriver(Driver):
     capabilities = frozenset(
         {
             Capability.GRAPH_SUPPORT_EXECUTE,
+            Capability.GRAPH_SUPPORT_EARLY_TERMINATION,
             Capability.BACKEND_SUPPORT_OP_PACKAGE,
             Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS,
+            Capability.TENSOR_SUPPORT_SPARSITY,
             Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_SCALE_OFFSET,
             Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_AXIS_SCALE_OFFSET,
             Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_BW_SCALE_OFFSET,
@@ -38,8 +40,10 @@ class HtpDriver(Driver):
 
     def validate(self, node: Node) -> None:
         from qnnkit_htp.selection import KernelChooser
+        from qnnkit_htp.sparsity import is_sparse
 
-        if not any(tensor.quantization for tensor in node.operands):  # Those are computed as float32.
+        # Quantized and sparse nodes are computed as dense float ones.
+        if not is_sparse(node) and not any(tensor.quantization for tensor in node.operands):
             KernelChooser(self.catalog).choose(node)
 
     def prepare(self, program: Program, options: GraphOptions) -> Executable:

@@ -8,7 +8,7 @@ from qnnkit.driver import GraphOptions
 from qnnkit.expansion import QuantizedInFloat32
 from qnnkit.ir import Program
 from qnnkit.rewrite import replace_node, rewrite
-from qnnkit_htp import fusion, precision
+from qnnkit_htp import fusion, precision, sparsity
 from qnnkit_htp.constants import ConstantFolder
 from qnnkit_htp.machine import Machine
 from qnnkit_htp.plan import Plan
@@ -22,6 +22,7 @@ def prepare(program: Program, options: GraphOptions, catalog: Catalog, machine: 
     """Rewrite a program in place, and plan it."""
     folder, chooser = ConstantFolder(catalog, machine), KernelChooser(catalog)
 
+    sparsity.take_apart(program, catalog)
     firings = rewrite(program, [QuantizedInFloat32], catalog)
     precision.mark_quantized_regions(program)
     clean_up(program, catalog.evaluate)  # In the declared precision, before any rule narrows a constant.

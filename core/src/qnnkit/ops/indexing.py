@@ -121,6 +121,7 @@ class ScatterNd(Scattering):
 class OneHot(OpDef):
     """Inserts an axis of size `depth` that is `on_value` at each index. An index outside it sets nothing."""
 
+    reads_encodings = True
     indices = Input(INTEGERS)
     depth: USize
     axis: NewAxis = -1
@@ -129,7 +130,17 @@ class OneHot(OpDef):
     dtype: DType = DType.FLOAT32
     quantization: Quantization | None = None
 
+    @property
+    def stored_values(self) -> tuple[Number, ...]:
+        """The on and off values as the output holds them."""
+        values = self.on_value, self.off_value
+        if not (encoding := self.quantization):
+            return values
+        lowest, highest = self.dtype.limits
+        return tuple(round(min(max(each / encoding.scale[0] - encoding.offset[0], lowest), highest)) for each in values)
+
     def infer(self) -> TensorType:
+        self.require(not self.quantization or self.quantization.axis is None, "its output takes a single scale.")
         checks.not_negative(self, [self.depth], "depth")
         checks.holds(self, self.dtype, "on_value")
         checks.holds(self, self.dtype, "off_value")

@@ -80,8 +80,8 @@ def scatter_nd(x: Array, indices: Array, updates: Array, *, node: ops.ScatterNd)
 
 
 @reference(ops.OneHot)
-def one_hot(indices: Array, depth: int, axis: int, on_value: float, off_value: float) -> Array:
-    return np.moveaxis(np.where(indices[..., None] == np.arange(depth), on_value, off_value), -1, axis)
+def one_hot(indices: Array, depth: int, axis: int, *, stored_values: tuple[float, float]) -> Array:
+    return np.moveaxis(np.where(indices[..., None] == np.arange(depth), *stored_values), -1, axis)
 
 
 @reference(ops.NonZero)

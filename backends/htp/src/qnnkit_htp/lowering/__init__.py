@@ -1,8 +1,38 @@
 """The built-in kernels: how each standard op is spelt in primitives."""
 
 from qnnkit import Kernel
-from qnnkit_htp.lowering import casts, movement, pointwise, products, statistics, windows
+from qnnkit_htp.lowering import (
+    casts,
+    entries,
+    indexing,
+    movement,
+    patches,
+    pointwise,
+    products,
+    recurrent,
+    resizing,
+    sampling,
+    signals,
+    statistics,
+    transposed,
+    windows,
+)
 
-_MODULES = (casts, movement, pointwise, products, statistics, windows)
+_MODULES = (
+    casts,
+    entries,
+    indexing,
+    movement,
+    patches,
+    pointwise,
+    products,
+    recurrent,
+    resizing,
+    sampling,
+    signals,
+    statistics,
+    transposed,
+    windows,
+)
 
 KERNELS = [each for module in _MODULES for each in vars(module).values() if isinstance(each, Kernel)]
