@@ -32,7 +32,7 @@ class Case:
 
 @functools.cache
 def cases():
-    """Those with plain tensors, and no randomness or training."""
+    """Those with plain tensors, and no randomness or training. A case's expanded twin is not counted again."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():
@@ -45,7 +45,8 @@ def _is_selected(case):
     graph = case.model.graph
     plain = all(each.type.HasField("tensor_type") for each in (*graph.input, *graph.output))
     trains = "training" in case.name or any("training" in node.domain for node in graph.node)
-    return plain and not trains and not any(node.op_type in _RANDOM for node in graph.node)
+    random = any(node.op_type in _RANDOM for node in graph.node)
+    return plain and not trains and not random and "_expanded" not in case.name
 
 
 def _with_constants(case):

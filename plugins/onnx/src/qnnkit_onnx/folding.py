@@ -16,7 +16,7 @@ from qnnkit.dtypes import Array
 from qnnkit.ir import Node, Program
 from qnnkit.sizes import Atom, Expr, Guard, Size, Symbol, UnknownSizeError
 from qnnkit_onnx.errors import BlockedError, UnsupportedError, require
-from qnnkit_onnx.limits import MAX_COMPUTED_BYTES
+from qnnkit_onnx.limits import COMPUTED_PER_STORED_BYTE, MAX_COMPUTED_BYTES
 
 UNIT_ENCODING = Quantization(1.0)
 
@@ -68,7 +68,7 @@ _SIZE_COMPARISONS: dict[str, Callable[..., Any]] = {
     "ElementWiseLess": _decided(operator.lt),
     "ElementWiseLessEqual": _decided(operator.le),
 }
-_SIZE_REDUCTIONS = {"ReduceSum": np.sum, "ReduceProd": np.prod}
+_SIZE_REDUCTIONS: dict[str, Callable[..., Any]] = {"ReduceSum": np.sum, "ReduceProd": np.prod}
 _MOVED_INPUTS: dict[str, Sequence[int]] = {
     "Concat": range(_LONGEST_SIZE_TENSOR),
     "ScatterNd": (0, 2),
@@ -88,7 +88,7 @@ class Folder(Builder):
         self._input_symbols = {s for each in inputs.values() for size in each.shape for s in sizes.symbols_of(size)}
         self.has_dynamic_inputs = bool(self._input_symbols)
         self._keeps_precision = False
-        self._computed_bytes = 0
+        self._spare_bytes = MAX_COMPUTED_BYTES
         self._computed_atoms: dict[Atom, Tensor] = {}
 
     def op(self, op_type: str | type[OpDef], /, *inputs: Operand, name: str | None = None, **params: Any) -> Any:
@@ -98,7 +98,7 @@ class Folder(Builder):
                 return folded
             operands = [each and self.computed(each) for each in operands]
         built = super().op(op_type, *operands, name=name, **params)
-        node = (built if isinstance(built, Tensor) else built[0]).producer
+        node: Any = (built if isinstance(built, Tensor) else built[0]).producer
         node.keeps_precision = self._keeps_precision
         if is_constant(node) and type(node) not in self.catalog.references and (parts := node.decompose(self)):
             return parts if isinstance(parts, Tensor) else parts[0] if len(parts) == 1 else tuple(parts)
@@ -144,16 +144,18 @@ class Folder(Builder):
     def integers(self, x: Tensor, what: str) -> list[Size]:
         """The values of an integer tensor that has to be constant, or made of sizes."""
         require(x.dtype.is_integer, f"its {what} must hold integers, not {x.dtype}.")
-        return (x.values if isinstance(x, SizeTensor) else self.array(x, what)).ravel().tolist()  # type: ignore[no-any-return]
+        return (x.values if isinstance(x, SizeTensor) else self.array(x, what)).ravel().tolist()
+
+    def stored_constant(self, array: Array, dtype: DType, name: str) -> Tensor:
+        """A constant from the file. The more of those, the more a model may compute from them."""
+        self._spare_bytes += COMPUTED_PER_STORED_BYTE * array.nbytes
+        return self.literal(array, dtype, name)
 
     def reserve(self, length: int) -> None:
         """Account for the bytes of a constant before it is computed."""
-        limit = f"{MAX_COMPUTED_BYTES >> 30} GiB"
-        require(
-            self._computed_bytes + length <= MAX_COMPUTED_BYTES,
-            f"it makes a constant of {length:,} bytes, and the limit for all computed constants is {limit}.",
-        )
-        self._computed_bytes += max(length, 0)
+        limit = f"the limit of {MAX_COMPUTED_BYTES >> 30} GiB for computed constants"
+        require(length <= self._spare_bytes, f"it makes a constant of {length:,} bytes, which goes past {limit}.")
+        self._spare_bytes -= max(length, 0)
 
     def assume_at_least(self, size: Size, lowest: Size, what: str) -> None:
         """Rely on `size >= lowest`. A run in which that fails gets a program for its own, fixed sizes."""
@@ -213,10 +215,7 @@ class Folder(Builder):
         # Quantized weights stay quantized, for the backends that can use them so.
         if node.op_type == "Dequantize" or not is_constant(node):
             return None
-        width = max(tensor.dtype.numpy.itemsize for tensor in node.outputs)
-        self.reserve(
-            width * int(sum(each.size for each in node.outputs) - sum(each.size for each in set(node.operands)))
-        )
+        self.reserve(sum(int(each.size) * each.dtype.numpy.itemsize for each in node.outputs))
         return self.catalog.evaluate(node)
 
     def _fold_sizes(self, op_type: str, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from qnnkit import Builder, Pass, Pattern, Rule, Tensor, ops, rule
 from qnnkit.ir import Node
+from qnnkit_onnx.layout import permuted
 from qnnkit_onnx.placeholders import Erf, Length
 
 _CONVOLUTIONS = (ops.Conv2d, ops.Conv3d, ops.DepthWiseConv2d)
@@ -57,7 +58,7 @@ def _over_axes(g: Builder, op_type: str, x: Tensor, axes: tuple[int, ...], **par
 
 
 def _divided_by_root(g: Pattern, x: Tensor, square: Any) -> list[Any]:
-    """The spellings of x / sqrt(square), given exponents' names."""
+    """The spellings of x / sqrt(square)."""
     root = g.ElementWiseSquareRoot(square)
     inverses = [g.ElementWiseDivide(1.0, root), g.ElementWisePower(square, -0.5), g.ElementWiseRsqrt(square)]
     return [g.ElementWiseDivide(x, root), *(g.ElementWiseMultiply(x, each) for each in inverses)]
@@ -184,15 +185,22 @@ class PadIntoConvolution(Rule):
     """Zeros added around an image are its convolution's own padding."""
 
     def match(self, g: Pattern, x: Tensor, taps: Tensor, bias: Tensor) -> Any:
-        return g.op(_CONVOLUTIONS, g.capture("padded", g.Pad(x, scheme="CONSTANT", pad_constant_value=0)), taps, bias)
+        padded = g.capture("padded", g.Pad(x, scheme="CONSTANT", pad_constant_value=0))
+        return [g.op(_CONVOLUTIONS, each, taps, bias) for each in (padded, g.Transpose(padded))]
 
-    def constraint(self, padded: Tensor) -> bool:
-        amounts = _producer(padded).pad_amount
+    def constraint(self, node: Node, padded: Tensor) -> bool:
+        amounts = permuted(_producer(padded).pad_amount, self._perm(node))
         return amounts[0] == amounts[-1] == (0, 0) and all(isinstance(each, int) for pair in amounts for each in pair)
 
     def replace(self, g: Builder, node: Node, x: Tensor, padded: Tensor, taps: Tensor, bias: Tensor | None) -> Any:
-        pairs = zip(_producer(padded).pad_amount[1:-1], node.params["pad_amount"], strict=True)
-        return _rebuilt(g, node, x, taps, bias, pad_amount=[(a + c, b + d) for (a, b), (c, d) in pairs])
+        perm = self._perm(node)
+        pairs = zip(permuted(_producer(padded).pad_amount, perm)[1:-1], node.params["pad_amount"], strict=True)
+        image = x if node.inputs[0] is padded else g.Transpose(x, perm=perm)
+        return _rebuilt(g, node, image, taps, bias, pad_amount=[(a + c, b + d) for (a, b), (c, d) in pairs])
+
+    @staticmethod
+    def _perm(node: Node) -> Any:
+        return _producer(node.operands[0]).params.get("perm", range(node.out.rank))
 
 
 FUSIONS: list[type[Rule]] = [

@@ -2,20 +2,10 @@
 
 from typing import Any
 
-from qnnkit import Builder, Pass, Pattern, Rule, Tensor, ops, rule
-from qnnkit.ir import Program
+from qnnkit import Builder, Pass, Pattern, Rule, Tensor, rule
 from qnnkit_onnx.layout import keeps_order
 from qnnkit_onnx.placeholders import Placeholder
 from qnnkit_onnx.ranks import RANK_RULES
-
-_RESCALING = (
-    ops.Cast,
-    ops.ElementWiseMultiply,
-    ops.ElementWiseDivide,
-    ops.ElementWiseFloor,
-    ops.Reshape,
-    ops.Transpose,
-)
 
 
 @rule(Pass.MIDDLE)
@@ -55,10 +45,3 @@ class MergeReshapes(Rule):
 
 
 LEGALIZATIONS: list[type[Rule]] = [SpellOutPlaceholder, TransposeOfOnes, MergeReshapes, *RANK_RULES]
-
-
-def keep_rescaling_precise(program: Program) -> None:
-    """Leave in float32 what turns integer sums and their scales back into real numbers: float16 holds neither."""
-    for node in program:
-        if isinstance(node, _RESCALING) or (isinstance(node, ops.ElementWiseAdd) and node.out.dtype.is_integer):
-            node.keeps_precision |= any(each.producer and each.producer.keeps_precision for each in node.operands)

@@ -8,4 +8,5 @@ MAX_NESTING = 24
 """Of subgraphs and function calls."""
 MAX_UNROLLED_STEPS = 4096
 MAX_COMPUTED_BYTES = 2 << 30
-"""By how much the constants that a model computes may outgrow those that it stores."""
+"""Of all the constants that a model computes, beyond `COMPUTED_PER_STORED_BYTE` times those that it stores."""
+COMPUTED_PER_STORED_BYTE = 16

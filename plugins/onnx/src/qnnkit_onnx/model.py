@@ -20,8 +20,9 @@ from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, refusal
 from qnnkit_onnx.fusions import FUSIONS
 from qnnkit_onnx.layout import Permutation
-from qnnkit_onnx.legalize import LEGALIZATIONS, keep_rescaling_precise
-from qnnkit_onnx.structure import Parser, domain_of, opsets_of, text
+from qnnkit_onnx.legalize import LEGALIZATIONS
+from qnnkit_onnx.precision import mark_precision
+from qnnkit_onnx.structure import Parser, check_expansion, domain_of, opsets_of, text
 from qnnkit_onnx.tensors import ELEMENT_TYPES, LFS_POINTER, LFS_REMEDY, TensorReader, element_type
 from qnnkit_onnx.translator import Translator
 from qnnkit_onnx.wire import lift_weights
@@ -69,6 +70,7 @@ class OnnxModel(SourceModel):
                 (domain_of(each.domain), text(each.name), text(each.overload)): self._parser.function(each)
                 for each in proto.functions
             }
+            check_expansion(self.graph, self._functions)
         except InvalidModelError as fault:
             raise fault.about(self._subject) from None
         self._opsets = opsets_of(proto.opset_import)
@@ -99,7 +101,7 @@ class OnnxModel(SourceModel):
         results = {name: value for name, value in values.items() if isinstance(value, Tensor) and value.producer}
         places = {name: [(each.name, perm) for each, perm in g.layouts(value)] for name, value in results.items()}
         g.program.remove_unused(g.program)
-        keep_rescaling_precise(g.program)
+        mark_precision(g.program)
         rewrite(g.program, [*(FUSIONS if fuse else ()), *LEGALIZATIONS], catalog)
         live = {tensor.name: tensor for node in g.program for tensor in node.outputs}
         held = {name: Held(live[each], perm) for name in places for each, perm in places[name] if each in live}

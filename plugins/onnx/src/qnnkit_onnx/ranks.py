@@ -50,7 +50,7 @@ def _groups(keys: Sequence[object]) -> Groups:
 
 def _reshaped(g: Builder, x: Tensor, shape: Shape) -> Any:
     if x.data is not None:
-        return Tensor(g.program, g.program.unique_name(x.name), replace(x.type, shape=shape), x.data.reshape(shape))  # type: ignore[arg-type]
+        return Tensor(g.program, g.program.unique_name(x.name), replace(x.type, shape=shape), x.data.reshape(shape))
     return x if x.shape == shape else g.Reshape(x, shape=shape)
 
 

@@ -18,11 +18,11 @@ from qnnkit_onnx.tensors import ONNX_TYPES
 class Signature:
     """One version of an op."""
 
-    def __init__(self, schema: OpSchema) -> None:
-        self._schema: Any = schema
+    def __init__(self, schema: Any) -> None:
+        self._schema = schema
         self._attributes = schema.attributes
         self._inputs = schema.inputs
-        self.has_body: bool = self._schema.has_function or self._schema.has_context_dependent_function
+        self.has_body: bool = schema.has_function or schema.has_context_dependent_function
 
     def check(self, node: OnnxNode, attributes: Mapping[str, Attribute]) -> None:
         """Refuse a node that ONNX itself does not allow."""
@@ -54,15 +54,14 @@ class Signature:
         versions = [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
         version = max((each for each in versions if each <= opset), default=min(versions))
         if version in schema.function_opset_versions:
-            return FunctionProto.FromString(schema.get_function_with_opset_version(version))
+            return _parsed(schema.get_function_with_opset_version(version))
         call = helper.make_node(node.op_type, node.inputs, node.outputs, domain=node.domain)
         for name, attribute in attributes.items():
             call.attribute.append(attribute.proto)
             call.attribute[-1].name = name
         types = [_type_proto(each).SerializeToString() for each in inputs]
         body = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
-        require(body, "ONNX does not define it for these inputs and attributes.")
-        return FunctionProto.FromString(body)
+        return _parsed(body)
 
 
 @cache
@@ -74,6 +73,13 @@ def signature(domain: str, op_type: str, opset: int) -> Signature | None:
         return Signature(onnx.defs.get_schema(op_type, min(max(opset, 0), 1 << 30), domain))
     except onnx.defs.SchemaError:
         raise UnsupportedError(f"ONNX has no such op in opset {opset}.") from None
+
+
+def _parsed(body: bytes) -> FunctionProto:
+    require(body, "ONNX does not define it for these inputs and attributes.")
+    function = FunctionProto()
+    function.ParseFromString(body)
+    return function
 
 
 def _type_proto(value: object) -> onnx.TypeProto:

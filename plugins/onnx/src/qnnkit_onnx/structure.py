@@ -3,7 +3,8 @@
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, TypeAlias
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, helper
 
@@ -37,10 +38,14 @@ class OnnxNode:
     attributes: Mapping[str, Attribute]
 
     @property
+    def subgraphs(self) -> "list[OnnxGraph]":
+        """The graphs among its attributes."""
+        return [each.value for each in self.attributes.values() if isinstance(each.value, OnnxGraph)]
+
+    @property
     def reads(self) -> list[str]:
         """Its inputs, and what its subgraphs take from outside."""
-        bodies = [each.value for each in self.attributes.values() if isinstance(each.value, OnnxGraph)]
-        return [*filter(None, self.inputs), *(name for body in bodies for name in body.captures)]
+        return [*filter(None, self.inputs), *(name for body in self.subgraphs for name in body.captures)]
 
     @property
     def qualified_op(self) -> str:
@@ -70,6 +75,25 @@ class Function:
     body: OnnxGraph
     opsets: Mapping[str, int]
     defaults: Mapping[str, Attribute]
+
+
+Functions: TypeAlias = Mapping[tuple[str, str, str], Function]
+"""By domain, name and overload."""
+
+
+def check_expansion(graph: OnnxGraph, functions: Functions) -> None:
+    """Refuse a model whose functions, once inlined, would nest too deeply or make too many nodes."""
+
+    @cache
+    def size(graph: OnnxGraph, depth: int) -> int:
+        if depth > MAX_NESTING:
+            raise InvalidModelError(f"its functions nest deeper than the limit of {MAX_NESTING}.", "flatten them.")
+        called = [functions.get((node.domain, node.op_type, node.overload)) for node in graph.nodes]
+        bodies = [*(each.body for each in called if each), *(body for node in graph.nodes for body in node.subgraphs)]
+        return len(graph.nodes) + sum(size(body, depth + 1) for body in bodies)
+
+    if size(graph, 0) > MAX_NODES:
+        raise InvalidModelError(f"it expands past the limit of {MAX_NODES:,} nodes.", "split it.")
 
 
 def domain_of(domain: str) -> str:

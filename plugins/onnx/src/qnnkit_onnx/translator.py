@@ -12,9 +12,9 @@ from qnnkit_onnx import converters, schemas  # noqa: F401 - importing the conver
 from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import BlockedError, InvalidModelError, Obstacle, UnsupportedError, require
 from qnnkit_onnx.folding import StandIn
-from qnnkit_onnx.limits import MAX_NESTING, MAX_NODES
+from qnnkit_onnx.limits import MAX_NODES
 from qnnkit_onnx.registry import CONVERTERS
-from qnnkit_onnx.structure import Attribute, Function, OnnxGraph, OnnxNode, Parser
+from qnnkit_onnx.structure import Attribute, Function, Functions, OnnxGraph, OnnxNode, Parser
 from qnnkit_onnx.tensors import Stored, element_type
 
 Value: TypeAlias = Tensor | list[Tensor] | UnsupportedError | None
@@ -41,13 +41,12 @@ class _Frame:
     prefix: str = ""
     owner: tuple[str, str] | None = None
     """The name and op of the user's node, inside the body by which ONNX defines that op."""
-    depth: int = 0
 
 
 class Translator:
     """One translation."""
 
-    def __init__(self, g: Emitter, parser: Parser, functions: Mapping[tuple[str, str, str], Function]) -> None:
+    def __init__(self, g: Emitter, parser: Parser, functions: Functions) -> None:
         self.obstacles: list[Obstacle] = []
         self.unknown_size: UnknownSizeError | None = None
         """The first reason why the model needs fixed input sizes."""
@@ -68,9 +67,7 @@ class Translator:
     def _walk(self, graph: OnnxGraph, frame: _Frame) -> None:
         self._visited += len(graph.nodes) + 1
         if self._visited > MAX_NODES:
-            raise _TooLargeError(f"it expands past the limit of {MAX_NODES:,} nodes.")
-        if frame.depth > MAX_NESTING:
-            raise _TooLargeError(f"its functions and subgraphs nest deeper than the limit of {MAX_NESTING}.")
+            raise _TooLargeError(f"unrolling its loops goes past the limit of {MAX_NODES:,} nodes.")
         for name, stored in graph.constants.items():
             try:
                 frame.values[name] = self._constant(stored, name)
@@ -98,7 +95,7 @@ class Translator:
             reason = str(error)
         except QnnError as error:
             reason = error.cause or f"{error.summary} {error.remedy}".strip()
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             reason = f"its inputs and attributes do not fit together ({error!r})."
         if reason:
             self.obstacles.append(Obstacle(*owner, f"in its {node.op_type}, {reason}" if frame.owner else reason))
@@ -148,7 +145,7 @@ class Translator:
         *inputs: Value,
     ) -> tuple[Value, ...]:
         function = self._parser.function(signature.body(node, attributes, inputs, frame.opsets[node.domain]))
-        defaults = self._parser.attributes(signature.defaults, frame.depth)
+        defaults = self._parser.attributes(signature.defaults, depth=1)
         return self._call(function, {**defaults, **attributes}, frame, *inputs)
 
     def _call(
@@ -162,7 +159,7 @@ class Translator:
     def _enter(self, graph: OnnxGraph, frame: _Frame, *inputs: Value) -> list[Value]:
         require(len(inputs) == len(graph.inputs), f"its body takes {len(graph.inputs)} inputs, not {len(inputs)}.")
         given = {name: _LEFT_OUT if each is None else each for name, each in zip(graph.inputs, inputs, strict=True)}
-        inner = replace(frame, values=frame.values.new_child(given), declared={}, depth=frame.depth + 1)
+        inner = replace(frame, values=frame.values.new_child(given), declared={})
         source = self._g.source
         self._walk(graph, inner)
         self._g.source = source
@@ -177,7 +174,7 @@ class Translator:
     def _constant(self, stored: Stored, name: str) -> Tensor:
         dtype = element_type(stored.code)
         assert stored.array is not None
-        return self._g.literal(stored.array, dtype, name)
+        return self._g.stored_constant(stored.array, dtype, name)
 
     @staticmethod
     def _read(value: Value) -> Value:

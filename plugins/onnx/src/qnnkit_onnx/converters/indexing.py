@@ -21,7 +21,9 @@ def _from_the_front(g: Emitter, indices: Tensor, lengths: Shape) -> Tensor:
     if not all(isinstance(length, int) for length in lengths) and np.all(indices.data >= 0):
         return g.cast(indices, DType.INT32) if np.all(indices.data < 2**31) else indices
     limits = np.array([int(length) for length in lengths]).squeeze()
-    require(np.all((-limits <= indices.data) & (indices.data < limits)), f"an index is outside {limits.tolist()}.")
+    require(
+        np.all((-limits <= indices.data) & (indices.data < limits)), f"an index is outside the size {limits.tolist()}."
+    )
     return g.literal(np.where(indices.data < 0, indices.data + limits, indices.data).astype(np.int32), DType.INT32)
 
 
@@ -30,6 +32,9 @@ def gather(g: Emitter, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = axis_of(axis, x.rank)
     if indices.size == 1 and (indices.data is not None or isinstance(indices, SizeTensor)):
         (index,) = g.integers(indices, "index")
+        require(
+            sizes.bounds(x.shape[axis] - sizes.maximum(index, -1 - index))[1] > 0, f"its index is outside {x.type}."
+        )
         index += x.shape[axis] if sizes.bounds(index)[1] < 0 else 0
         return g.reshape(g.narrow(x, axis, index), (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
     return g.take(x, _from_the_front(g, indices, (x.shape[axis],)), axis)

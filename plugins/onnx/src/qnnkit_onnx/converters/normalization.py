@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -135,7 +135,7 @@ def mean_variance_norm(g: Emitter, x: Tensor, *, axes: Sequence[int] = (0, 2, 3)
     return g.where(g.each("ElementWiseEqual", centred, 0.0), 0.0, g.div(centred, g.add(spread, epsilon)))
 
 
-def _on_image(g: Emitter, op_type: str, x: Tensor, *weights: Tensor, **params: object) -> Tensor:
+def _on_image(g: Emitter, op_type: str, x: Tensor, *weights: Tensor, **params: Any) -> Tensor:
     """A norm that does not mind how the spatial axes are arranged, at the rank of 4 that the HTP wants."""
     moved = g.channels_last(x)
     image = moved if x.rank == 4 else g.reshape(moved, (x.shape[0], 1, sizes.product(x.shape[2:]), x.shape[1]))

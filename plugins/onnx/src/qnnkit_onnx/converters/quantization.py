@@ -42,7 +42,7 @@ def quantize(
     if not block_size and (encoding := _encoding(scale, zero, axis, perm)):
         return g.cast(g.transpose(g.Quantize(base, dtype=_FIXED_POINT[dtype], quantization=encoding), perm), dtype)
     with g.full_precision():
-        scale, zero = (each and _spread(g, each, x, axis, block_size) for each in (scale, zero))
+        scale, zero = _spread(g, scale, x, axis, block_size), zero and _spread(g, zero, x, axis, block_size)
         steps = g.each("ElementWiseRound", g.div(g.cast(x, DType.FLOAT32), scale))
         low, high = dtype.limits
         return g.cast(g.each("ReluMinMax", g.add(steps, zero) if zero else steps, min_value=low, max_value=high), dtype)
@@ -65,7 +65,7 @@ def dequantize(
     if not block_size and (encoding := _encoding(scale, zero, axis, perm)):
         return g.transpose(g.Dequantize(_encoded(g, base, encoding), dtype=dtype), perm)
     with g.full_precision():
-        scale, zero = (each and _spread(g, each, x, axis, block_size) for each in (scale, zero))
+        scale, zero = _spread(g, scale, x, axis, block_size), zero and _spread(g, zero, x, axis, block_size)
         steps = g.cast(x, DType.FLOAT32)
         return g.cast(g.mul(g.sub(steps, zero) if zero else steps, scale), dtype)
 

@@ -1,10 +1,10 @@
 """Resize: QNN's op where it means the same, and otherwise gathered taps with constant weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
 from qnnkit_onnx.registry import converts
 
 _QNN_TRANSFORMATIONS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
     "floor": np.floor,
@@ -133,10 +133,10 @@ class Method:
     excludes_outside: bool
     antialias: bool
 
-    def places(self, stretch: Stretch) -> Array:
+    def places(self, stretch: Stretch) -> Any:
         """Where in the input each output pixel lies. For the nearest pixel, float32 breaks ties as runtimes do."""
         old, new, (start, end) = int(stretch.old), int(stretch.new), stretch.region
-        pixels = np.arange(new, dtype=np.float32 if self.mode == "nearest" else np.float64)
+        pixels: Any = np.arange(new, dtype=np.float32 if self.mode == "nearest" else np.float64)
         match self.transformation:
             case "asymmetric":
                 return pixels / stretch.scale
@@ -168,9 +168,9 @@ class Method:
         totals = weights.sum(axis=0)
         return np.clip(indices, 0, last), weights / np.where(totals == 0, 1, totals)
 
-    def _kernel(self, t: Array) -> Array:
+    def _kernel(self, t: Array) -> Any:
         if self.mode == "linear":
-            return np.asarray(np.maximum(1 - t, 0))
+            return np.maximum(1 - t, 0)
         a = self.cubic_coefficient
         return np.select([t <= 1, t < 2], [((a + 2) * t - (a + 3)) * t * t + 1, a * (((t - 5) * t + 8) * t - 4)])
 
@@ -205,7 +205,11 @@ def _with_qnn_op(g: Emitter, x: Tensor, changed: dict[int, Stretch], method: Met
 
 def _repeats_pixels(stretch: Stretch, method: Method) -> bool:
     times, rest = divmod(int(stretch.new), int(stretch.old))
-    return not rest and 0 < times <= 64 and np.array_equal(method.taps(stretch)[0][0], np.arange(stretch.new) // times)
+    return (
+        not rest
+        and 0 < times <= 64
+        and np.array_equal(method.taps(stretch)[0][0], np.arange(int(stretch.new)) // times)
+    )
 
 
 def _by_taps(g: Emitter, x: Tensor, axis: int, stretch: Stretch, method: Method) -> Tensor:
