@@ -85,7 +85,7 @@ class Example:
             feeds[f"in{position}"] = array
             operands.append(graph.input(f"in{position}", maxima, element, dynamic=varies, quantization=quantization))
         params = dict(self.params)
-        if encodings and "out" in encodings:
+        if encodings and "out" in encodings and self.op != "TopK":  # Its `dtype` is that of its indices.
             params["dtype"], params["quantization"] = encodings["out"]
         results = graph.op(self.op, *operands, **params)
         for position, tensor in enumerate(results if isinstance(results, tuple) else [results]):
@@ -110,7 +110,7 @@ def covering(array, dtype):
 
 
 def stored(array, dtype, quantization):
-    steps = np.rint(np.nan_to_num(array.astype(np.float64)) / quantization.scale[0]) - quantization.offset[0]
+    steps = np.rint(np.nan_to_num(array).astype(np.float64) / quantization.scale[0]) - quantization.offset[0]
     return np.array(steps.clip(*dtype.limits), dtype.numpy)
 
 

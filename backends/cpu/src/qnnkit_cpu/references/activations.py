@@ -1,6 +1,7 @@
 """Activation functions."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -55,6 +56,27 @@ def softplus(x: Array, beta: float, threshold: float) -> Array:
 @reference(ops.Prelu)
 def prelu(x: Array, slope: Array) -> Array:
     return np.where(x < 0, slope * x, x)
+
+
+@reference(ops.ElementWiseNeuron)
+def neuron(x: Array, operation: ops.NeuronOperation, *, node: ops.ElementWiseNeuron) -> Array:
+    def given(**defaults: float) -> list[float]:
+        return [default if node.params[name] is None else node.params[name] for name, default in defaults.items()]
+
+    if operation is ops.NeuronOperation.HARD_SIGMOID:
+        alpha, beta = given(alpha=0.2, beta=0.5)
+        return np.clip(alpha * x + beta, 0, 1)
+    formulas: dict[str, Callable[[Array], Array]] = {
+        "ELU": lambda x: elu(x, *given(alpha=1)),
+        "GELU": gelu,
+        "HARD_SWISH": hard_swish,
+        "RELU": relu,
+        "RELU_MIN_MAX": lambda x: np.clip(x, node.min_value, node.max_value),
+        "SIGMOID": sigmoid,
+        "SOFTPLUS": lambda x: softplus(x, *given(beta=1, threshold=-1)),
+        "TANH": tanh,
+    }
+    return formulas[operation.name](x)
 
 
 def _normal_distribution(x: Array) -> Array:

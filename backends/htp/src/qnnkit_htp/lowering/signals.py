@@ -46,7 +46,7 @@ def rotary_embedding(g: Builder, node: ops.RotaryEmbedding) -> Any:
         slice_along(g, node.x, 3, 0, 2 * pairs),
         shape=(batch, heads, steps, *((pairs, 2) if node.interleaved else (2, pairs))),
     )
-    signs = g.constant(np.float32([-1, 1]).reshape(2, *[1] * (4 - axis)))
+    signs = g.constant(np.array([-1, 1], np.float32).reshape(2, *[1] * (4 - axis)))
     turned = elementwise(
         g, value(paired) * cos + value(slice_along(g, paired, axis, 1, -1, -1)) * value(signs) * sin, paired.type
     )
