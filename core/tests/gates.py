@@ -10,7 +10,7 @@ import pytest
 import qnnkit
 from qnnkit import Input, OpDef, OpPackage, QnnError, op, reference, scheduler
 
-BACKENDS = ["cpu"]
+BACKENDS = ["cpu", "htp"]
 LIMIT = 30  # Seconds after which a test gives up. Nothing that passes waits for it.
 X = {"x": np.zeros(2, np.float32)}
 

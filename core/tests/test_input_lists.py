@@ -1,5 +1,7 @@
 import contextlib
 import os
+import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -70,6 +72,13 @@ def test_paths_as_people_write_them(written):
 
 def test_windows_code_page():
     assert parsed("data\\l'été#2.raw\r\n".encode("cp1252"), ["x"]) == [["data/l'été#2.raw"]]
+
+
+def test_accents_in_an_ascii_locale():
+    Path("list.txt").write_bytes("data/é 1.raw".encode())
+    script = "from qnnkit.tooling.input_lists import *; print(len(parse_input_list('list.txt', ['x'])))"
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=os.environ | locale) == b"1\n"
 
 
 def test_paths_start_at_the_working_directory_and_then_at_the_list(caplog):

@@ -3,12 +3,14 @@ import gc
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from qnnkit import ErrorCode, rpcmem
 
+from . import compiler
 from .gates import LIMIT, fails, relu_graph
 
 
@@ -155,3 +157,17 @@ def test_rpcmem_buffer_is_what_its_descriptor_maps(context):
     assert memory.array.sum() == 5 * 64
     with fails(ErrorCode.MEM_ERROR_INVALID_HANDLE):
         rpcmem.rpcmem_free(address)
+
+
+def test_rpcmem_comes_from_libcdsprpc_where_it_exists(tmp_path):
+    compiler.build(tmp_path / "libcdsprpc.so", "-shared", Path(__file__).parent / "data/cdsprpc.c")
+    script = """
+import os, qnnkit
+with qnnkit.open_backend("cpu") as backend:
+    memory = backend.create_context().allocate((3,), "float32")
+    memory.array[:] = 1
+    print(os.readlink(f"/proc/self/fd/{memory.fd}"), flush=True)
+"""
+    environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path)}
+    lines = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).splitlines()
+    assert lines == ["/memfd:heap 25, flags 1, size 12 (deleted)", "freed 1.0"]

@@ -1,4 +1,5 @@
 import queue
+import sys
 import threading
 from concurrent.futures import Future, wait
 
@@ -163,6 +164,15 @@ def test_callback_may_use_its_graph_while_more_is_queued(stage, action):
     gate.open()
     done.get(timeout=LIMIT)
     assert wait([second], LIMIT).done
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_callback_that_ends_its_thread_strands_no_run(stage):
+    graph, gate, first = stage.hold("a")
+    second = graph.execute_async(X)
+    first.add_done_callback(lambda _: sys.exit())
+    gate.open()
+    finish(second)
 
 
 def test_kernel_may_run_another_graph_but_not_its_own(stage):

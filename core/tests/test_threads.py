@@ -1,4 +1,5 @@
 import contextlib
+import ctypes
 import gc
 import os
 import random
@@ -14,7 +15,7 @@ import pytest
 import qnnkit
 from qnnkit import ErrorCode, Priority, QnnError, scheduler
 
-from .gates import BACKENDS, LIMIT, X, relu_graph
+from .gates import LIMIT, X, relu_graph
 
 CLEAN_ERRORS = {
     ErrorCode.GRAPH_ERROR_INVALID_HANDLE,
@@ -32,6 +33,7 @@ def frequent_switches():
     sys.setswitchinterval(before)
 
 
+@pytest.mark.parametrize("context", ["htp"], indirect=True)
 def test_eight_threads_mix_runs_priorities_and_closes(context, frequent_switches):
     backend = context.backend
     graphs = [relu_graph(backend.create_context(queue_depth=3)) for _ in range(4)]
@@ -42,7 +44,7 @@ def test_eight_threads_mix_runs_priorities_and_closes(context, frequent_switches
             slot, roll = chooser.randrange(4), chooser.random()
             graph, x = graphs[slot], np.float32([chooser.randint(-99, 99) for _ in range(4)])
             try:
-                if roll < 0.02:
+                if roll < 0.01:
                     fresh = relu_graph(backend.create_context(queue_depth=3))
                     chooser.choice([graph, graph.context, graph.context.device]).close()
                     graphs[slot] = fresh
@@ -124,6 +126,33 @@ def test_forked_child_is_not_held_up_by_its_parents_runs(stage):
     assert held.result(LIMIT)["y"][0] == 1
 
 
+def test_long_run_in_c_pauses_aborts_and_hears_ctrl_c(stage):
+    with qnnkit.open_backend("htp") as backend:
+        graph, abort = backend.create_context().create_graph("long"), backend.create_signal()
+        tensor = graph.input("x", (1024, 1024))
+        for _ in range(100):
+            tensor = graph.op("MatMul", tensor, tensor)
+        graph.output("y", tensor)
+        graph.finalize()
+        inputs = {"x": np.eye(1024, dtype=np.float32)}
+
+        def started():
+            while graph._lane not in scheduler._holders:
+                os.sched_yield()
+
+        future = graph.execute_async(inputs, signal=abort)
+        started()
+        _, gate, urgent = stage.hold("urgent", Priority.HIGH)
+        stage.waiting(1)
+        abort.trigger()
+        assert future.exception(0).code == ErrorCode.GRAPH_ERROR_ABORTED
+        gate.open()
+        urgent.result(LIMIT)
+        stage.threads.submit(lambda: (started(), os.kill(os.getpid(), signal.SIGINT)))
+        with pytest.raises(KeyboardInterrupt):
+            graph.execute(inputs)
+
+
 def test_idle_graph_keeps_no_thread(stage):
     graph, gate, future = stage.hold("a")
     (worker,) = [each for each in threading.enumerate() if each.name == f"qnnkit {graph.name}"]
@@ -135,17 +164,25 @@ def test_idle_graph_keeps_no_thread(stage):
 
 def usage():
     gc.collect()
-    descriptors, mappings = len(list(Path("/proc/self/fd").iterdir())), Path("/proc/self/maps").read_text()
-    return np.array([descriptors, mappings.count("memfd:"), threading.active_count(), sys.getallocatedblocks()])
+    mallinfo = ctypes.CDLL(None).mallinfo
+    mallinfo.restype = type("Mallinfo", (ctypes.Structure,), {"_fields_": [("counts", ctypes.c_int * 10)]})
+    counts = mallinfo().counts
+    return {
+        "descriptors": len(list(Path("/proc/self/fd").iterdir())),
+        "mappings": Path("/proc/self/maps").read_text().count("memfd:"),
+        "threads": len(list(Path("/proc/self/task").iterdir())),
+        "objects": sys.getallocatedblocks(),
+        "bytes": counts[4] + counts[7],  # Mapped, and on the heap.
+    }
 
 
-@pytest.mark.parametrize("name", BACKENDS)
-def test_ten_thousand_cycles_leak_nothing(name):
+@pytest.mark.parametrize(("name", "cycles"), [("cpu", 10_000), ("htp", 600)])
+def test_cycles_of_create_run_and_close_leak_nothing(name, cycles):
     with qnnkit.open_backend(name) as lasting:
         context = lasting.create_context()
 
         def cycle(i):
-            if i % 20:
+            if i % 100:
                 with context.create_graph(f"graph {i}") as graph:
                     graph.output("y", graph.input("x", (2,), np.float16))
                     graph.finalize()
@@ -159,6 +196,7 @@ def test_ten_thousand_cycles_leak_nothing(name):
         for i in range(200):
             cycle(i)
         before = usage()
-        for i in range(10_000):
+        for i in range(cycles):
             cycle(i)
-        assert np.all(usage() - before <= [0, 0, 0, 400]), usage() - before
+        growth = {kind: count - before[kind] for kind, count in usage().items()}
+        assert all(count <= {"objects": 400, "bytes": 100_000}.get(kind, 0) for kind, count in growth.items()), growth

@@ -42,6 +42,12 @@ def test_npz_in_and_raw_out(run):
     assert_close(f"Result_0/{OUT}", models.expected(models.images()))
 
 
+def test_model_may_come_last(cli):
+    np.savez("in.npz", image=models.images())
+    assert cli("run", *ON_CPU, "--inputs", "in.npz", models.convolution()).status == 0
+    assert_close(f"Result_0/{OUT}", models.expected(models.images()))
+
+
 def test_npy_out(run):
     outcome = run("--output_format", "npy", "--output-dir", "deep/er")
     assert (outcome.status, outcome.err) == (0, "")

@@ -54,7 +54,7 @@ class Context(Handle):
         self.queue_depth = queue_depth
         """How many asynchronous runs each graph may have unfinished."""
         self._priority = as_priority(priority, ErrorCode.CONTEXT_ERROR_INVALID_CONFIG)
-        self._graphs: dict[Graph, None] = {}
+        self._graphs: dict[str, Graph] = {}
         self._memories: dict[tuple[int, ...], Memory] = {}
         self._restored = False
         with device._lock:
@@ -83,7 +83,7 @@ class Context(Handle):
     @property
     def graphs(self) -> dict[str, Graph]:
         """The graphs that are open, by name."""
-        return {graph.name: graph for graph in self._graphs.copy() if not graph.closed}
+        return {name: graph for name, graph in self._graphs.copy().items() if not graph.closed}
 
     def create_graph(
         self, name: str, *, priority: Priority | None = None, relaxed_precision: bool = True, saturate: bool = False
@@ -100,10 +100,10 @@ class Context(Handle):
     def graph(self, name: str) -> Graph:
         """The graph of this name."""
         self._check_open()
-        if name not in (graphs := self.graphs):
-            remedy = suggest(name, graphs, "graphs")
+        if not (graph := self._graphs.get(name)):
+            remedy = suggest(name, self.graphs, "graphs")
             raise QnnError(ErrorCode.GRAPH_ERROR_GRAPH_DOES_NOT_EXIST, f"there is no graph '{name}'.", remedy=remedy)
-        return graphs[name]
+        return graph
 
     def allocate(self, shape: Sequence[int], dtype: DType | DTypeLike) -> Memory:
         """New shared memory, which runs use in place and other processes can map."""
@@ -165,14 +165,13 @@ class Context(Handle):
                 "a context that came from a binary takes no new graphs.",
                 remedy="create another context.",
             )
-        if not isinstance(options.name, str) or not options.name or options.name in self.graphs:
+        if not isinstance(options.name, str) or not options.name or options.name in self._graphs:
             raise QnnError(
                 ErrorCode.GRAPH_ERROR_INVALID_NAME,
                 f"a new graph cannot be named {options.name!r}.",
                 remedy="give each graph of a context its own, non-empty name.",
             )
-        graph = Graph(self, options, priority, content)
-        self._graphs[graph] = None
+        graph = self._graphs[options.name] = Graph(self, options, priority, content)
         return graph
 
     def _release(self) -> None:

@@ -235,7 +235,7 @@ class Graph(Handle):
 
     def _release(self) -> None:
         runner, self._builder, self._runner = self._runner, None, None
-        self.context._graphs.pop(self, None)
+        self.context._graphs.pop(self.name, None)
         if runner:
             runner.executable.close()
 

@@ -18,7 +18,7 @@ class Priority(IntEnum):
 def as_priority(value: Priority | int | str, code: ErrorCode) -> Priority:
     """A priority given as itself, as its number or by its name."""
     try:
-        return Priority[value.upper()] if isinstance(value, str) else Priority(value)
+        return Priority[value.strip().upper()] if isinstance(value, str) else Priority(value)
     except (KeyError, ValueError):
         remedy = f"use one of {listed(f'Priority.{each.name}' for each in Priority)}."
         raise QnnError(code, f"{value!r} is not a priority.", remedy=remedy) from None

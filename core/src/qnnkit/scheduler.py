@@ -238,16 +238,13 @@ class Lane(RunControl):
         _alert_outranked()
 
     def _perform(self, run: Run) -> Any:
-        claim = get_ident()
         with _lock:
-            while True:
+            while _queues[self][0] is not run or self in _holders:
                 self._check(run)
-                if _queues[self][0] is run and self not in _holders:
-                    self._give_way(run, lambda: self._outranked() or self._preceded(run))
-                    if _holders.setdefault(self, claim) is claim:
-                        break
                 _sleep()
+            self._give_way(run, lambda: self._outranked() or self._preceded(run))
             self.current = run
+            _holders[self] = get_ident()  # `run_alone` may have a claim here, but will see the queue and withdraw.
             _changed.notify_all()
         assert run.work
         return run.work() if not run.future or run.future.begin() else None
@@ -265,7 +262,7 @@ class Lane(RunControl):
 
     def _give_way(self, run: Run | None, must_wait: Callable[[], bool]) -> None:
         self._check(run)
-        while not self._turn and must_wait() and not self._is_nested():
+        while not (self._turn and self._turn.is_alive()) and must_wait() and not self._is_nested():
             if self.waited >= PATIENCE:
                 self.waited, self._turn = 0.0, _start_timer(TURN, self._end_turn)
                 return
@@ -306,8 +303,12 @@ class Lane(RunControl):
 
     def _serve(self) -> None:
         _this_thread.is_worker = True
-        while self._serve_one():
-            pass
+        try:
+            while self._serve_one():
+                pass
+        finally:  # A callback may have ended this thread, as `sys.exit` does.
+            with _lock:
+                _step_aside()
 
     def _serve_one(self) -> bool:
         with _lock:
@@ -412,7 +413,7 @@ def _forget_parents_runs() -> None:
     _lock = threading.RLock()
     _changed = threading.Condition(_lock)
     for lane in (*_holders, *_queues):
-        lane.current = lane._turn = lane.timings = None
+        lane.current = lane.timings = None
     _holders.clear()
     _queues.clear()
 

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from qnnkit import ErrorCode, Plugins, QnnError
 from qnnkit.errors import suggest
 from qnnkit.hookspecs import Command
-from qnnkit_cli.terminal import Style, styled, usage_error
+from qnnkit_cli.terminal import Style, printable, styled, usage_error
 
 log = logging.getLogger("qnnkit.cli")
 
@@ -76,7 +76,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except Exception as fault:
             log.debug("the traceback:", exc_info=True)
             error = _as_qnn_error(fault)
-            print(f"{styled('error:', Style.BAD, sys.stderr)} {error}", file=sys.stderr)
+            print(styled("error:", Style.BAD, sys.stderr), _printable_lines(str(error)), file=sys.stderr)
             print(f"  code:   {error.code} {error.name}", file=sys.stderr)
             known = error.code in set(ErrorCode)
             return BAD_INPUT if known and error.code not in _BACKEND_FAILURES else BACKEND_FAILED
@@ -165,10 +165,14 @@ def _as_qnn_error(fault: Exception) -> QnnError:
     )
 
 
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         style = Style.NOTICE if record.levelno >= logging.WARNING else Style.FAINT
-        return f"{styled(f'{record.levelname.lower()}:', style, sys.stderr)} {super().format(record)}"
+        return f"{styled(f'{record.levelname.lower()}:', style, sys.stderr)} {_printable_lines(super().format(record))}"
 
 
 @contextlib.contextmanager

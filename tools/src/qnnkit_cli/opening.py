@@ -62,6 +62,9 @@ def add_model_flags(parser: ArgumentParser, *, backend: bool = True) -> None:
 def model_paths(arguments: Namespace) -> list[Path]:
     """The files that the command was given."""
     given = [each for each in (arguments.path, arguments.model, arguments.retrieve_context) if each is not None]
+    if not given and len(getattr(arguments, "inputs", None) or ()) > 1:
+        given = [arguments.inputs.pop()]  # `--inputs FILE MODEL` takes both for inputs.
+        arguments.path = given[0]
     if len(given) != 1:
         summary = "the model is given more than once." if given else "no model is given."
         raise usage_error(summary, "name one, as MODEL, with --model or with --retrieve_context.")

@@ -109,7 +109,7 @@ class PathFinder:
         """The file that some text names, if there is one."""
         for spelling in _spellings(text):
             here, beside = Path(spelling), self._folder / spelling
-            found = [path for path in (here, beside) if os.path.isfile(path)]  # noqa: PTH113 (`is_file` can raise.)
+            found = [path for path in dict.fromkeys((here, beside)) if os.path.isfile(path)]  # noqa: PTH113 (`is_file` can raise.)
             if len(found) == 2 and not self._warned and not here.samefile(beside):
                 self._warned = True
                 log.warning("'%s' is read from the working directory, although '%s' exists too", here, beside)
@@ -132,11 +132,12 @@ def _spellings(text: str) -> Iterator[str]:
     """The path as written, and then as its writer may have meant it."""
     yield text
     for plain in dict.fromkeys([text, text.rstrip(",;").replace("\\ ", " ").replace("\\", "/")]):
-        expanded = os.path.expanduser(plain) if "\0" not in plain else plain  # noqa: PTH111 (`Path`'s can raise.)
-        yield from (unicodedata.normalize(form, expanded) for form in ("NFC", "NFD"))
-        yield expanded
+        expanded = os.path.expanduser(plain) if plain.startswith("~/") else plain  # noqa: PTH111 (`Path`'s can raise.)
+        meanings = [expanded, *(unicodedata.normalize(form, expanded) for form in ("NFC", "NFD"))]
         with contextlib.suppress(UnicodeError):  # Bytes that were not UTF-8 are most likely Windows' Western ones.
-            yield expanded.encode(errors="surrogateescape").decode("cp1252")
+            meanings.append(expanded.encode(errors="surrogateescape").decode("cp1252"))
+        # Files have UTF-8 names even where the locale is ASCII.
+        yield from (os.fsdecode(each.encode(errors="surrogateescape")) for each in dict.fromkeys(meanings))
 
 
 def _decode(file: Path) -> str:
