@@ -25,6 +25,17 @@ typedef struct qk_program {
   qk_instruction instructions[QK_MAX_INSTRUCTIONS];
 } qk_program;
 
+/* The commonest tail, which a product applies to its sums while they are in registers:
+ * out = float16(clamp(round(sum) + addend)), with the rounding and the addend optional. */
+typedef struct qk_epilogue {
+  bool rounds;
+  float lowest, highest;
+  const uint16_t *addend;
+  ptrdiff_t addend_pitch;
+  uint16_t *out;
+  size_t out_pitch;
+} qk_epilogue;
+
 /* sums[rows][columns] = start + left[rows][depth] * right[depth][columns], for whole panels of columns. */
 typedef struct qk_block {
   size_t rows, panels, depth;
@@ -37,6 +48,7 @@ typedef struct qk_block {
   size_t start_pitch; /* 0 repeats one row, as for a bias. */
   float *sums;
   size_t sums_pitch;
+  const qk_epilogue *epilogue; /* If not NULL, it takes the sums instead. */
 } qk_block;
 
 /* One place in a window: where it is in the input, and its row of weights. */
@@ -71,6 +83,12 @@ typedef struct qk_isa {
   void (*normalize)(uint32_t norm, float constant, float *row, size_t length);
   /* totals[column] = fold(totals[column], fold of that column of the tile). */
   void (*fold_columns)(uint32_t fold, float *totals, const float *tile, size_t pitch, size_t rows, size_t columns);
+  /* Winograd's transforms, on whole panels of channels. Points and pixels are in row-major order. */
+  void (*transform_filter)(float *points, size_t point_stride, const uint16_t *taps, size_t tap_stride, size_t count);
+  void (*transform_patch)(float *const *points, size_t offset, const uint16_t *const *pixels, size_t channels);
+  /* False if a result is not finite. */
+  bool (*restore_patch)(float *pixels, size_t row_stride, size_t pixel_stride, const float *points, size_t point_stride,
+                        const float *bias, size_t channels);
 } qk_isa;
 
 /* The rows that this processor can run, fastest first; NULL past the last. */

@@ -6,10 +6,11 @@ static const struct {
   qk_kernel *run;
   size_t (*state_bytes)(const qk_call *call);
 } primitives[] = {
+    {"attention", qk_attention, NULL},
     {"buffer", qk_buffer, qk_buffer_state_bytes},
     {"check_sparse", qk_check_sparse, NULL},
     {"concat", qk_concat, NULL},
-    {"conv", qk_conv, NULL},
+    {"conv", qk_conv, qk_conv_state_bytes},
     {"gather", qk_gather, NULL},
     {"gru", qk_gru, qk_recurrent_state_bytes},
     {"lstm", qk_lstm, qk_recurrent_state_bytes},

@@ -14,7 +14,12 @@ enum {
   QK_BLOCK_PITCH = QK_BLOCK_DEPTH + QK_MAX_LANES, /* Not a power of two, so that rows fall in different cache sets. */
   QK_BLOCK_COLUMNS = 512,
 
-  QK_TILE = QK_MAX_ROW + QK_MAX_LANES
+  QK_TILE = QK_MAX_ROW + QK_MAX_LANES,
+  QK_SPARE_COLUMNS = 128,
+
+  /* Winograd's F(4x4, 3x3) turns a patch of 6 x 6 pixels into 4 x 4, by one matrix product for each of its points. */
+  QK_PATCH_POINTS = 36,
+  QK_BLOCK_PATCHES = 28
 };
 
 typedef union qk_register {
@@ -24,10 +29,11 @@ typedef union qk_register {
 
 typedef struct qk_scratch {
   _Alignas(QK_ALIGNMENT) qk_register registers[QK_MAX_INSTRUCTIONS];
-  float left[QK_BLOCK_ROWS * QK_BLOCK_PITCH];
+  float left[QK_PATCH_POINTS * QK_BLOCK_PATCHES * QK_BLOCK_PITCH]; /* A plain product touches only QK_BLOCK_ROWS rows. */
   float right[QK_BLOCK_DEPTH * 2 * QK_PANEL_WIDTH];
   float bias[QK_BLOCK_COLUMNS];
   float tile[QK_TILE];
+  float spare[QK_BLOCK_ROWS * QK_SPARE_COLUMNS];
 } qk_scratch;
 
 #endif

@@ -66,9 +66,9 @@ static void run_region(const void *context, const qk_region *region, qk_scratch 
   size_t matrix_bytes = j->panels->count / j->product.batches * qk_element_size(j->panels->dtype);
   qk_view bias = {j->bias->data, j->bias->dtype, (ptrdiff_t)(group * outputs), 0, 1};
   qk_weights weights = {(const char *)j->panels->data + group * matrix_bytes, j->panels->dtype, bias};
-  qk_multiply_region(&j->product, &weights, region, scratch->tile, pitch, scratch);
   qk_region placed = {0, region->row, group * outputs + region->column, region->rows, region->columns};
-  qk_run_tail(&j->tail, &placed, scratch->tile, pitch, qk_dense_view(j->out, &j->tail.space, &placed), scratch);
+  qk_destination to = {&j->tail, placed, qk_dense_view(j->out, &j->tail.space, &placed)};
+  qk_multiply_region(&j->product, &weights, region, scratch->tile, pitch, &to, scratch);
 }
 
 static bool read_job(const qk_call *call, qk_conv_job *j) {
@@ -90,6 +90,11 @@ static bool read_job(const qk_call *call, qk_conv_job *j) {
 qk_status qk_conv(const qk_call *call) {
   qk_conv_job j;
   if (!read_job(call, &j)) return QK_INVALID;
-  qk_for_each_region(call, &j.product, run_region, &j);
+  if (!qk_try_winograd(call, &j)) qk_for_each_region(call, &j.product, run_region, &j);
   return QK_OK;
+}
+
+size_t qk_conv_state_bytes(const qk_call *call) {
+  qk_conv_job j;
+  return read_job(call, &j) ? qk_winograd_bytes(call, &j) : 0;
 }

@@ -14,4 +14,10 @@ typedef struct qk_conv_job {
   const qk_tensor *x, *panels, *bias, *out;
 } qk_conv_job;
 
+/* The size of the filters that Winograd's method derives from the stored ones; 0 where it does not pay. */
+size_t qk_winograd_bytes(const qk_call *call, const qk_conv_job *job);
+
+/* False if the convolution must be computed directly. */
+bool qk_try_winograd(const qk_call *call, const qk_conv_job *job);
+
 #endif

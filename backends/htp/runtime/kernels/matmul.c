@@ -45,9 +45,8 @@ typedef struct job {
 static void run_region(const void *context, const qk_region *region, qk_scratch *scratch) {
   const job *j = context;
   qk_weights weights = qk_weights_of_batch(&j->stage, region->batch);
-  size_t pitch = qk_round_up(region->columns, QK_PANEL_WIDTH);
-  qk_multiply_region(&j->stage.product, &weights, region, scratch->tile, pitch, scratch);
-  qk_run_tail(&j->stage.tail, region, scratch->tile, pitch, qk_dense_view(j->out, &j->stage.tail.space, region), scratch);
+  qk_destination to = {&j->stage.tail, *region, qk_dense_view(j->out, &j->stage.tail.space, region)};
+  qk_multiply_region(&j->stage.product, &weights, region, scratch->tile, qk_round_up(region->columns, QK_PANEL_WIDTH), &to, scratch);
 }
 
 qk_status qk_matmul(const qk_call *call) {

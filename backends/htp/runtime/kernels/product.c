@@ -1,15 +1,18 @@
 #include "product.h"
 
+void qk_widen_bias(const qk_isa *isa, qk_view bias, size_t column, size_t columns, qk_scratch *scratch) {
+  qk_fill(scratch->bias, 0, qk_round_up(columns, QK_PANEL_WIDTH) * sizeof(float));
+  bias.offset += (ptrdiff_t)column;
+  if (bias.dtype != QK_ABSENT) isa->widen(scratch->bias, 0, &bias, 1, columns);
+}
+
 void qk_multiply_region(const qk_product *product, const qk_weights *weights, const qk_region *region, float *sums,
-                        size_t pitch, qk_scratch *scratch) {
+                        size_t pitch, const qk_destination *to, qk_scratch *scratch) {
   const size_t element = qk_element_size(weights->dtype), panels = qk_ceil_div(region->columns, QK_PANEL_WIDTH);
   const char *first = (const char *)weights->panels + region->column * product->depth * element;
-  qk_fill(scratch->bias, 0, panels * QK_PANEL_WIDTH * sizeof(float));
-  if (weights->bias.dtype != QK_ABSENT) {
-    qk_view bias = weights->bias;
-    bias.offset += (ptrdiff_t)region->column;
-    product->isa->widen(scratch->bias, 0, &bias, 1, region->columns);
-  }
+  qk_epilogue epilogue;
+  bool in_registers = to && product->columns % QK_PANEL_WIDTH == 0 && qk_tail_as_epilogue(to->tail, &to->placed, to->out, &epilogue);
+  qk_widen_bias(product->isa, weights->bias, region->column, region->columns, scratch);
   qk_block block = {
       .rows = region->rows,
       .panels = panels,
@@ -28,10 +31,12 @@ void qk_multiply_region(const qk_product *product, const qk_weights *weights, co
     block.right = first + done * QK_PANEL_WIDTH * element;
     done += block.depth;
     block.upcoming = first + (done < product->depth ? done : panels * product->depth) * QK_PANEL_WIDTH * element;
+    block.epilogue = in_registers && done == product->depth ? &epilogue : NULL;
     product->isa->multiply(&block, scratch);
     block.start = sums;
     block.start_pitch = pitch;
   } while (done < product->depth);
+  if (to && !in_registers) qk_run_tail(to->tail, &to->placed, sums, pitch, to->out, scratch);
 }
 
 typedef struct grid {
@@ -43,9 +48,6 @@ typedef struct grid {
 
 enum { COLUMN_UNIT = 2 * QK_PANEL_WIDTH };
 
-/* Where the i-th of `parts` nearly equal parts of `units` units begins. */
-static size_t boundary(size_t i, size_t parts, size_t units) { return i * (units / parts) + qk_min(i, units % parts); }
-
 static void run_regions(void *context, size_t task, void *scratch) {
   const grid *g = context;
   const size_t row_unit = g->product->isa->tile_rows;
@@ -53,11 +55,11 @@ static void run_regions(void *context, size_t task, void *scratch) {
     size_t column_block = i % g->column_blocks, row_block = i / g->column_blocks % g->row_blocks;
     qk_region region = {
         .batch = i / g->column_blocks / g->row_blocks,
-        .row = boundary(row_block, g->row_blocks, g->row_units) * row_unit,
-        .column = boundary(column_block, g->column_blocks, g->column_units) * COLUMN_UNIT,
+        .row = qk_boundary(row_block, g->row_blocks, g->row_units) * row_unit,
+        .column = qk_boundary(column_block, g->column_blocks, g->column_units) * COLUMN_UNIT,
     };
-    region.rows = qk_min(boundary(row_block + 1, g->row_blocks, g->row_units) * row_unit, g->product->rows) - region.row;
-    region.columns = qk_min(boundary(column_block + 1, g->column_blocks, g->column_units) * COLUMN_UNIT, g->product->columns) - region.column;
+    region.rows = qk_min(qk_boundary(row_block + 1, g->row_blocks, g->row_units) * row_unit, g->product->rows) - region.row;
+    region.columns = qk_min(qk_boundary(column_block + 1, g->column_blocks, g->column_units) * COLUMN_UNIT, g->product->columns) - region.column;
     g->run(g->job, &region, scratch);
   }
 }

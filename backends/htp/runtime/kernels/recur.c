@@ -44,7 +44,7 @@ static void multiply(const layer *l, float *to, size_t pitch, size_t columns, ro
   for (qk_region at = {0}; at.row < l->batch; at.row += QK_BLOCK_ROWS) {
     for (at.column = 0; at.column < columns; at.column += QK_BLOCK_COLUMNS) {
       at.rows = qk_min(l->batch - at.row, QK_BLOCK_ROWS), at.columns = qk_min(columns - at.column, QK_BLOCK_COLUMNS);
-      qk_multiply_region(&product, &weights, &at, l->scratch->tile, QK_BLOCK_COLUMNS, l->scratch);
+      qk_multiply_region(&product, &weights, &at, l->scratch->tile, QK_BLOCK_COLUMNS, NULL, l->scratch);
       for (size_t i = 0; i < at.rows; i++)
         qk_copy(to + (at.row + i) * pitch + at.column, l->scratch->tile + i * QK_BLOCK_COLUMNS, at.columns * sizeof *to);
     }

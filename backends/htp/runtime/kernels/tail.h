@@ -31,4 +31,7 @@ qk_view qk_dense_view(const qk_tensor *out, const qk_space *space, const qk_regi
 void qk_run_tail(const qk_tail *tail, const qk_region *region, const float *results, size_t pitch, qk_view out,
                  qk_scratch *scratch);
 
+/* Whether a region's tail has the simple form of a qk_epilogue, which is then filled in. */
+bool qk_tail_as_epilogue(const qk_tail *tail, const qk_region *region, qk_view out, qk_epilogue *epilogue);
+
 #endif

@@ -89,9 +89,8 @@ static void run_tile(const job *j, const qk_region *region, qk_scratch *scratch)
   worker w;
   w.job = j, w.scratch = scratch, w.channel = region->column, w.channels = region->columns, w.first_widened = 0;
   w.pitch = qk_round_up(w.channels, QK_MAX_LANES);
-  for (size_t i = 0; i < w.pitch; i++) scratch->bias[i] = j->mode == QK_WINDOW_MAX ? -QK_INFINITY : 0;
-  if (j->bias->dtype != QK_ABSENT)
-    j->tail.isa->widen(scratch->bias, 0, &(qk_view){j->bias->data, j->bias->dtype, (ptrdiff_t)w.channel, 0, 1}, 1, w.channels);
+  qk_widen_bias(j->tail.isa, (qk_view){j->bias->data, j->bias->dtype, 0, 0, 1}, w.channel, w.channels, scratch);
+  for (size_t i = 0; j->mode == QK_WINDOW_MAX && i < w.pitch; i++) scratch->bias[i] = -QK_INFINITY;
   if (j->mode == QK_WINDOW_WEIGHTED) widen_weights(&w, 0);
   for (size_t row = 0; row < region->rows;) {
     qk_line line = qk_line_at(&j->geometry, region->row + row, region->rows - row);

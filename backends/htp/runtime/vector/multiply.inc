@@ -8,14 +8,33 @@ typedef struct tile {
   const void *right;
   const char *upcoming; /* Walked through, a cache line for every four steps of depth. */
   float *sums;
+  bool finishes;
+  qk_epilogue epilogue;
 } tile;
+
+#define EACH_SUM UNROLLED for (size_t r = 0; r < rows; r++) UNROLLED for (size_t v = 0; v < vectors; v++)
+
+INLINE void finish(const qk_epilogue *given, reals sums[][TILE_PANELS * PANEL_VECTORS], size_t rows, size_t vectors) {
+  const qk_epilogue e = *given;
+  if (e.rounds) EACH_SUM sums[r][v] = from_halves(to_halves(sums[r][v]));
+  if (e.addend) EACH_SUM sums[r][v] += load_real(e.addend, true, (ptrdiff_t)r * e.addend_pitch + (ptrdiff_t)v * LANES);
+  EACH_SUM {
+    reals raised = e.lowest > sums[r][v] ? splat(e.lowest) : sums[r][v]; /* NaN fails both comparisons, and stays. */
+    store_real(e.out, true, (ptrdiff_t)(r * e.out_pitch + v * LANES), e.highest < raised ? splat(e.highest) : raised);
+  }
+}
 
 /* `rows`, `panels` and `half` are constants, so the sums live in registers. */
 INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) {
   reals sums[TILE_ROWS][TILE_PANELS * PANEL_VECTORS];
   const size_t vectors = panels * PANEL_VECTORS, element = half ? 2 : 4;
-  UNROLLED for (size_t r = 0; r < rows; r++)
-    UNROLLED for (size_t v = 0; v < vectors; v++) sums[r][v] = load(t->start + r * t->start_pitch + v * LANES);
+  EACH_SUM sums[r][v] = load(t->start + r * t->start_pitch + v * LANES);
+  if (t->finishes) {
+    UNROLLED for (size_t r = 0; r < rows; r++) {
+      __builtin_prefetch(t->epilogue.out + r * t->epilogue.out_pitch, 1);
+      if (t->epilogue.addend) __builtin_prefetch(t->epilogue.addend + (ptrdiff_t)r * t->epilogue.addend_pitch);
+    }
+  }
 
   const float *left = t->left, *end = left + t->depth;
   const char *right = t->right, *upcoming = t->upcoming;
@@ -27,9 +46,7 @@ INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) 
       size_t at = v / PANEL_VECTORS * panel_stride + (k) * QK_PANEL_WIDTH + v % PANEL_VECTORS * LANES;       \
       weights[v] = load_real(right, half, (ptrdiff_t)at);                                                    \
     }                                                                                                        \
-    UNROLLED for (size_t r = 0; r < rows; r++)                                                               \
-      UNROLLED for (size_t v = 0; v < vectors; v++)                                                          \
-        sums[r][v] = multiply_add(splat(left[r * QK_BLOCK_PITCH + (k)]), weights[v], sums[r][v]);            \
+    EACH_SUM sums[r][v] = multiply_add(splat(left[r * QK_BLOCK_PITCH + (k)]), weights[v], sums[r][v]);       \
   }
   for (; end - left >= 4; left += 4, right += 4 * QK_PANEL_WIDTH * element, upcoming += CACHE_LINE) {
     __builtin_prefetch(upcoming, 0, 2);
@@ -40,9 +57,11 @@ INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) 
 
   float *out = t->sums;
   const size_t sums_pitch = t->sums_pitch;
-  UNROLLED for (size_t r = 0; r < rows; r++)
-    UNROLLED for (size_t v = 0; v < vectors; v++) store(out + r * sums_pitch + v * LANES, sums[r][v]);
+  if (t->finishes) finish(&t->epilogue, sums, rows, vectors);
+  else EACH_SUM store(out + r * sums_pitch + v * LANES, sums[r][v]);
 }
+
+#undef EACH_SUM
 
 INLINE void multiply_rows(const tile *t, size_t rows, size_t panels, bool half) {
 #define CASE(n) \
@@ -67,6 +86,11 @@ static void multiply(const qk_block *block, qk_scratch *scratch) {
     const char *right = (const char *)block->right + panel * panel_bytes;
     const char *following = panel + panels < block->panels ? right + panels * panel_bytes : block->upcoming;
     tile t = {block->depth, block->panel_stride, block->start_pitch, block->sums_pitch, .right = right};
+    if ((t.finishes = block->epilogue)) {
+      t.epilogue = *block->epilogue;
+      t.epilogue.out += panel * QK_PANEL_WIDTH;
+      if (t.epilogue.addend) t.epilogue.addend += panel * QK_PANEL_WIDTH;
+    }
     if (widened) {
       qk_view stored = {(void *)right, QK_FLOAT16, 0, (ptrdiff_t)block->panel_stride, 1};
       widen(scratch->right, strip, &stored, panels, strip);
@@ -83,6 +107,8 @@ static void multiply(const qk_block *block, qk_scratch *scratch) {
       t.upcoming = (const char *)((uintptr_t)following + share / element * panel_bytes + share % element * strip);
       multiply_any_tile(&t, rows, panels, stored_half && !widened);
       row += rows;
+      if (t.finishes) t.epilogue.out += rows * t.epilogue.out_pitch;
+      if (t.epilogue.addend) t.epilogue.addend += (ptrdiff_t)rows * t.epilogue.addend_pitch;
     }
   }
 }

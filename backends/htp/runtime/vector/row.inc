@@ -19,7 +19,10 @@
 #include "multiply.inc"
 #include "rows.inc"
 #include "sweep.inc"
+#include "winograd.inc"
 
-#define ROW(isa) const qk_isa qk_isa_##isa = {#isa, TILE_ROWS, widen, evaluate, multiply, sweep, normalize, fold_columns}
+#define ROW(isa)                                                                                      \
+  const qk_isa qk_isa_##isa = {#isa,      TILE_ROWS,    widen,            evaluate,        multiply, sweep, \
+                               normalize, fold_columns, transform_filter, transform_patch, restore_patch}
 #define EXPANDED_ROW(isa) ROW(isa)
 EXPANDED_ROW(ISA);

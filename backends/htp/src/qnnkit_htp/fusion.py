@@ -3,6 +3,7 @@
 from typing import Any
 
 from qnnkit import Builder, Pass, Pattern, Rule, Tensor, rule
+from qnnkit_htp.attention import Attention
 from qnnkit_htp.formulas import Formula
 from qnnkit_htp.primitives import Primitive, with_tail
 from qnnkit_htp.strides import Access
@@ -63,4 +64,4 @@ def _joined(producer: Primitive, reader: Primitive) -> Term | None:
     return term if Formula.of(term, space)[0].fits else None
 
 
-RULES: list[type[Rule]] = [MapIntoTail]
+RULES: list[type[Rule]] = [MapIntoTail, Attention]

@@ -1,0 +1,61 @@
+"""The rule that joins a matrix product, a softmax and a second product, so that the scores are never stored."""
+
+from typing import Any
+
+from qnnkit import Builder, Pass, Pattern, Rule, Tensor, rule, sizes
+from qnnkit.sizes import Size
+from qnnkit_htp.formulas import Formula
+from qnnkit_htp.primitives import Primitive, primitive
+from qnnkit_htp.strides import Access
+
+
+@rule(Pass.LATE)
+class Attention(Rule):
+    """It runs after the tails are fused, since it takes all three steps with theirs."""
+
+    def match(self, g: Pattern, *inputs: Tensor) -> Any:
+        return g.op(Primitive, *inputs)
+
+    def constraint(self, node: Primitive) -> bool:
+        weighing = _feeding(node, "normalize") if node.kernel == "matmul" else None
+        scoring = weighing and _feeding(weighing, "matmul")
+        if not (weighing and weighing.tail and scoring and scoring.tail and node.tail):
+            return False
+        *outer, length = scores = scoring.tail.shape
+        left = node.words[-len(scores) - 1 :]
+        return (
+            node.tail.shape[:-1] == scores[:-1]
+            and weighing.tail.shape == (sizes.product(outer), length)
+            and Access(scores, left[1:], left[0]).is_dense
+            and node.words[0] == length
+            and all(_in_scratch(step)[0].fits for step in (scoring, weighing))
+        )
+
+    def replace(self, g: Builder, node: Primitive) -> Any:
+        weighing = _feeding(node, "normalize")
+        scoring = weighing and _feeding(weighing, "matmul")
+        assert weighing and scoring and node.tail
+        inputs = [*scoring.inputs[:3], *node.inputs[1:3]]
+        words: list[Size] = []
+        stages = [
+            (*_in_scratch(scoring), scoring.words),
+            (*_in_scratch(weighing), weighing.words),
+            (node.tail, node.inputs[node.arity :], node.words[: -len(node.tail.shape) - 1]),  # It has no left factor.
+        ]
+        for tail, tensors, own_words in stages:
+            words += [*tail.words(len(inputs).__add__, free_shape=False), *own_words]
+            inputs += tensors
+        return primitive(g, "attention", inputs, node.out.type, words=words, floats=weighing.floats)
+
+
+def _feeding(step: Primitive, kernel: str) -> Primitive | None:
+    """The step of this kernel that computes a step's first input, if nothing else reads that."""
+    x = step.operands[0]
+    private = x.uses == 1 and step.inputs.count(x) == 1
+    return x.producer if private and isinstance(x.producer, Primitive) and x.producer.kernel == kernel else None
+
+
+def _in_scratch(step: Primitive) -> tuple[Formula, list[Tensor]]:
+    """A step's tail with its rounding spelt out, since its result now stays float32."""
+    assert step.tail
+    return Formula.of(step.term.rounded(step.out.dtype), step.tail.shape)
