@@ -42,9 +42,9 @@ def test_graphs_of_one_priority_start_in_order(stage):
     started = []
 
     class Recorded(dict):
-        def setdefault(self, lane, claim):
+        def __setitem__(self, lane, claim):
             started.append(lane.name)
-            return super().setdefault(lane, claim)
+            super().__setitem__(lane, claim)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scheduler, "_holders", Recorded())
