@@ -16,8 +16,10 @@ def test_every_code_has_a_name_causes_and_a_remedy(code):
 
 @pytest.mark.parametrize(
     "typed",
-    ["1002", " 1002.", "0x3ea", "0X3EA", "3ea", "1,002", "0x2a000003eaULL", str(7 << 40 | 1002), str(1002 - 65536)]
-    + ["QNN_COMMON_ERROR_MEM_ALLOC", "common_error_mem_alloc"],
+    [
+        *["1002", " 1002.", "0x3ea", "0X3EA", "3ea", "1,002", "0x2a000003eaULL", str(7 << 40 | 1002), "-64534"],
+        *["QNN_COMMON_ERROR_MEM_ALLOC", "common_error_mem_alloc"],
+    ],
 )
 def test_a_code_is_read_however_a_log_prints_it(typed):
     assert explain(parse_handle(typed)).code == 1002

@@ -19,7 +19,7 @@ from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import REALS, Array, DType
 from qnnkit.errors import QnnError, listed
 from qnnkit.ir import Node, Program, Tensor
-from qnnkit.opdef import OpDef
+from qnnkit.opdef import STANDARD_PACKAGE, OpDef
 from qnnkit.sizes import Expr, Guard, Size
 from qnnkit.tensor_type import TensorType
 
@@ -152,7 +152,8 @@ class Assembler:
         return declared
 
     def _build(self, config: CData, resolve: Callable[[CData, bool], Declared]) -> None:
-        definition = self._builder.catalog.op(f"{text(config.packageName)}::{text(config.typeName)}")
+        op_type = f"{text(config.packageName)}::{text(config.typeName)}"
+        definition = self._builder.catalog.op(op_type.removeprefix(f"{STANDARD_PACKAGE}::"))
         name = text(config.name) or definition.op_name
         subject = f"node '{name}' ({definition.op_type})"
         sources = [resolve(config.inputTensors[index], False) for index in range(config.numOfInputs)]

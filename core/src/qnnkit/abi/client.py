@@ -4,10 +4,12 @@ import contextlib
 import copy
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from qnnkit.abi import wire
 from qnnkit.abi.binaries import read_binary_info
-from qnnkit.abi.composer import Composer
+from qnnkit.abi.composer import Composer, Dialect
 from qnnkit.abi.declarations import NULL, C, CData, ffi, new, text
 from qnnkit.abi.library import Provider, newest_compatible, providers
 from qnnkit.abi.remote_graph import RemoteGraph
@@ -20,11 +22,15 @@ from qnnkit.codes import ErrorCode
 from qnnkit.description import Description, NodeInfo
 from qnnkit.driver import Driver, Executable, GraphOptions, Target
 from qnnkit.errors import QnnError
-from qnnkit.expansion import decompose_unless, has_decomposition
+from qnnkit.expansion import has_decomposition, in_float32
 from qnnkit.files import PathLike
 from qnnkit.ir import Node, Program
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef
 from qnnkit.plugins import Plugins
+from qnnkit.rewrite import replace_node, rewrite
+from qnnkit.rules import Rule
+
+_DEEPEST_DECOMPOSITION = 32
 
 # What both the library and this client must be able to do. The core provides the rest by itself.
 _PASSED_ON = (
@@ -55,6 +61,9 @@ class LibraryDriver(Driver):
 
     name = "library"
     log = logging.getLogger("qnnkit.abi")
+    dialect = Dialect()
+    rules: Sequence[type[Rule]] = ()
+    """They fit nodes to the library. What it still refuses is decomposed."""
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider) -> None:
         super().__init__(catalog, threads)
@@ -84,11 +93,22 @@ class LibraryDriver(Driver):
             raise QnnError(ErrorCode.DEVICE_ERROR_INVALID_CONFIG, summary, remedy="leave it out, or use 'qualcomm'.")
         return None
 
-    def lower(self, program: Program, options: GraphOptions) -> None:
+    def _lower(self, program: Program) -> None:
         """Rewrite a program until the library accepts each node."""
-        clean_up(program, self.catalog.evaluate)
-        decompose_unless(program, self.catalog, self._accepts_or_refuses, self.name)
-        clean_up(program, self.catalog.evaluate)
+        simplify = partial(clean_up, evaluate=self.catalog.evaluate)
+        accepted: set[Node] = set()
+        for _ in range(_DEEPEST_DECOMPOSITION):
+            simplify(program)
+            rewrite(program, self.rules, self.catalog, after_pass=simplify)
+            refused = [node for node in program if node not in accepted and not self._accepts_or_refuses(node)]
+            if not refused:
+                return
+            accepted = set(program).difference(refused)
+            for node in refused:
+                assert isinstance(node, OpDef)
+                if any(tensor.uses for tensor in node.outputs):
+                    replace_node(program, self.catalog, node, partial(_decomposed, node), f"{node.op_type}.decompose")
+        raise self.blame(refused[0], QnnError(ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED, "it decomposes without end."))
 
     def for_context(self, target: Target) -> Driver:
         twin = copy.copy(self)
@@ -110,15 +130,15 @@ class LibraryDriver(Driver):
         assert isinstance(node, OpDef)
         if node.package != STANDARD_PACKAGE or (self._operations and node.op_name not in self._operations):
             cause = "it has no such op, and the op has no decomposition into others."
-            return self._blame(node, QnnError(ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, "", cause))
+            return self.blame(node, QnnError(ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, "", cause))
         try:
             if "backendValidateOpConfig" in self.provider.slots:
-                Composer(self.session).validate(node)
+                Composer(self.session, self.dialect).validate(node)
         except QnnError as error:
             if error.code == ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE:
                 raise
             if error.code != ErrorCode.BACKEND_ERROR_NOT_SUPPORTED:
-                return self._blame(node, error)
+                return self.blame(node, error)
         return None
 
     def prepare(self, program: Program, options: GraphOptions) -> Executable:
@@ -129,7 +149,7 @@ class LibraryDriver(Driver):
         outputs = {name: tensor.type for name, tensor in program.outputs.items()}
         for tensor_type in inputs.values():
             wire.largest_shape(tensor_type)  # Unbounded sizes are reported before any work is done.
-        self.lower(program, options)
+        self._lower(program)
         _give_outputs_their_own_tensors(program, self.catalog)
         if self._context is None:
             self._context = self.session.create("context", self.session.backend, self._device, None)
@@ -198,8 +218,8 @@ class LibraryDriver(Driver):
 
     def _compose(self, program: Program, options: GraphOptions) -> tuple[CData, Composer]:
         handle = self._create_graph(self._context, options)
-        composer = Composer(self.session, handle, prefix=f"{options.name}/" if self._has_graphs else "")
-        composer.add_program(program, self._blame)
+        composer = Composer(self.session, self.dialect, handle, prefix=f"{options.name}/" if self._has_graphs else "")
+        composer.add_program(program, self.blame)
         try:
             composer.finalize()
         except QnnError as error:
@@ -235,16 +255,17 @@ class LibraryDriver(Driver):
                 continue  # It cannot stand alone.
             context = self.session.create("context", self.session.backend, self._device, None)
             try:
-                composer = Composer(self.session, self._create_graph(context, options))
+                composer = Composer(self.session, self.dialect, self._create_graph(context, options))
                 composer.add_alone(node)
                 composer.finalize()
             except QnnError as error:
-                return self._blame(node, error)
+                return self.blame(node, error)
             finally:
                 self.session.free(context)
         return None
 
-    def _blame(self, node: Node, error: QnnError) -> QnnError:
+    def blame(self, node: Node, error: QnnError) -> QnnError:
+        """An error as the fault of a node."""
         inputs, outputs = (", ".join(str(each.type) for each in side) for side in (node.operands, node.outputs))
         return QnnError(
             error.code,
@@ -252,6 +273,13 @@ class LibraryDriver(Driver):
             " ".join(filter(None, [error.summary, error.cause])),
             "change its types or ranks, build it from other ops, or use backend 'htp'.",
         )
+
+
+def _decomposed(node: OpDef, g: Builder) -> Any:
+    """A decomposition is written for real numbers, so a fixed-point node first becomes a float one."""
+    if node.reads_encodings or not any(tensor.quantization for tensor in (*node.operands, *node.outputs)):
+        return node.decompose(g)
+    return in_float32(g, node, lambda twin: g.like(twin, *twin.inputs))
 
 
 def _give_outputs_their_own_tensors(program: Program, catalog: Catalog) -> None:

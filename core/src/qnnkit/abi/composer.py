@@ -1,6 +1,6 @@
 """Sends a program to a foreign library, tensor by tensor and node by node."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from enum import Enum
 from typing import Any
 
@@ -18,17 +18,29 @@ from qnnkit.params import Param
 from qnnkit.tensor_type import TensorType
 
 
+class Dialect:
+    """How a library wants nodes spelt, where QNN leaves room."""
+
+    has_scalars = True
+    """Whether it takes tensors of rank 0. If not, they are sent as [1]."""
+
+    def unwanted(self, node: Node) -> Collection[str]:
+        """The parameters to leave out."""
+        return ()
+
+
 class Composer:
     """Builds one graph. With no graph handle, it only describes nodes for validation.
 
     QNN does not promise to copy names and dimensions, so a composer is kept as long as its graph.
     """
 
-    def __init__(self, session: Session, graph: CData = None, prefix: str = "") -> None:
+    def __init__(self, session: Session, dialect: Dialect, graph: CData = None, prefix: str = "") -> None:
         self.ends = Ends({}, {})
         self._session = session
         self._graph = graph
         self._prefix = prefix
+        self._dialect = dialect
         self._structs: dict[Tensor, CData] = {}
         self._names: set[str] = set()
         self._keep: wire.Keep = []
@@ -70,7 +82,10 @@ class Composer:
 
     def _end(self, tensor: Tensor, name: str, role: int) -> End:
         struct = self._structs[tensor] = self._create(name, role, tensor.type)
-        return End(struct.v1.id, name, tensor.type)
+        return End(struct.v1.id, name, self._as_sent(tensor.type))
+
+    def _as_sent(self, tensor_type: TensorType) -> TensorType:
+        return tensor_type if self._dialect.has_scalars or tensor_type.rank else tensor_type.with_shape((1,))
 
     def _tensor(self, tensor: Tensor | None) -> CData:
         if tensor is None:
@@ -82,7 +97,8 @@ class Composer:
 
     def _create(self, name: str, role: int, tensor_type: TensorType, data: Array | None = None) -> CData:
         struct = new("Qnn_Tensor_t")
-        wire.write_tensor(struct, name, role, tensor_type, self._keep)
+        sent = tensor_type if role == C.QNN_TENSOR_TYPE_NULL else self._as_sent(tensor_type)
+        wire.write_tensor(struct, name, role, sent, self._keep)
         if data is not None:
             self._weights.append(wire.point_at(struct, np.require(data, requirements=("C", "A"))))
         if self._graph is not None:
@@ -108,7 +124,9 @@ class Composer:
         params = [
             self._param(node, param, node.params[name])
             for name, param in node.declared_params.items()
-            if not param.from_output and node.params[name] not in (None, ())
+            if not param.from_output
+            and node.params[name] not in (None, ())
+            and name not in self._dialect.unwanted(node)
         ]
         config = new("Qnn_OpConfig_t")
         op = config.v1

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import textwrap
 import threading
 import weakref
 from collections import deque
@@ -14,7 +15,7 @@ from qnnkit.abi.declarations import C, CData, ffi, libc, text
 from qnnkit.abi.library import Provider
 from qnnkit.errors import QnnError
 
-_COMPLAINTS_QUOTED = 4
+_LONGEST_QUOTE = 500
 
 
 class _Gate:
@@ -116,10 +117,11 @@ class Session:
         try:
             self.provider.call(slot, *arguments)
         except QnnError as error:
-            said = list(dict.fromkeys(self._log.complaints))[:_COMPLAINTS_QUOTED]
-            if not said or error.cause in said:
+            said = list(dict.fromkeys(self._log.complaints))
+            if not said or " ".join(error.cause.split()) in said:
                 raise
-            cause = "the library logged: " + "; ".join(line.rstrip(".") for line in said) + "."
+            quoted = textwrap.shorten("; ".join(line.rstrip(".") for line in said), _LONGEST_QUOTE, placeholder=" ..")
+            cause = f"the library logged: {quoted}."
             raise QnnError(error.code, error.summary, cause, error.remedy) from None
 
 
@@ -136,7 +138,7 @@ class _Log:
     def _write(self, form: CData, level: int, _timestamp: int, arguments: CData) -> None:
         line = ffi.new("char[]", 4096)
         self._format(line, len(line), form, arguments)
-        message = text(line).strip().removeprefix("<E>").lstrip()
+        message = " ".join(text(line).split()).removeprefix("<E> ")
         if level == C.QNN_LOG_LEVEL_ERROR:
             self.complaints.append(message)
         # Libraries warn about routine things, and an error that matters is raised: so neither is shown by default.

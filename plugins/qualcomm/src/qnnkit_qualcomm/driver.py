@@ -2,18 +2,33 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from qnnkit import ErrorCode, QnnError
+from qnnkit import ErrorCode, QnnError, ops
 from qnnkit.abi import wire
 from qnnkit.abi.client import LibraryDriver, backend_provider
+from qnnkit.abi.composer import Dialect
 from qnnkit.abi.declarations import NULL, C, CData, ffi, new
 from qnnkit.abi.library import Provider
 from qnnkit.catalog import Catalog
 from qnnkit.driver import Executable, GraphOptions, Target
 from qnnkit.ir import Node, Program
+from qnnkit_qualcomm import fitting, narrowing
 from qnnkit_qualcomm.chips import DEFAULT, find_chip
 from qnnkit_qualcomm.locate import find_library
+from qnnkit_qualcomm.respelling import rules_of
+
+
+class HtpDialect(Dialect):
+    """The HTP has no scalars, and refuses a parameter that has no effect."""
+
+    has_scalars = False
+
+    def unwanted(self, node: Node) -> Collection[str]:
+        if isinstance(node, ops.Resize):
+            modes = {ops.InterpolationMode.NEAREST: "nearest_mode", ops.InterpolationMode.CUBIC: "cubic_coeff"}
+            return [name for mode, name in modes.items() if mode is not node.interpolation_mode]
+        return ["rotary_embedding_dim"] if node.params.get("rotary_embedding_dim") == 0 else []
 
 
 class QualcommDriver(LibraryDriver):
@@ -22,6 +37,8 @@ class QualcommDriver(LibraryDriver):
     name = "qualcomm"
     summary = "Qualcomm's own HTP library: its emulator, and context binaries for the NPU"
     log = logging.getLogger("qnnkit_qualcomm")
+    dialect = HtpDialect()
+    rules = rules_of(narrowing, fitting)
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, provider or backend_provider(find_library()))
@@ -43,6 +60,11 @@ class QualcommDriver(LibraryDriver):
         with self._chip_selected():
             super().validate(node)
 
+    def refusal(self, node: Node) -> QnnError | None:
+        if any(0 in tensor.shape for tensor in (*node.operands, *node.outputs)):  # Some would crash the library.
+            return self.blame(node, QnnError(ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, "the HTP has no empty tensors."))
+        return super().refusal(node)
+
     def prepare(self, program: Program, options: GraphOptions) -> Executable:
         if not options.relaxed_precision:
             raise QnnError(
@@ -52,7 +74,10 @@ class QualcommDriver(LibraryDriver):
                 "leave it out, or use 'htp' or 'cpu' for float32.",
             )
         with self._chip_selected():
-            return super().prepare(program, options)
+            executable = super().prepare(program, options)
+        for node in filter(fitting.is_miscomputed, program):
+            self.log.warning("the vendor's emulator is known to miscompute nodes like %s; compare with 'cpu'.", node)
+        return executable
 
     def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:
         with self._chip_selected():

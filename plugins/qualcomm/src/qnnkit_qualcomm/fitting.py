@@ -1,0 +1,262 @@
+"""Rules that respell what the vendor's HTP refuses, or accepts and then computes otherwise than QNN defines.
+
+Each was found by running the op on release 2.51 beside the cpu backend.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from qnnkit import Builder, DType, OpDef, Tensor, ops, sizes
+from qnnkit.dtypes import REALS
+from qnnkit.ir import Node, Program
+from qnnkit_qualcomm.respelling import again, cast_back, encoding, when
+
+_SMALL = {DType.BOOL, DType.INT8, DType.UINT8, DType.INT16, DType.UINT16}
+_WITH_SMALL_TYPES = (ops.Transpose, ops.Gather, ops.Concat, ops.StridedSlice, ops.Split, ops.Tile)
+
+
+def _is_float(node: OpDef) -> bool:
+    return node.out.dtype.is_float and not any(tensor.quantization for tensor in node.operands)
+
+
+def _along_last_axis(g: Builder, x: Tensor, axes: tuple[int, ...], compute: Callable[[Tensor], Tensor]) -> Any:
+    """Apply a function with the given axes moved to the end and merged."""
+    order = [*(axis for axis in range(x.rank) if axis not in axes), *axes]
+    moved = x if order == sorted(order) else g.Transpose(x, perm=order)
+    merged = (*moved.shape[: -len(axes)], sizes.product(moved.shape[-len(axes) :]))
+    y = compute(moved if len(axes) == 1 else g.Reshape(moved, shape=merged))
+    y = y if len(axes) == 1 else g.Reshape(y, shape=moved.shape)
+    return y if moved is x else g.Transpose(y, perm=np.argsort(order))
+
+
+@when((ops.Reshape, ops.Squeeze, ops.ExpandDims), lambda node: not isinstance(node, ops.Reshape) or node.new_shape)
+def plain_reshape(g: Builder, node: ops.Movement) -> Any:
+    return g.Reshape(node.x, shape=node.out.shape)
+
+
+@when(ops.Concat, lambda node: 0 not in node.out.shape and any(0 in tensor.shape for tensor in node.operands))
+def concat_without_empty_parts(g: Builder, node: ops.Concat) -> Any:
+    return again(g, node, *(tensor for tensor in node.operands if 0 not in tensor.shape))
+
+
+@when((ops.Softmax, ops.LogSoftmax), lambda node: node.axis not in (None, node.x.rank - 1))
+def softmax_along_last_axis(g: Builder, node: ops.Softmax) -> Any:
+    assert node.axis is not None
+    return _along_last_axis(g, node.x, (node.axis,), lambda x: again(g, node, x, axis=-1))
+
+
+def _is_plain_norm(node: ops.AxesNormalization) -> bool:
+    """Over the last axis, with a gamma of its size. RmsNorm's beta is accepted and then ignored."""
+    weights = [node.gamma, *([node.beta] if node.beta else [])]
+    fits = all(each and each.shape == node.x.shape[-1:] for each in weights)
+    return fits and node.axes == (node.x.rank - 1,) and not (isinstance(node, ops.RmsNorm) and node.beta)
+
+
+@when(ops.AxesNormalization, lambda node: _is_float(node) and not _is_plain_norm(node))
+def plain_norm(g: Builder, node: ops.AxesNormalization) -> Any:
+    def normalize(x: Tensor) -> Any:
+        return again(g, node, x, g.constant(np.ones(int(x.shape[-1])), x.dtype), axes=(-1,))
+
+    return node._scaled(g, _along_last_axis(g, node.x, node.axes, normalize))
+
+
+@when((ops.InstanceNorm, ops.GroupNorm), lambda node: _is_float(node) and not (node.gamma and node.beta))
+def norm_with_both_weights(g: Builder, node: ops.Normalization) -> Any:
+    ones, zeros = (g.constant(np.full(int(node.x.shape[-1]), value), node.x.dtype) for value in (1, 0))
+    return again(g, node, node.x, node.gamma or ones, node.beta or zeros)
+
+
+@when(ops.InstanceNorm, lambda node: _is_float(node) and (node.mode or node.region or not node.normalize_variance))
+def unusual_instance_norm(g: Builder, node: ops.InstanceNorm) -> Any:
+    return node.decompose(g)
+
+
+@when(ops.GroupNorm, lambda node: node.x.rank != 4)
+def group_norm_of_an_image(g: Builder, node: ops.GroupNorm) -> Any:
+    batch, *spatial, channels = node.x.shape
+    image = g.Reshape(node.x, shape=(batch, 1, sizes.product(spatial), channels))
+    return g.Reshape(again(g, node, image, node.gamma, node.beta), shape=node.x.shape)
+
+
+@when(ops.DepthWiseConv2d, lambda node: node.dilation != (1, 1) and node.out.shape[-1] != node.x.shape[-1])
+def dilated_multiplier_as_groups(g: Builder, node: ops.DepthWiseConv2d) -> Any:
+    return g.Conv2d(*node.inputs, group=node.groups, **node.params, **encoding(node))
+
+
+@when(ops.PoolAvg2d, lambda node: node.rounding_mode is ops.RoundingMode.CEIL)
+def overhang_as_padding(g: Builder, node: ops.PoolAvg2d) -> Any:
+    x, pads = node.x, node.pad_amount
+    if node.count_pad_for_edges:  # The padding counts and the overhang does not, so the first becomes data.
+        x, pads = g.Pad(x, pad_amount=((0, 0), *pads, (0, 0))), ((0, 0), (0, 0))
+    axes = zip(x.shape[1:3], node.out.shape[1:3], node.filter_size, node.stride, pads, strict=True)
+    widened = [
+        (before, max(after, (count - 1) * stride + size - length - before))
+        for length, count, size, stride, (before, after) in axes
+    ]
+    return again(g, node, x, pad_amount=widened, rounding_mode="FLOOR", count_pad_for_edges=False)
+
+
+def _pads_channels_unsoundly(node: ops.Pad) -> bool:
+    *others, last = (pads != (0, 0) for pads in node.pad_amount)
+    return last and (node.scheme is ops.PadScheme.EDGE or (any(others) and node.pad_constant_value != 0))
+
+
+@when(ops.Pad, _pads_channels_unsoundly)
+def last_axis_padded_alone(g: Builder, node: ops.Pad) -> Any:
+    *others, last = node.pad_amount
+    y = again(g, node, node.x, pad_amount=(*others, (0, 0)))
+    if node.scheme is ops.PadScheme.EDGE:
+        return g.Gather(y, np.pad(np.arange(y.shape[-1], dtype=np.int32), np.array(last), "edge"), axis=-1)
+    return again(g, node, y, pad_amount=(*[(0, 0)] * len(others), last))
+
+
+@when(ops.Gather, lambda node: node.indices.rank == 0)
+def gather_by_a_vector(g: Builder, node: ops.Gather) -> Any:
+    return g.Reshape(again(g, node, node.x, g.Reshape(node.indices, shape=(1,))), shape=node.out.shape)
+
+
+def _may_be_negative(indices: Tensor) -> bool:
+    if indices.data is not None:
+        return bool((indices.data < 0).any())
+    return indices.dtype.numpy.kind == "i" and not (indices.producer and indices.producer.name.endswith(_WRAPPED))
+
+
+_WRAPPED = "/from_the_start"
+
+
+@when(
+    (ops.Gather, ops.GatherElements, ops.GatherNd, ops.ScatterElements, ops.ScatterNd),
+    lambda node: _may_be_negative(node.indices),
+)
+def indices_from_the_start(g: Builder, node: Any) -> Any:
+    indices, first = node.indices, getattr(node, "batch_dims", 0)
+    lengths = node.x.shape[node.axis] if "axis" in node.params else node.x.shape[first : first + indices.shape[-1]]
+    lengths = np.array(lengths, indices.dtype.numpy)
+    if indices.data is not None:
+        wrapped = g.constant(np.where(indices.data < 0, indices.data + lengths, indices.data), name=indices.name)
+    else:
+        name = g.program.unique_name(node.name) + _WRAPPED
+        wrapped = g.ElementWiseSelect(
+            g.ElementWiseLess(indices, 0), g.ElementWiseAdd(indices, lengths), indices, name=name
+        )
+    return again(g, node, node.x, wrapped, *node.inputs[2:])
+
+
+@when(ops.Cast, lambda node: node.dtype is DType.BOOL and (node.x.dtype.is_float or node.x.dtype is DType.INT32))
+def true_unless_zero(g: Builder, node: ops.Cast) -> Any:
+    return g.ElementWiseNotEqual(node.x, 0)
+
+
+def _is_whole(x: Tensor) -> bool:
+    if isinstance(x.producer, ops.ElementWiseSelect):
+        return all(map(_is_whole, x.producer.operands[1:]))
+    return isinstance(x.producer, ops.ElementWiseFloor | ops.ElementWiseCeil | ops.ElementWiseRound)
+
+
+@when(ops.Cast, lambda node: node.x.dtype.is_float and node.dtype.is_integer and not _is_whole(node.x))
+def cast_towards_zero(g: Builder, node: ops.Cast) -> Any:
+    x = node.x
+    return again(g, node, g.ElementWiseSelect(g.ElementWiseLess(x, 0), g.ElementWiseCeil(x), g.ElementWiseFloor(x)))
+
+
+@when(ops.ElementWiseFloorDiv, _is_float)
+def floor_of_a_quotient(g: Builder, node: ops.Binary) -> Any:
+    return g.ElementWiseFloor(g.ElementWiseDivide(node.a, node.b))
+
+
+@when(ops.ElementWisePower, lambda node: node.a.dtype.is_float and node.b.dtype.is_integer)
+def float_exponent(g: Builder, node: ops.Binary) -> Any:
+    return again(g, node, node.a, g.Cast(node.b, dtype=node.a.dtype))
+
+
+@when(ops.ElementWiseSoftplus, lambda node: True)
+def softplus_as_a_neuron(g: Builder, node: ops.ElementWiseSoftplus) -> Any:
+    return g.ElementWiseNeuron(node.x, operation="SOFTPLUS", **node.params, **encoding(node))
+
+
+@when((ops.ElementWiseNeg, ops.ElementWiseSign, ops.Relu), lambda node: node.x.dtype is DType.INT32)
+def integer_arithmetic(g: Builder, node: ops.Unary) -> Any:
+    if isinstance(node, ops.ElementWiseNeg):
+        return g.ElementWiseSubtract(0, node.x)
+    if isinstance(node, ops.Relu):
+        return g.ElementWiseMaximum(node.x, 0)
+    return g.ElementWiseMinimum(g.ElementWiseMaximum(node.x, -1), 1)
+
+
+@when(ops.CumulativeSum, lambda node: (node.exclusive or node.reverse) and not node.x.quantization)
+def forward_running_sum(g: Builder, node: ops.CumulativeSum) -> Any:
+    """Elements are shifted and turned round, and not subtracted, which would lose small ones."""
+    length = int(node.x.shape[node.axis])
+    order = np.arange(length, dtype=np.int32)[:: -1 if node.reverse else 1]
+    x = node.x
+    if node.exclusive:
+        zero = g.constant(
+            np.zeros([1 if axis == node.axis else int(size) for axis, size in enumerate(x.shape)]), x.dtype
+        )
+        x = g.Gather(g.Concat(x, zero, axis=node.axis), np.array([length, *order[:-1]], np.int32), axis=node.axis)
+    elif node.reverse:
+        x = g.Gather(x, order, axis=node.axis)
+    sums = g.CumulativeSum(x, axis=node.axis)
+    return g.Gather(sums, order, axis=node.axis) if node.reverse else sums
+
+
+_SOUND_NEAREST = {
+    (ops.TransformationMode.ASYMMETRIC, ops.NearestMode.FLOOR),
+    (ops.TransformationMode.ALIGN_CORNERS, ops.NearestMode.ROUND_PREFER_CEIL),
+}
+
+
+def _is_unsound_nearest(node: ops.Resize) -> bool:
+    is_image = node.x.rank == 4 and node.x.dtype in REALS
+    is_sound = is_image and (node.transformation_mode, node.nearest_mode) in _SOUND_NEAREST
+    return node.interpolation_mode is ops.InterpolationMode.NEAREST and not is_sound
+
+
+@when(ops.Resize, _is_unsound_nearest)
+def nearest_by_gathering(g: Builder, node: ops.Resize) -> Any:
+    y = node.x
+    for axis in range(1, node.x.rank - 1):
+        line = Builder(Program(), g.catalog)  # Resizing the positions themselves tells which to take.
+        positions = line.constant(np.arange(int(y.shape[axis]), dtype=np.int32)[None, :, None])
+        resized = line.Resize(positions, **(node.params | {"shape": (1, node.out.shape[axis], 1)}))
+        (taken,) = g.catalog.evaluate(resized.producer) or node.refuse("the cpu plugin is needed to plan it.")
+        y = g.Gather(y, taken.ravel(), axis=axis)
+    return y if y.type == node.out.type else g.Convert(y, dtype=node.out.dtype, quantization=node.out.quantization)
+
+
+def _only_selects_small_values(node: OpDef) -> bool:
+    selects = node.moves_data or isinstance(node, ops.Comparison | ops.ReduceMax | ops.ReduceMin | ops.ArgReduction)
+    x = node.operands[0]
+    return (
+        selects
+        and not isinstance(node, ops.ElementWiseSelect)
+        and x.dtype in _SMALL
+        and not (x.dtype is DType.BOOL and isinstance(node, _WITH_SMALL_TYPES))
+    )
+
+
+@when(OpDef, lambda node: node.operands and _only_selects_small_values(node))
+def small_values_in_32_bits(g: Builder, node: OpDef) -> Any:
+    small = node.operands[0].dtype
+    built = again(g, node, *(g.Cast(x, dtype=DType.INT32) if x and x.dtype is small else x for x in node.inputs))
+    return cast_back(g, built, node)
+
+
+def is_miscomputed(node: Node) -> bool:
+    """Whether the emulator accepts a node and gets it wrong, in a way that no rule here repairs."""
+    match node:
+        case ops.TransposeConv2d():
+            return node.groups > 1 and any(node.output_padding)
+        case ops.MatMul():
+            return bool(node.bias and node.bias.dtype.is_quantized and node.bias.dtype.bits < 32)
+        case ops.Gru():
+            return not node.time_major
+        case ops.Quantize():
+            return node.quantization.axis is not None
+        case ops.Resize():
+            shrinks_to_a_pixel = 1 in node.out.shape[1:-1] and 1 not in node.x.shape[1:-1]
+            pytorch = node.transformation_mode is ops.TransformationMode.PYTORCH_HALF_PIXEL
+            return node.x.rank == 5 or node.exclude_outside or (pytorch and shrinks_to_a_pixel)
+    return False
