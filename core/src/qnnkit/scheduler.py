@@ -332,11 +332,19 @@ class Lane(RunControl):
         return True
 
 
+class _Condition(threading.Condition):
+    """`with` goes straight to the lock. The standard one passes through Python, where Ctrl-C can leave it locked."""
+
+    __enter__ = property(lambda self: self._lock.__enter__)
+    __exit__ = property(lambda self: self._lock.__exit__)
+
+
 class _Future(concurrent.futures.Future[Any]):
     """A future whose cancelling frees its place in the queue, and which nobody can wait for in vain."""
 
     def __init__(self, run: Run) -> None:
         super().__init__()
+        self._condition = _Condition()
         self._run = run
         self._begun: bool | None = None
 
