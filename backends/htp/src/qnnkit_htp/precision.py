@@ -5,8 +5,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from qnnkit import Builder, DType, Flag, OpDef, Pass, Pattern, Rule, Tensor, ops, rule
-from qnnkit.ir import Node, Program
+from qnnkit import Builder, DType, Flag, OpDef, Pass, Pattern, Rule, Tensor, rule
 from qnnkit.opdef import STANDARD_PACKAGE
 from qnnkit.params import Number
 from qnnkit.rules import in_float16, reads_float32
@@ -70,25 +69,6 @@ def rules(package_rules: Iterable[type[Rule]]) -> list[type[Rule]]:
     """These rules, with casts cancelled after each pass that may have added some."""
     priorities = {max(each.priority, _WRAP_PASS) + 1 for each in package_rules} | {_WRAP_PASS + 1}
     return [StandardOpInFloat16, FillInFloat16, *map(cancel_casts, sorted(priorities))]
-
-
-def mark_quantized_regions(program: Program) -> None:
-    """Keep float32 whatever lies between a Dequantize and a Quantize, and what only moves data to or from one."""
-    nodes = list(program)
-    dequantized: set[Node] = set()
-    for node in nodes:
-        sources = [x.producer for x in node.operands if x.dtype.is_float]
-        if isinstance(node, ops.Dequantize) or not dequantized.isdisjoint(sources):
-            dequantized.add(node)
-            exact = all(isinstance(each, ops.Dequantize) or (each and each.keeps_precision) for each in sources)
-            node.keeps_precision |= node.moves_data and exact
-    quantized: set[Node] = set()
-    for node in reversed(nodes):
-        readers = [reader for x in node.outputs if x.dtype.is_float for reader in x.consumers]
-        if isinstance(node, ops.Quantize) or not quantized.isdisjoint(readers):
-            quantized.add(node)
-            exact = all(isinstance(each, ops.Quantize) or each.keeps_precision for each in readers)
-            node.keeps_precision |= node in dequantized or (node.moves_data and exact)
 
 
 def note_clamped(subject: str, largest: float) -> None:

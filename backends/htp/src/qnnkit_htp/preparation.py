@@ -7,6 +7,7 @@ from qnnkit.description import Description, NodeInfo
 from qnnkit.driver import GraphOptions
 from qnnkit.expansion import QuantizedInFloat32
 from qnnkit.ir import Program
+from qnnkit.quantized_regions import mark_quantized_regions
 from qnnkit.rewrite import replace_node, rewrite
 from qnnkit_htp import fusion, precision, sparsity
 from qnnkit_htp.constants import ConstantFolder
@@ -24,7 +25,7 @@ def prepare(program: Program, options: GraphOptions, catalog: Catalog, machine: 
 
     sparsity.take_apart(program, catalog)
     firings = rewrite(program, [QuantizedInFloat32], catalog)
-    precision.mark_quantized_regions(program)
+    mark_quantized_regions(program)
     clean_up(program, catalog.evaluate)  # In the declared precision, before any rule narrows a constant.
 
     rules = [each for package in catalog.packages for each in package.rules]
