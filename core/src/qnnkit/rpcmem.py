@@ -34,7 +34,7 @@ def rpcmem_alloc(heap_id: int, flags: int, size: int) -> int:
     try:
         if size <= 0:
             raise ValueError("the size must be positive")
-        if (library := _library()) is None:
+        if (library := vendor_library()) is None:
             return _allocate_memfd(size)
         if not (address := int(library.rpcmem_alloc(heap_id, flags, size))):
             raise ValueError("libcdsprpc.so refused")
@@ -57,13 +57,14 @@ def rpcmem_free(address: int) -> None:
     if not (buffer := _buffers.pop(address, None)):
         raise _unknown(address)
     if buffer[1] is None:
-        _library().rpcmem_free(address)
+        vendor_library().rpcmem_free(address)
     else:
         os.close(buffer[0])
 
 
 @functools.cache
-def _library() -> Any:
+def vendor_library() -> Any:
+    """libcdsprpc.so, or `None`."""
     import cffi
 
     ffi = cffi.FFI()
