@@ -23,8 +23,8 @@ def prepare(program: Program, options: GraphOptions, catalog: Catalog, machine: 
     """Rewrite a program in place, and plan it."""
     folder, chooser = ConstantFolder(catalog, machine), KernelChooser(catalog)
 
-    sparsity.take_apart(program, catalog)
     firings = rewrite(program, [QuantizedInFloat32], catalog)
+    sparsity.take_apart(program, catalog)
     mark_quantized_regions(program)
     clean_up(program, catalog.evaluate)  # In the declared precision, before any rule narrows a constant.
 
