@@ -83,8 +83,8 @@ def test_python_enums_agree_with_the_header():
 def test_no_header_is_parsed_until_one_is_needed():
     program = """
 import sys, qnnkit
-assert "qnnkit.abi" not in sys.modules
 qnnkit.Plugins.installed().backends
+assert "qnnkit.abi" not in sys.modules
 assert not qnnkit.abi.declarations.ffi.list_types()[0]
 assert qnnkit.abi.ffi.list_types()[0]
 """

@@ -20,6 +20,7 @@ from qnnkit.dtypes import REALS, Array, DType
 from qnnkit.errors import QnnError, listed
 from qnnkit.ir import Node, Program, Tensor
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef
+from qnnkit.ops.slices import slice_along
 from qnnkit.sizes import Expr, Guard, Size
 from qnnkit.tensor_type import TensorType
 
@@ -210,7 +211,7 @@ class Assembler:
 
     def _conform(self, result: Tensor, target: Declared, subject: str) -> Tensor:
         """The result in the declared type, where the two differ only in what QNN leaves to the client."""
-        g, wanted = self._builder, target.type
+        g, wanted, is_list = self._builder, target.type, isinstance(result.producer, ops.NonZero)
         cause = f"its output '{target.name}' is declared as {wanted}, but the node gives {result.type}."
         mismatch = _invalid(subject, cause, "declare the output as that, or correct the inputs and parameters.")
         if (result.dtype, result.quantization) != (wanted.dtype, wanted.quantization):
@@ -222,6 +223,9 @@ class Assembler:
                 raise mismatch
         if result.rank == 0 and wanted.shape == (1,):  # Most backends have no scalars, so clients say [1].
             result = g.Reshape(result, shape=(1,))
+        if is_list and not any(wanted.dynamic) and wanted.rank == 2:  # As on the HTP, rows of -1 fill a fixed size.
+            filler = g.constant(np.full(wire.largest_shape(wanted), -1).astype(result.dtype.numpy))
+            result = slice_along(g, g.Concat(result, filler, axis=0), 0, 0, wanted.shape[0])
         if result.rank != wanted.rank or bool(result.type.sparsity) != bool(wanted.sparsity):
             raise mismatch
         for size, declared in zip(result.shape, wanted.shape, strict=True):

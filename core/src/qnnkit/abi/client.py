@@ -45,10 +45,11 @@ _PASSED_ON = (
 
 
 def open_library(path: PathLike, catalog: Catalog, threads: int | None, plugins: Plugins) -> Driver:
-    """The driver for a library: a plugin's, if one knows it, or else the plain one."""
+    """The driver for a library. A plugin's backend claims one by having its provider's name as `provider_name`."""
     provider = backend_provider(path)
-    special = (each for each in plugins.backends if issubclass(each, LibraryDriver) and each.knows(provider))
-    return next(special, LibraryDriver)(catalog, threads, provider)
+    claims: list[Any] = [each for each in plugins.backends if getattr(each, "provider_name", None) == provider.name]
+    driver: Driver = (claims[0] if claims else LibraryDriver)(catalog, threads, provider)
+    return driver
 
 
 def backend_provider(path: PathLike) -> Provider:
@@ -80,11 +81,6 @@ class LibraryDriver(Driver):
         self._context: CData = None
         self._has_graphs = False
         self._keep: wire.Keep = []
-
-    @classmethod
-    def knows(cls, provider: Provider) -> bool:
-        """Whether this subclass should drive a library that was named by its path."""
-        return False
 
     def device_config(self, target: Target, keep: wire.Keep) -> CData:
         """The `config` argument of deviceCreate."""

@@ -26,7 +26,8 @@ def find_packages(path: str, symbol: str, plugins: Plugins) -> list[OpPackage]:
 
 def _has_library(package: OpPackage, path: str) -> bool:
     functions = (kernel.implementation for kernel in package.kernels)
-    return any(isinstance(each, CFunction) and Path(each.library).name == Path(path).name for each in functions)
+    libraries = (each.library for each in functions if isinstance(each, CFunction))
+    return any(library and Path(library).name == Path(path).name for library in libraries)
 
 
 def _from_source(path: str, symbol: str) -> list[OpPackage]:

@@ -1,12 +1,25 @@
 """Qualcomm's own HTP library as the backend `qualcomm`."""
 
+from typing import Any
+
 from qnnkit import hookimpl
 from qnnkit.driver import Driver
+
+
+class Qualcomm(Driver):
+    """Stands for `QualcommDriver` until the backend is opened, since that one needs a C parser."""
+
+    name = "qualcomm"
+    summary = "Qualcomm's own HTP library: its emulator, and context binaries for the NPU"
+    provider_name = "HTP_QTI_AISW"
+
+    def __new__(cls, *arguments: Any) -> Any:
+        from qnnkit_qualcomm.driver import QualcommDriver
+
+        return QualcommDriver(*arguments)
 
 
 @hookimpl
 def qnnkit_backends() -> list[type[Driver]]:
     """It is offered even where the library is missing, so that opening it can say how to get it."""
-    from qnnkit_qualcomm.driver import QualcommDriver
-
-    return [QualcommDriver]
+    return [Qualcomm]

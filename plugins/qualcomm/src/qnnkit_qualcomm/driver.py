@@ -35,17 +35,12 @@ class QualcommDriver(LibraryDriver):
     """On x86 the library emulates the HTP, and prepares context binaries for the real one."""
 
     name = "qualcomm"
-    summary = "Qualcomm's own HTP library: its emulator, and context binaries for the NPU"
     log = logging.getLogger("qnnkit_qualcomm")
     dialect = HtpDialect()
     rules = rules_of(narrowing, fitting)
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, provider or backend_provider(find_library()))
-
-    @classmethod
-    def knows(cls, provider: Provider) -> bool:
-        return provider.name == "HTP_QTI_AISW"
 
     def device_config(self, target: Target, keep: wire.Keep) -> CData:
         chip = find_chip(DEFAULT if target.soc is None else target.soc)
