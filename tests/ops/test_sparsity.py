@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from backends.cpu.tests.examples import compute
-from qnnkit import Capability, ErrorCode, QnnError
+from qnnkit import Capability, DType, ErrorCode, QnnError, Quantization
 
 
 def sparse_input(graph, shape, dimensions, most=50, name="", **params):
@@ -55,6 +55,15 @@ def test_integer_entries_are_exact(graph):
     values = graph.input("values", (3,), np.int64)
     expose(graph, graph.op("CreateSparse", np.uint32([[2], [0], [2]]), values, shape=[3]))
     assert graph.execute({"values": [2**60, 5, 1]})["dense"].tolist() == [5, 0, 2**60 + 1]
+
+
+def test_quantized_entries_stand_for_real_numbers(graph):
+    values = graph.input("values", (2, 1), DType.UFIXED8, quantization=Quantization(0.5))
+    x = graph.op("CreateSparse", np.int32([[0, 0, 0], [0, 0, 2]]), values, shape=(1, 1, 4, 1))
+    weights = graph.constant([[[[-3]]]], DType.SFIXED8, quantization=Quantization(2))
+    expose(graph, graph.op("Conv2d", x, weights, dtype=DType.SFIXED8, quantization=Quantization(3)))
+    outputs = graph.execute({"values": np.uint8([[4], [10]])})
+    assert (outputs["stored"].ravel().tolist(), outputs["dense"].ravel().tolist()) == ([-4, -10], [-4, 0, -10, 0])
 
 
 def test_add_and_batchnorm_keep_a_tensor_sparse(graph):

@@ -93,7 +93,6 @@ ORACLES |= {
     "Split": lambda x, axis, split_index: np.split(x, split_index, axis),
     "Tile": lambda x, multiples: ort("Tile", x, multiples),
     "Gather": lambda x, indices, axis=0: ort("Gather", x, indices.astype(np.int64), axis=axis),
-    "BatchPermutation": lambda x, indices: ort("Gather", x, indices),
     "GatherElements": lambda x, indices, axis: ort("GatherElements", x, indices, axis=axis),
     "GatherNd": lambda x, indices, batch_dims=0: ort("GatherND", x, indices.astype(np.int64), batch_dims=batch_dims),
     "NonZero": lambda x, dtype="int32": ort("NonZero", x).T.astype(dtype),
@@ -178,9 +177,9 @@ ORACLES["RmsNorm"] = functools.partial(norm, "RMSNormalization")
 @oracle("InstanceNorm")
 def instance_norm(x, gamma, beta=None, epsilon=1e-12, mode=None, region=None, normalize_variance=True):
     if mode == "RMS":
-        return ORACLES["RmsNorm"](x, axes=[1, 2], epsilon=epsilon) * gamma
+        return l2_norm(x, axes=[1, 2]) * gamma
     if not normalize_variance:
-        return (x - x.mean(-1, keepdims=True)) * gamma
+        return x - x.mean(-1, keepdims=True)
     return last(ort("InstanceNormalization", first(x), gamma, beta, epsilon=epsilon))
 
 
@@ -372,7 +371,7 @@ def grid_sample(x, grid, mode="BILINEAR", padding_mode="ZEROS", align_corners=0)
 
 
 @oracle("RoiAlign")
-def roi_align(x, boxes, batch_index, shape, img_size_ratio, aligned=False, num_samples_y=0, num_samples_x=0):
+def roi_align(x, boxes, batch_index, shape, img_size_ratio, aligned=False, num_samples_y=0, **options):
     attributes = {
         "coordinate_transformation_mode": "half_pixel" if aligned else "output_half_pixel",
         "output_height": shape[1],
@@ -380,7 +379,9 @@ def roi_align(x, boxes, batch_index, shape, img_size_ratio, aligned=False, num_s
         "sampling_ratio": num_samples_y,
         "spatial_scale": 1 / img_size_ratio[0],
     }
-    return last(ort("RoiAlign", first(x), boxes, batch_index.astype(np.int64), **attributes))
+    y = last(ort("RoiAlign", first(x), boxes, batch_index.astype(np.int64), **attributes))
+    y[(boxes[:, :2] == boxes[:, 2:]).all(1) & options.get("allow_invalid_roi", False)] = 0
+    return y
 
 
 @oracle("RoiPooling")
@@ -401,11 +402,11 @@ def crop_and_resize(x, boxes, batch_index, resize_dims, interpolation_mode="BILI
 def extract_glimpse(x, offsets, size, centered, normalized, noise):
     y, extent = np.zeros((len(x), *size, x.shape[-1]), np.float32), np.array(x.shape[1:3])
     if normalized:
-        centres = ((offsets + 1) / 2 if centered else offsets) * extent
+        corners = (offsets + 1) / 2 * extent - np.divide(size, 2) if centered else offsets * extent
     else:
-        centres = offsets + extent / 2 if centered else offsets
+        corners = offsets + extent / 2 if centered else offsets
     for batch, i, j in np.ndindex(y.shape[:3]):
-        row, column = (centres[batch] - np.divide(size, 2)).astype(int) + np.array([i, j])
+        row, column = corners[batch].astype(int) + np.array([i, j])
         if 0 <= row < extent[0] and 0 <= column < extent[1]:
             y[batch, i, j] = x[batch, row, column]
     return y
@@ -416,7 +417,7 @@ def non_max_suppression(boxes, scores, iou_threshold, score_threshold=0, max_box
     rows = ort(
         "NonMaxSuppression", boxes, scores, [max_boxes_selected], *np.float32([[iou_threshold], [score_threshold]])
     )
-    spare = math.prod(scores.shape[:2]) * max_boxes_selected - len(rows)
+    spare = math.prod(scores.shape[:2]) * min(max_boxes_selected, boxes.shape[1]) - len(rows)
     return [np.pad(rows, [(0, spare), (0, 0)]).astype(np.int32), np.uint32([len(rows)])]
 
 
@@ -476,3 +477,44 @@ def stft(x, window=None, *, frame_step, frame_length=None, onesided=True):
 @oracle("RotaryEmbedding")
 def rotary_embedding(*inputs, **options):
     return ort("RotaryEmbedding", *inputs, opset=23, **options)
+
+
+@oracle("BatchPermutation")
+def batch_permutation(x, indices):
+    kept = [x[index] for index in indices if 0 <= index < len(x)]
+    return np.stack(kept + [0 * x[0]] * (len(indices) - len(kept)))
+
+
+@oracle("MaskedSoftmax")
+def masked_softmax(x, mask, mode=None):
+    if mode != "COMPRESSED":
+        return ort("Softmax", x + mask[:, None, None])
+    owners = [np.repeat([*range(len(lengths)), np.nan], [*lengths, x.shape[-1] - sum(lengths)]) for lengths in mask]
+    together = np.array([np.equal.outer(each, each) for each in owners])[:, None]
+    return ort("Softmax", np.where(together, x, -1e4)) * together
+
+
+@oracle("HadamardTransform")
+def hadamard_transform(x, scale=1):
+    length = x.shape[-1]
+    signs = np.float32([[(-1) ** (i & j).bit_count() for i in range(length)] for j in range(length)])
+    return ort("MatMul", x, signs) * scale / math.sqrt(length)
+
+
+@oracle("Correlation1D")
+def correlation(a, b, displacement, shift):
+    every_pair = ort("Einsum", a, b, equation="nhwc,nhvc->nhwv") / a.shape[-1]
+    moves = range(shift - displacement, shift + displacement + 1)
+    return np.stack([(every_pair * np.eye(a.shape[2], k=move, dtype=a.dtype)).sum(-1) for move in moves], -1)
+
+
+@oracle("ImageProjectionTransform")
+def projection(x, transform, interpolation_mode):
+    a0, a1, a2, b0, b1, b2, c0, c1 = transform
+    rows, columns = np.indices(x.shape[1:3])
+    points = np.stack([a0 * columns + a1 * rows + a2, b0 * columns + b1 * rows + b2], -1)
+    points /= (c0 * columns + c1 * rows + 1)[..., None]
+    if interpolation_mode == "NEAREST_NEIGHBOR":
+        points = np.floor(points + 0.5)
+    grid = 2 * points / (np.array(x.shape[2:0:-1]) - 1) - 1
+    return grid_sample(x, np.float32([grid] * len(x)), align_corners=1)

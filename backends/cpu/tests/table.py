@@ -131,6 +131,8 @@ def _normalization():
     yield Example("Batchnorm", real(3, 4), real(4))
     yield Example("L2Norm", real(3, 9), axis=1)
     yield Example("L2Norm", real(3, 4, 5), axes=[0, 2])
+    yield Example("MaskedSoftmax", real(2, 2, 3, 4), exactly([[0, 0, -10000, 0], [-10000, 0, 0, -1]]))
+    yield Example("MaskedSoftmax", real(2, 2, 6, 6), exactly([[1, 3, 2], [2, 0, 3]], np.int32), mode="COMPRESSED")
     yield Example("Lrn", real(2, 3, 3, 9), radius=2, alpha=0.1, beta=0.75, bias=2)
     yield Example("Lrn", IMAGE, radius=1, region="WITHIN_CHANNEL")
     for name in ["Softmax", "LogSoftmax"]:
@@ -147,6 +149,9 @@ def _matrices():
     yield Example("FullyConnected", real(3, 19), weights(7, 19), weights(7))
     yield Example("FullyConnected", real(2, 3, 4), weights(5, 12))
     yield Example("FullyConnected", real(2, 3, 4), real(5, 4), keep_dims=True)
+    yield Example("HadamardTransform", real(3, Fixed(8)), scale=0.5)
+    yield Example("HadamardTransform", real(Fixed(256)))
+    yield Example("Correlation1D", IMAGE, IMAGE, displacement=2, shift=-1)
     yield Example("FullyConnected", real(4), weights(5, 4))
 
 
@@ -250,7 +255,7 @@ def _indexing():
     yield Example("Gather", weights(9, 4), whole(2, 3, low=-9, high=8))
     yield Example("Gather", whole(2, 5, 3), whole(low=0, high=4, dtype=np.uint32), axis=1)
     yield Example("Gather", real(3, 4), whole(0, dtype=np.int64), axis=1)
-    yield Example("BatchPermutation", real(3, 4), exactly([2, 0], np.int32))
+    yield Example("BatchPermutation", real(3, 4), exactly([2, -1, 3, 0], np.int32))
     yield Example("GatherElements", real(3, 5, 4), whole(2, 7, 3, low=-5, high=4), axis=1)
     yield Example("GatherElements", flags(3, 5), whole(3, 2, low=0, high=4, dtype=np.int64), axis=1)
     yield Example("GatherNd", real(3, 4, 5), coordinates)
@@ -299,6 +304,9 @@ def _sampling():
     regions = {"shape": (4, 2, 3, 4), "img_size_ratio": (2, 2)}
     yield Example("RoiAlign", IMAGE, boxes, sources, **regions)
     yield Example("RoiAlign", IMAGE, boxes, sources, **regions, aligned=True, num_samples_y=2, num_samples_x=2)
+    yield Example(
+        "RoiAlign", IMAGE, exactly([[3, 3, 3, 3], [3, 3, 3, 5]] * 2), sources, **regions, allow_invalid_roi=True
+    )
     yield Example("RoiPooling", IMAGE, boxes, sources, **regions)
     crops = exactly([[0, 0, 1, 1], [0.75, 0.125, 0.25, 0.625], [-0.375, 0.5, 0.875, 1.25], [0.5, 0.5, 0.5, 0.5]])
     for mode in ops.CropMode.__members__:
@@ -306,6 +314,9 @@ def _sampling():
             "CropAndResize", IMAGE, crops, sources, resize_dims=(3, 5), interpolation_mode=mode, extrapolation_value=3
         )
     yield Example("CropAndResize", IMAGE, crops, sources, resize_dims=(1, 2))
+    for mode in ops.CropMode.__members__:
+        matrix = exactly([1.125, 0.25, -0.875, -0.25, 0.75, 1.125, 0.0625, -0.03125])
+        yield Example("ImageProjectionTransform", IMAGE, matrix, interpolation_mode=mode)
     for centered, normalized in itertools.product([False, True], repeat=2):
         offsets = exactly([[0.25, 0.625], [-0.625, 1.25]])
         yield Example(
@@ -318,6 +329,7 @@ def _detection():
     yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.2, score_threshold=0.4, max_boxes_selected=12)
     yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.5, max_boxes_selected=2)
     yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.5)
+    yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.5, max_boxes_selected=2**31)
 
 
 def _sequences():

@@ -105,8 +105,8 @@ def _entries_of_result(g: Builder, node: Node) -> Any:
         both = (g.Concat(*pair, axis=0) for pair in zip(_parts(node.a), _parts(node.b), strict=True))
         return g.op(CoalesceEntries, *both, shape=node.out.shape)
     indices, values = _parts(node.operands[0])
-    if isinstance(node, ops.Relu):
-        return indices, g.Relu(values)
+    if isinstance(node, ops.Relu | ops.Quantize | ops.Dequantize):
+        return indices, g.like(node, values)
     if isinstance(node, ops.Batchnorm):
         first = g.ExpandDims(g.op(IsFirstEntry, indices, shape=node.out.shape), axes=range(1, values.rank))
         return indices, g.ElementWiseSelect(first, g.Batchnorm(values, node.weights, node.bias), 0.0)

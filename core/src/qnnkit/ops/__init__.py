@@ -90,7 +90,9 @@ from qnnkit.ops.indexing import ScatterElements as ScatterElements
 from qnnkit.ops.indexing import Scattering as Scattering
 from qnnkit.ops.indexing import ScatterNd as ScatterNd
 from qnnkit.ops.indexing import ScatterReduction as ScatterReduction
+from qnnkit.ops.matrices import Correlation1D as Correlation1D
 from qnnkit.ops.matrices import FullyConnected as FullyConnected
+from qnnkit.ops.matrices import HadamardTransform as HadamardTransform
 from qnnkit.ops.matrices import MatMul as MatMul
 from qnnkit.ops.normalization import AxesNormalization as AxesNormalization
 from qnnkit.ops.normalization import Batchnorm as Batchnorm
@@ -103,6 +105,8 @@ from qnnkit.ops.normalization import LayerNorm as LayerNorm
 from qnnkit.ops.normalization import LogSoftmax as LogSoftmax
 from qnnkit.ops.normalization import Lrn as Lrn
 from qnnkit.ops.normalization import LrnRegion as LrnRegion
+from qnnkit.ops.normalization import MaskedSoftmax as MaskedSoftmax
+from qnnkit.ops.normalization import MaskMode as MaskMode
 from qnnkit.ops.normalization import Normalization as Normalization
 from qnnkit.ops.normalization import RmsNorm as RmsNorm
 from qnnkit.ops.normalization import Softmax as Softmax
@@ -144,6 +148,7 @@ from qnnkit.ops.sampling import GlimpseNoise as GlimpseNoise
 from qnnkit.ops.sampling import GridPaddingMode as GridPaddingMode
 from qnnkit.ops.sampling import GridSample as GridSample
 from qnnkit.ops.sampling import GridSampleMode as GridSampleMode
+from qnnkit.ops.sampling import ImageProjectionTransform as ImageProjectionTransform
 from qnnkit.ops.sampling import InterpolationMode as InterpolationMode
 from qnnkit.ops.sampling import NearestMode as NearestMode
 from qnnkit.ops.sampling import RegionSampling as RegionSampling

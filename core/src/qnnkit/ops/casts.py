@@ -5,6 +5,7 @@ from typing import Any
 from qnnkit.builder import Builder
 from qnnkit.dtypes import FLOATS, QUANTIZED, REALS, DType
 from qnnkit.opdef import Input, OpDef, op
+from qnnkit.ops import checks
 from qnnkit.tensor_type import Quantization, TensorType
 
 
@@ -26,12 +27,14 @@ class Quantize(OpDef):
     """saturate(round(x / scale) - offset), with ties to even."""
 
     reads_encodings = True
-    x = Input(FLOATS)
+    x = Input(FLOATS, sparse=True)
     dtype: DType
     quantization: Quantization
 
     def infer(self) -> TensorType:
         self.require(self.dtype.is_quantized, f"its output must be a fixed-point type, not {self.dtype}.")
+        if self.x.type.sparsity:
+            checks.one_scale(self, self.quantization)
         return self.x.type.with_dtype(self.dtype, self.quantization)
 
 
@@ -40,7 +43,7 @@ class Dequantize(OpDef):
     """(x + offset) * scale."""
 
     reads_encodings = True
-    x = Input(QUANTIZED)
+    x = Input(QUANTIZED, sparse=True)
     dtype: DType = DType.FLOAT32
 
     def infer(self) -> TensorType:

@@ -7,7 +7,7 @@ from qnnkit.dtypes import DType
 from qnnkit.ir import Tensor
 from qnnkit.opdef import OpDef
 from qnnkit.sizes import Shape, Size
-from qnnkit.tensor_type import TensorType, format_shape
+from qnnkit.tensor_type import Quantization, TensorType, format_shape
 
 
 def divide(node: OpDef, size: Size, divisor: Size, what: str) -> Size:
@@ -76,3 +76,8 @@ def holds(node: OpDef, dtype: DType, name: str) -> None:
         value = node.params[name]
         low, high = dtype.limits if dtype.is_integer else (0, 1)
         node.require(low <= value <= high and value == int(value), f"{dtype} cannot hold {name}={value}.")
+
+
+def one_scale(node: OpDef, encoding: Quantization | None) -> None:
+    """Demand that an output is not quantized along an axis."""
+    node.require(not encoding or encoding.axis is None, "its output takes a single scale.")

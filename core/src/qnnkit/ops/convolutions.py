@@ -81,13 +81,12 @@ class Convolution(Filtering):
         sites = (self.x.shape[0], *positions(self, self.x.shape[1:-1], self.windows))
         if not (sparsity := self.x.type.sparsity):
             return self.x.type.with_shape((*sites, channels))
-        self.require(len(self.operands) == sum(t.dtype.is_float for t in self.operands), "sparse input needs floats.")
         count = sparsity.count * sizes.product(self.x.shape[sparsity.dimensions : -1])
         if self.keeps_sites:
             checks.same_shape(self, self.x.shape[:-1], sites, "to reuse indices, the input's and output's sizes")
         else:
             count = self.extent(sizes.minimum(count * sizes.product(taps), sizes.product(sites)))
-        return TensorType((*sites, channels), self.x.dtype, sparsity=Sparsity(count, len(sites)))
+        return TensorType((*sites, channels), self.x.dtype, self.x.quantization, Sparsity(count, len(sites)))
 
 
 @op("Conv1d")

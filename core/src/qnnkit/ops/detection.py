@@ -1,5 +1,6 @@
 """Ops that choose among boxes."""
 
+from qnnkit import sizes
 from qnnkit.dtypes import REALS, DType
 from qnnkit.opdef import Input, OpDef, op
 from qnnkit.ops import checks
@@ -21,8 +22,13 @@ class NonMaxSuppression(OpDef):
     score_threshold: float = 0.0
     max_boxes_selected: USize = 0
 
+    @property
+    def most(self) -> sizes.Size:
+        """How many boxes one class can select."""
+        return sizes.minimum(self.max_boxes_selected, self.boxes.shape[1])
+
     def infer(self) -> list[TensorType]:
         self.require(0 <= self.iou_threshold <= 1, "iou_threshold must be from 0 to 1.")
         checks.not_negative(self, [self.max_boxes_selected], "max_boxes_selected")
         batch, classes, _ = self.scores.shape
-        return [TensorType((batch * classes * self.max_boxes_selected, 3), DType.INT32), TensorType((1,), DType.UINT32)]
+        return [TensorType((batch * classes * self.most, 3), DType.INT32), TensorType((1,), DType.UINT32)]

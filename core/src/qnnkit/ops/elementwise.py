@@ -177,7 +177,7 @@ class ElementWiseAdd(Binary):
         if not a or not b or a.dimensions != b.dimensions:
             self.refuse("its inputs must be both dense, or sparse along the same axes.", "insert a SparseToDense.")
         shape = checks.same_shape(self, self.a.shape, self.b.shape, "the shapes of sparse inputs")
-        return TensorType(shape, self.a.dtype, sparsity=Sparsity(a.count + b.count, a.dimensions))
+        return TensorType(shape, self.a.dtype, self.a.quantization, Sparsity(a.count + b.count, a.dimensions))
 
 
 @op("ElementWiseSubtract")

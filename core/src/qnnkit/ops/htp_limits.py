@@ -15,9 +15,9 @@ def _names(text: str) -> frozenset[str]:
 
 
 _UNLISTED = _names("""
-    BatchPermutation Buffer Col2Im ConstantOfShape Conv1d CropAndResize DepthWiseConv1d ElementWiseFmod ElementWiseMod
-    ElementWiseSoftplus Gru Im2Col IsInf IsNan L2Pool2d Logit Moments PoolMax3d ReduceProd ReduceSumSquare RoiPooling
-    RotaryEmbedding Shape Stft TransposeConv1d
+    BatchPermutation Buffer Col2Im ConstantOfShape Conv1d Correlation1D CropAndResize DepthWiseConv1d ElementWiseFmod
+    ElementWiseMod ElementWiseSoftplus Gru HadamardTransform Im2Col IsInf IsNan L2Pool2d Logit MaskedSoftmax Moments
+    PoolMax3d ReduceProd ReduceSumSquare RoiPooling RotaryEmbedding Shape Stft TransposeConv1d
 """)
 _WITHOUT_FLOATS = _names("""
     CreateSparse ElementWiseAnd ElementWiseAsin ElementWiseNot ElementWiseOr ElementWiseXor GetSparseIndices

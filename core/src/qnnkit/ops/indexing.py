@@ -34,7 +34,7 @@ class Gather(Gathering):
 
 @op("BatchPermutation")
 class BatchPermutation(Gathering):
-    """The batch entries at `indices`."""
+    """The batch entries at those `indices` that are from 0 to the last, followed by zeros."""
 
     indices = Input(INTEGERS, shape=("count",))
 
@@ -42,7 +42,11 @@ class BatchPermutation(Gathering):
         return self.x.type.with_shape(checks.replaced(self.x.shape, 0, *self.indices.shape))
 
     def decompose(self, g: Builder) -> Any:
-        return g.Gather(self.x, self.indices)
+        wanted, beyond = g.Cast(self.indices, dtype=DType.INT64), g.Shape(self.x, end=1, dtype=DType.INT64)
+        valid = g.ElementWiseAnd(g.ElementWiseGreaterEqual(wanted, 0), g.ElementWiseLess(wanted, beyond))
+        _, valid_first = g.TopK(g.Cast(valid, dtype=DType.INT32), k=wanted.size)
+        padded = g.Pad(self.x, pad_amount=[(0, 1), *[(0, 0)] * (self.x.rank - 1)])
+        return g.Gather(padded, g.Gather(g.ElementWiseSelect(valid, wanted, beyond), valid_first))
 
 
 @op("GatherElements")
@@ -140,7 +144,7 @@ class OneHot(OpDef):
         return tuple(round(min(max(each / encoding.scale[0] - encoding.offset[0], lowest), highest)) for each in values)
 
     def infer(self) -> TensorType:
-        self.require(not self.quantization or self.quantization.axis is None, "its output takes a single scale.")
+        checks.one_scale(self, self.quantization)
         checks.not_negative(self, [self.depth], "depth")
         checks.holds(self, self.dtype, "on_value")
         checks.holds(self, self.dtype, "off_value")

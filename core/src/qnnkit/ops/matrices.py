@@ -1,12 +1,17 @@
-"""Matrix products."""
+"""Matrix products, and other sums of products along the last axis."""
 
+from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from qnnkit import sizes
 from qnnkit.builder import Builder
-from qnnkit.dtypes import NUMBERS
+from qnnkit.dtypes import NUMBERS, REALS
 from qnnkit.opdef import Input, OpDef, OptionalInput, op
 from qnnkit.ops import checks
+from qnnkit.ops.slices import slice_along
+from qnnkit.params import UInt
 from qnnkit.tensor_type import TensorType
 
 
@@ -49,3 +54,47 @@ class FullyConnected(OpDef):
     def decompose(self, g: Builder) -> Any:
         rows = g.Reshape(self.x, shape=(sizes.product(self.out.shape[:-1]), self.weights.shape[1]))
         return g.Reshape(g.MatMul(rows, self.weights, self.bias, transpose_in1=True), shape=self.out.shape)
+
+
+@op("HadamardTransform")
+class HadamardTransform(OpDef):
+    """x @ H * scale / sqrt(n), where H is Sylvester's matrix of the last axis's size n, a power of two."""
+
+    x = Input(REALS, min_rank=1)
+    scale: float = 1.0
+
+    def infer(self) -> TensorType:
+        length = self.x.shape[-1]
+        self.require(isinstance(length, int) and length.bit_count() == 1, "its last axis must be a fixed power of two.")
+        return self.x.type
+
+    def decompose(self, g: Builder) -> Any:
+        """H is a Kronecker product of small ones, so it is applied to a few bits of the index at a time."""
+        length, rows, y = int(self.x.shape[-1]), sizes.product(self.x.shape[:-1]), self.x
+        remaining = length.bit_length() - 1
+        while remaining:
+            bits = min(remaining, 6)
+            block = reduce(np.kron, [np.array([[1, 1], [1, -1]])] * bits)
+            y = g.MatMul(g.Reshape(y, shape=(rows, length >> bits, 1 << bits)), g.constant(block, y.dtype))
+            y, remaining = g.Transpose(y, perm=(0, 2, 1)), remaining - bits
+        return g.ElementWiseMultiply(g.Reshape(y, shape=self.x.shape), self.scale / length**0.5)
+
+
+@op("Correlation1D")
+class Correlation1D(OpDef):
+    """The mean over channels of a times b, for each horizontal move of b within `displacement` of `shift`."""
+
+    a = Input(REALS, shape=("batch", "height", "width", "channels"))
+    b = Input(REALS, like="a", shape=("batch", "height", "width", "channels"))
+    displacement: UInt
+    shift: int = 0
+
+    def infer(self) -> TensorType:
+        return self.a.type.with_shape((*self.a.shape[:3], 2 * self.displacement + 1))
+
+    def decompose(self, g: Builder) -> Any:
+        margin, width = self.displacement + abs(self.shift), self.a.shape[2]
+        padded = g.Pad(self.b, pad_amount=((0, 0), (0, 0), (margin, margin), (0, 0)))
+        starts = (margin + self.shift + move for move in range(-self.displacement, self.displacement + 1))
+        products = (g.ElementWiseMultiply(self.a, slice_along(g, padded, 2, start, start + width)) for start in starts)
+        return g.Concat(*(g.ReduceMean(each, axes=[3], keep_dims=True) for each in products))

@@ -5,7 +5,7 @@ from typing import Any
 
 from qnnkit import sizes
 from qnnkit.builder import Builder
-from qnnkit.dtypes import REALS
+from qnnkit.dtypes import NUMBERS, REALS, DType
 from qnnkit.ir import Tensor
 from qnnkit.opdef import Input, OpDef, OptionalInput, op
 from qnnkit.ops import checks
@@ -84,7 +84,10 @@ class InstanceNormRegion(IntEnum):
 
 @op("InstanceNorm")
 class InstanceNorm(Normalization):
-    """A LayerNorm or RmsNorm over each sample's spatial axes, its channels or both, with weights for each channel."""
+    """A LayerNorm over each sample's spatial axes, its channels or both, with weights for each channel.
+
+    Without `normalize_variance` it only subtracts the mean. The RMS mode divides by sqrt(sum(x * x) + epsilon).
+    """
 
     x = Input(REALS, min_rank=3)
     epsilon: float = 1e-12
@@ -99,12 +102,13 @@ class InstanceNorm(Normalization):
         return [(*spatial,), (channel,), (*spatial, channel)][self.region]
 
     def decompose(self, g: Builder) -> Any:
-        y, centred = self.x, self.mode is InstanceNormMode.MU_SIGMA
-        if self.normalize_variance:
-            y = g.op(LayerNorm if centred else RmsNorm, y, axes=self.reduced_axes, epsilon=self.epsilon)
-        elif centred:
-            y = g.ElementWiseSubtract(y, g.ReduceMean(y, axes=self.reduced_axes, keep_dims=True))
-        return self._scaled(g, y)
+        x, axes = self.x, self.reduced_axes
+        if self.mode is InstanceNormMode.RMS:
+            energy = g.ElementWiseAdd(g.ReduceSumSquare(x, axes=axes, keep_dims=True), self.epsilon)
+            return self._scaled(g, g.ElementWiseMultiply(x, g.ElementWiseRsqrt(energy)))
+        if not self.normalize_variance:
+            return g.ElementWiseSubtract(x, g.ReduceMean(x, axes=axes, keep_dims=True))
+        return self._scaled(g, g.LayerNorm(x, axes=axes, epsilon=self.epsilon))
 
 
 @op("GroupNorm")
@@ -218,3 +222,41 @@ class LogSoftmax(OpDef):
     x = Input(REALS)
     axis: Axis = -1
     beta: float = 1.0
+
+
+class MaskMode(IntEnum):
+    """Whether a MaskedSoftmax's mask holds a value to add to each column, or the lengths of packed sequences."""
+
+    UNCOMPRESSED = 0
+    COMPRESSED = 1
+
+
+@op("MaskedSoftmax")
+class MaskedSoftmax(OpDef):
+    """A Softmax of attention scores plus a mask, or within each of several sequences that lie end to end.
+
+    With sequences, a row is zero outside its own, and a row beyond the last is all zero.
+    """
+
+    x = Input(REALS, shape=("batch", "heads", "rows", "columns"))
+    mask = Input(NUMBERS, shape=("batch", "entries"))
+    mode: MaskMode = MaskMode.UNCOMPRESSED
+
+    def infer(self) -> TensorType:
+        *_, rows, columns = self.x.shape
+        if self.mode is MaskMode.COMPRESSED:
+            self.require_equal(rows, columns, "a COMPRESSED mask needs as many rows as columns.")
+        else:
+            self.require_equal(self.mask.shape[1], columns, "an UNCOMPRESSED mask needs an entry for each column.")
+        return self.x.type
+
+    def decompose(self, g: Builder) -> Any:
+        if self.mode is MaskMode.UNCOMPRESSED:
+            return g.Softmax(g.ElementWiseAdd(self.x, g.ExpandDims(g.Cast(self.mask, dtype=self.x.dtype), axes=(1, 2))))
+        ends = g.ExpandDims(g.CumulativeSum(g.Cast(self.mask, dtype=DType.INT32), axis=1), axis=2)
+        ones = g.ConstantOfShape(shape=self.x.shape[3:], value=1, dtype=DType.INT32)
+        ahead = g.ElementWiseGreater(ends, g.CumulativeSum(ones, axis=0, exclusive=True))
+        left = g.ReduceSum(g.Cast(ahead, dtype=DType.INT32), axes=[1])  # Alike within a sequence; 0 after the last.
+        row, column = g.ExpandDims(left, axes=(1, 3)), g.ExpandDims(left, axes=(1, 2))
+        together = g.ElementWiseAnd(g.ElementWiseEqual(row, column), g.ElementWiseGreater(row, 0))
+        return g.ElementWiseSelect(together, g.Softmax(g.ElementWiseSelect(together, self.x, float("-inf"))), 0.0)

@@ -174,7 +174,10 @@ class RoiSampling(RegionSampling):
 
 @op("RoiAlign")
 class RoiAlign(RoiSampling):
-    """Averages bilinear samples in each cell of a box; by default, as many along an axis as the cell has pixels."""
+    """Averages bilinear samples in each cell of a box; by default, as many along an axis as the cell has pixels.
+
+    With `allow_invalid_roi`, a box that is a single point gives zeros.
+    """
 
     MAX_SAMPLES: ClassVar[int] = 4096
     """The most samples that it chooses along one axis of a cell, however large a box is."""
@@ -190,7 +193,7 @@ class RoiPooling(RoiSampling):
 
 
 class CropMode(IntEnum):
-    """How a CropAndResize blends pixels."""
+    """How a CropAndResize or an ImageProjectionTransform blends pixels."""
 
     BILINEAR = 0
     NEAREST_NEIGHBOR = 1
@@ -208,6 +211,19 @@ class CropAndResize(RegionSampling):
         return self._images(*self.resize_dims)
 
 
+@op("ImageProjectionTransform")
+class ImageProjectionTransform(OpDef):
+    """Reads each pixel (x, y, 1) from where a 3 by 3 matrix, given without its last 1, takes it; zeros outside."""
+
+    x = Input(REALS, shape=("batch", "height", "width", "channels"))
+    transform = Input(REALS)
+    interpolation_mode: CropMode = CropMode.BILINEAR
+
+    def infer(self) -> TensorType:
+        self.require_equal(self.transform.size, 8, "'transform' must have 8 elements.")
+        return self.x.type
+
+
 class GlimpseNoise(IntEnum):
     """What an ExtractGlimpse finds outside the image."""
 
@@ -218,7 +234,10 @@ class GlimpseNoise(IntEnum):
 
 @op("ExtractGlimpse")
 class ExtractGlimpse(OpDef):
-    """A window of `size` from each image, centred on its (y, x) offset. Only noise=ZEROES is supported."""
+    """A window of `size` from each image, at its (y, x) offset. Only noise=ZEROES is supported.
+
+    An offset that is both centered and normalized is that of the window's centre; any other, of its top left corner.
+    """
 
     x = Input(REALS, shape=("batch", "height", "width", "channels"))
     offsets = Input(REALS, shape=("batch", 2))

@@ -4,7 +4,7 @@ import math
 
 from qnnkit import sizes
 from qnnkit.codes import ErrorCode
-from qnnkit.dtypes import FLOATS, INTEGERS, DType
+from qnnkit.dtypes import INTEGERS, NUMBERS, DType
 from qnnkit.errors import QnnError
 from qnnkit.opdef import Input, OpDef, op
 from qnnkit.ops import checks
@@ -21,7 +21,7 @@ class CreateSparse(OpDef):
     """
 
     indices = Input(INTEGERS, shape=("entries", "axes"))
-    values = Input(FLOATS | INTEGERS, min_rank=1)
+    values = Input(NUMBERS, min_rank=1)
     shape: tuple[USize, ...]
     capacity: UInt | None = None
 
@@ -32,11 +32,12 @@ class CreateSparse(OpDef):
         checks.not_negative(self, self.shape, "shape")
         cells = math.prod(size for size in self.shape if isinstance(size, int))
         self.require(cells < 1 << 62, "its shape has 2**62 elements or more.")
+        checks.one_scale(self, self.values.quantization)
         wanted = (count, *self.shape[dimensions:])
         checks.same_shape(self, self.values.shape, wanted, "the shapes of the values and of the indexed slices")
         if self.capacity is not None and sizes.bounds(count)[0] > self.capacity:
             raise self.overflow(count)
-        return TensorType(self.shape, self.values.dtype, sparsity=Sparsity(count, dimensions))
+        return TensorType(self.shape, self.values.dtype, self.values.quantization, Sparsity(count, dimensions))
 
     def overflow(self, count: sizes.Size) -> QnnError:
         """The error for too many entries."""
@@ -77,7 +78,9 @@ class GetSparseValues(SparseReading):
     """The entries' values."""
 
     def infer(self) -> TensorType:
-        return TensorType((self.sparsity.count, *self.x.shape[self.sparsity.dimensions :]), self.x.dtype)
+        return TensorType(
+            (self.sparsity.count, *self.x.shape[self.sparsity.dimensions :]), self.x.dtype, self.x.quantization
+        )
 
 
 @op("SparseToDense")
@@ -86,4 +89,4 @@ class SparseToDense(SparseReading):
 
     def infer(self) -> TensorType:
         assert self.sparsity
-        return TensorType(self.x.shape, self.x.dtype)
+        return TensorType(self.x.shape, self.x.dtype, self.x.quantization)

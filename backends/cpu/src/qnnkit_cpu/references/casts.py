@@ -4,6 +4,7 @@ import numpy as np
 
 from qnnkit import DType, Quantization, ops, reference
 from qnnkit.dtypes import Array
+from qnnkit.references import Entries
 
 
 def saturated(x: Array, dtype: DType) -> Array:
@@ -25,7 +26,9 @@ def cast(x: Array, dtype: DType) -> Array:
 
 
 @reference(ops.Quantize)
-def quantize(x: Array, dtype: DType, quantization: Quantization) -> Array:
+def quantize(x: Array | Entries, dtype: DType, quantization: Quantization) -> Array | Entries:
+    if isinstance(x, Entries):
+        return Entries(x.indices, quantize(x.values, dtype, quantization))
     scale, offset = _encoding(quantization, x.ndim)
     steps = x / scale
     if dtype.bits <= 16:  # The quotient is a float32 on every backend, and that decides which values are ties.
@@ -34,7 +37,9 @@ def quantize(x: Array, dtype: DType, quantization: Quantization) -> Array:
 
 
 @reference(ops.Dequantize)
-def dequantize(x: Array, *, node: ops.Dequantize) -> Array:
+def dequantize(x: Array | Entries, *, node: ops.Dequantize) -> Array | Entries:
+    if isinstance(x, Entries):
+        return Entries(x.indices, dequantize(x.values, node=node))
     assert node.x.quantization
     scale, offset = _encoding(node.x.quantization, x.ndim)
     return (x + offset) * scale

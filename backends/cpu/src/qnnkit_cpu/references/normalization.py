@@ -1,5 +1,7 @@
 """Ops that scale elements by statistics of their neighbours."""
 
+import itertools
+
 import numpy as np
 
 from qnnkit import ops, reference
@@ -41,11 +43,10 @@ def rms_norm(x: Array, gamma: Array | None, beta: Array | None, axes: Axes, epsi
 
 @reference(ops.InstanceNorm)
 def instance_norm(x: Array, gamma: Array | None, beta: Array | None, *, node: ops.InstanceNorm) -> Array:
-    if node.mode is ops.InstanceNormMode.MU_SIGMA:
-        x = x - mean(x, node.reduced_axes)
-    if node.normalize_variance:
-        x = standardized(x, node.reduced_axes, node.epsilon, centre=False)
-    return _affine(x, gamma, beta)
+    axes = node.reduced_axes
+    if node.mode is ops.InstanceNormMode.RMS:
+        return _affine(x / np.sqrt(np.square(x).sum(axes, keepdims=True) + node.epsilon), gamma, beta)
+    return _affine(standardized(x, axes, node.epsilon), gamma, beta) if node.normalize_variance else x - mean(x, axes)
 
 
 @reference(ops.GroupNorm)
@@ -92,6 +93,17 @@ def log_softmax(x: Array, axis: int, beta: float) -> Array:
     peaks = shifted == 0  # Leaving one peak's 1 out of the sum keeps a tiny loss from rounding to zero.
     rest = np.where(peaks, 0, np.exp(shifted)).sum(axis, keepdims=True) + (peaks.sum(axis, keepdims=True) - 1)
     return shifted - np.log1p(rest)
+
+
+@reference(ops.MaskedSoftmax)
+def masked_softmax(x: Array, mask: Array, mode: ops.MaskMode) -> Array:
+    if mode is ops.MaskMode.UNCOMPRESSED:
+        return softmax(x + mask[:, None, None], -1, 1)
+    y = np.zeros_like(x)
+    for batch, lengths in enumerate(mask.astype(np.int64)):
+        for start, end in itertools.pairwise([0, *lengths.cumsum()]):
+            y[batch, :, start:end, start:end] = softmax(x[batch, :, start:end, start:end], -1, 1)
+    return y
 
 
 def _below_peak(x: Array, axis: int) -> Array:

@@ -104,11 +104,22 @@ def crop_and_resize(x: Array, boxes: Array, batch_index: Array, *, node: ops.Cro
     return np.where(inside[..., None], y, node.extrapolation_value)
 
 
+@reference(ops.ImageProjectionTransform)
+def project(x: Array, transform: Array, interpolation_mode: ops.CropMode) -> Array:
+    rows, columns = np.indices((1, *x.shape[1:3]))[1:]
+    across, down, scale = np.tensordot(np.append(transform, 1).reshape(3, 3), [columns, rows, np.ones_like(rows)], 1)
+    coordinates = [np.where(scale == 0, -2, at / scale) for at in (down, across)]  # A point at infinity is outside.
+    batch = np.arange(len(x))[:, None, None]
+    if interpolation_mode is ops.CropMode.BILINEAR:
+        return _blended(x, batch, coordinates)
+    return _pixels(x, batch, [np.floor(at + 0.5) for at in coordinates])
+
+
 @reference(ops.ExtractGlimpse)
 def extract_glimpse(x: Array, offsets: Array, size: tuple[int, int], centered: bool, normalized: bool) -> Array:
     image = np.array(x.shape[1:3])
-    centres = offsets * (image / (1 + centered) if normalized else 1) + centered * image / 2
-    top, left = np.trunc(centres - np.array(size) / 2).T[..., None, None]
+    corners = offsets * (image / (1 + centered) if normalized else 1) + centered * image / 2
+    top, left = np.trunc(corners - (centered and normalized) * np.array(size) / 2).T[..., None, None]
     rows, columns = np.indices(size)
     return _pixels(x, np.arange(len(x))[:, None, None], [top + rows, left + columns])
 
@@ -118,6 +129,8 @@ def roi_align(x: Array, boxes: Array, batch_index: Array, *, node: ops.RoiAlign,
     y = np.zeros(out.shape)
     for image, box, source in zip(y, _in_pixels(node, boxes), checked(node, batch_index, len(x)), strict=True):
         start, end = box - 0.5 * node.aligned
+        if node.allow_invalid_roi and (start == end).all():
+            continue
         extent = end - start if node.aligned else np.maximum(end - start, 1)
         samples = node.num_samples_y, node.num_samples_x
         down, across = map(_cell_weights, start, extent, image.shape, samples, x.shape[1:3])

@@ -49,6 +49,12 @@ class Sampler:
             )
         return total
 
+    def read(self, coordinates: Sequence[Term], mode: ops.CropMode) -> Term:
+        """The blend at each point, or the nearest pixel, with ties rounded up."""
+        if mode is ops.CropMode.BILINEAR:
+            return self.blend(coordinates)
+        return self.pixels([(at + 0.5).apply("FLOOR") for at in coordinates])
+
 
 def _column(g: Builder, x: Tensor, index: int, shape: Shape) -> Term:
     return value(slice_along(g, x, -1, index, index + 1), shape)
@@ -82,21 +88,29 @@ def crop_and_resize(g: Builder, node: ops.CropAndResize) -> Tensor:
         at = sampler.stored((first * (1 - fraction) + last * fraction) * (size - 1))
         coordinates.append(at)
         inside = sampler.stored(inside & (at >= 0) & (at <= size - 1))
-    if node.interpolation_mode is ops.CropMode.BILINEAR:
-        y = sampler.blend(coordinates)
-    else:
-        y = sampler.pixels([(at + 0.5).apply("FLOOR") for at in coordinates])
+    y = sampler.read(coordinates, node.interpolation_mode)
     return elementwise(g, select(inside, y, node.extrapolation_value), node.out.type)
+
+
+@lowers(ops.ImageProjectionTransform, widen=False)
+def projection(g: Builder, node: ops.ImageProjectionTransform) -> Tensor:
+    sampler, transform = Sampler(g, node.x, node.out.shape), g.Reshape(node.transform, shape=(8,))
+    matrix = [*(_column(g, transform, entry, (1,)) for entry in range(8)), constant(1)]
+    row, column = position(sampler.points, 1), position(sampler.points, 2)
+    across, down, scale = (matrix[i] * column + matrix[i + 1] * row + matrix[i + 2] for i in (0, 3, 6))
+    scale = sampler.stored(scale)
+    coordinates = [sampler.stored(select(scale.equals(0), -2.0, at / scale)) for at in (down, across)]
+    return elementwise(g, sampler.read(coordinates, node.interpolation_mode), node.out.type)
 
 
 @lowers(ops.ExtractGlimpse, widen=False)
 def extract_glimpse(g: Builder, node: ops.ExtractGlimpse) -> Tensor:
     sampler, coordinates = Sampler(g, node.x, node.out.shape), []
     for axis, (size, count) in enumerate(zip(node.x.shape[1:3], node.size, strict=True)):
-        centre = _column(g, node.offsets, axis, (node.offsets.shape[0], 1, 1, 1))
+        offset = _column(g, node.offsets, axis, (node.offsets.shape[0], 1, 1, 1))
         if node.normalized:
-            centre = centre * size / (1 + node.centered)
-        start = centre + constant(size if node.centered else 0) / 2 - count / 2
+            offset = offset * size / (1 + node.centered)
+        start = offset + constant(size - count * node.normalized if node.centered else 0) / 2
         coordinates.append(sampler.stored(start - start % 1 + position(sampler.points, axis + 1)))
     return elementwise(g, sampler.pixels(coordinates), node.out.type)
 
@@ -112,13 +126,16 @@ def regions(g: Builder, node: ops.RoiSampling) -> Any:
         *samples,
         ops.RoiAlign.MAX_SAMPLES,
     )
-    return primitive(
-        g, "regions", [node.x, boxes, dense(node.batch_index)], node.out.type.with_dtype(REAL), words=words
-    )
+    inputs = [node.x, boxes, dense(node.batch_index)]
+    images = primitive(g, "regions", inputs, node.out.type.with_dtype(REAL), words=words)
+    if not node.params.get("allow_invalid_roi"):
+        return images
+    x1, y1, x2, y2 = (_column(g, boxes, column, (boxes.shape[0], 1, 1, 1)) for column in range(4))
+    return elementwise(g, select(x1.equals(x2) & y1.equals(y2), 0.0, value(images)), images.type)
 
 
 @lowers(ops.NonMaxSuppression)
 def non_max_suppression(g: Builder, node: ops.NonMaxSuppression) -> Any:
     types = [*(tensor.type for tensor in node.outputs), TensorType(node.scores.shape[2:], DType.INT32)]
     thresholds = node.iou_threshold, node.score_threshold
-    return primitive(g, "suppress", node.inputs, *types, words=[node.max_boxes_selected], floats=thresholds)[:2]
+    return primitive(g, "suppress", node.inputs, *types, words=[node.most], floats=thresholds)[:2]
