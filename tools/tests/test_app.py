@@ -1,4 +1,5 @@
 import logging
+import os
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -37,6 +38,46 @@ def test_help_lists_commands_and_loads_nothing_heavy():
     assert "backends" in out
     assert "examples:" in out
     assert out.endswith("set()\n")
+
+
+@pytest.fixture
+def third_party(tmp_path):
+    """Runs the real command, in an environment where a plugin can be installed."""
+    site = tmp_path / "site"
+    site.mkdir()
+    paths = os.pathsep.join([str(site), *filter(None, [os.environ.get("PYTHONPATH")])])
+    environment = os.environ | {"PYTHONPATH": paths, "XDG_CACHE_HOME": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+
+    def install(summary):
+        (site / "mine-1.dist-info").mkdir(exist_ok=True)
+        (site / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
+        (site / "mine-1.dist-info/entry_points.txt").write_text("[qnnkit]\nmine = mine\n")
+        (site / "mine.py").write_text(f"""
+import ctypes, qnnkit.hookspecs as hooks
+run = lambda arguments: ctypes.CDLL(None).puts(b"from C") and print("the result") or 0
+qnnkit_commands = hooks.hookimpl(lambda: [hooks.Command("mine", {summary!r}, id, run)])
+""")
+
+    def run(*words):
+        script = "import sys, qnnkit_cli; qnnkit_cli.main(); print('numpy' in sys.modules, file=sys.stderr)"
+        command = [sys.executable, "-c", script, *words]
+        return subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, check=True)
+
+    return SimpleNamespace(install=install, run=run)
+
+
+def test_help_is_recalled_until_a_plugin_comes_or_changes(third_party):
+    first, second = third_party.run("--help"), third_party.run("--help")
+    assert (first.stdout, first.stderr, second.stderr) == (second.stdout, "True\n", "False\n")
+    for summary in ("as it was", "as it is"):
+        third_party.install(summary)
+        assert summary in third_party.run("--help").stdout
+
+
+def test_what_c_prints_stays_out_of_the_results(third_party):
+    third_party.install("")
+    done = third_party.run("mine")
+    assert (done.stdout, done.stderr) == ("the result\n", "from C\nTrue\n")
 
 
 def test_module_runs_and_passes_on_the_status():

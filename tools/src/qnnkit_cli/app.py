@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import ctypes
 import io
 import logging
 import os
@@ -56,13 +57,13 @@ examples:
 exit status: 0 fine, 1 `check` found a fault, 2 bad usage or input, 3 the backend failed"""
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command line, and return its exit status."""
+def run(words: list[str]) -> int:
+    """Run a command line, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Any tensor name can be printed in any locale.
     with _logging_to_stderr() as logger:
         try:
-            status = _dispatch(list(sys.argv[1:] if argv is None else argv), logger)
+            status = _dispatch(words, logger)
             sys.stdout.flush()
             return status
         except SystemExit as end:  # How argparse returns from --help.
@@ -134,7 +135,8 @@ def _dispatch(words: list[str], logger: logging.Logger) -> int:
     messages.add_argument("-v", dest="log_level", action="store_const", const="info", help="as --log_level info")
     arguments = parser.parse(words)
     logger.setLevel(_LOG_LEVELS[arguments.log_level])
-    return command.run(arguments)
+    with _stdout_for_results_only():
+        return command.run(arguments)
 
 
 def _overview(commands: list[Command]) -> _Parser:
@@ -163,6 +165,23 @@ def _as_qnn_error(fault: Exception) -> QnnError:
         f"it raised {fault!r}.",
         "run again with `--log_level debug` for the traceback, and report it.",
     )
+
+
+@contextlib.contextmanager
+def _stdout_for_results_only() -> Iterator[None]:
+    """Send what C libraries print to stderr. Qualcomm's greets on stdout, which would spoil `--json`."""
+    if not (stdout := sys.__stdout__) or sys.stdout is not stdout:
+        yield
+        return
+    with os.fdopen(os.dup(1), "w", 1, stdout.encoding, stdout.errors) as results:
+        stdout.flush()
+        os.dup2(2, 1)
+        try:
+            with contextlib.redirect_stdout(results):
+                yield
+        finally:
+            ctypes.CDLL(None).fflush(None)
+            os.dup2(results.fileno(), 1)
 
 
 def _printable_lines(text: str) -> str:
