@@ -49,7 +49,7 @@ static bool is_writable(const qk_plan *plan, size_t memory) {
 
 static void read_step(qk_reader *reader, qk_plan *plan, size_t index, const qk_plan_source *source) {
   qk_plan_step *step = &plan->steps[index];
-  size_t kernel = qk_read_index(reader, source->kernel_count);
+  step->kernel_number = qk_read_index(reader, source->kernel_count);
   step->input_count = read_count(reader);
   step->output_count = read_count(reader);
   step->int_count = read_count(reader);
@@ -61,7 +61,7 @@ static void read_step(qk_reader *reader, qk_plan *plan, size_t index, const qk_p
   step->floats = read_list(reader, step->float_count, 0, INT64_C(1) << 32);
   if (!qk_expect(reader, step->output_count > 0)) return;
 
-  step->kernel = source->kernels[kernel];
+  step->kernel = source->kernels[step->kernel_number];
   for (size_t i = 0; i < step->output_count; i++) qk_expect(reader, is_writable(plan, plan->tensors[outputs[i]].memory));
   if (step->extent >= 0) {
     const qk_size *extent = &plan->sizes[step->extent];

@@ -18,7 +18,7 @@ typedef struct qk_plan_tensor {
 
 typedef struct qk_plan_step {
   qk_kernel *kernel;
-  size_t input_count, output_count, int_count, float_count;
+  size_t kernel_number, input_count, output_count, int_count, float_count;
   int64_t extent;          /* The entry of the size table that this step finds, or -1. */
   const int64_t *operands; /* Tensors: inputs (-1 where absent), then outputs. */
   const int64_t *ints;     /* Entries of the size table. */

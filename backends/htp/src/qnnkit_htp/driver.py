@@ -1,10 +1,11 @@
 """The backend's face to the core. What it needs is imported on first use, since every command loads this module."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from qnnkit import Capability
-from qnnkit.driver import Driver, Executable, GraphOptions
+from qnnkit.driver import Driver, Executable, GraphOptions, Target
 from qnnkit.ir import Node, Program
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class HtpDriver(Driver):
             Capability.GRAPH_SUPPORT_EXECUTE,
             Capability.GRAPH_SUPPORT_EARLY_TERMINATION,
             Capability.BACKEND_SUPPORT_OP_PACKAGE,
+            Capability.CONTEXT_SUPPORT_CACHING,
             Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS,
             Capability.TENSOR_SUPPORT_SPARSITY,
             Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_SCALE_OFFSET,
@@ -51,6 +53,19 @@ class HtpDriver(Driver):
         from qnnkit_htp.preparation import prepare
 
         return HostExecutable(*prepare(program, options, self.catalog, self.machine), self.machine)
+
+    def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:
+        from qnnkit_htp.binary_writer import write_binary
+        from qnnkit_htp.executable import HostExecutable
+
+        return write_binary({name: cast(HostExecutable, each).plan for name, each in graphs.items()})
+
+    def restore(self, binary: memoryview, target: Target) -> dict[str, Executable]:
+        from qnnkit_htp import binaries
+        from qnnkit_htp.executable import HostExecutable
+
+        plans = binaries.restore(binary, self.catalog)
+        return {name: HostExecutable(plan, None, self.machine) for name, plan in plans.items()}
 
     def close(self) -> None:
         if "machine" in vars(self):

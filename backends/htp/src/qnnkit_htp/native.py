@@ -15,6 +15,7 @@ _HEADERS = [
     Path(qnnkit.__file__).parent / "include" / "qnnkit_kernel.h",
     _HERE / "include" / "qnnkit_runtime.h",
     _HERE / "include" / "qnnkit_plan.h",
+    _HERE / "include" / "qnnkit_binary.h",
 ]
 
 
