@@ -93,6 +93,11 @@ def test_sizes_can_be_data(specialised):
     assert not specialised()
 
 
+def test_sizes_in_float64_are_folded_for_each_size():
+    body = "n = Size(x) wide = Cast<to=11>(n) root = Sqrt(wide) factor = Cast<to=1>(root) y = Mul(x, factor)"
+    check(model := parse("(float[n] x) => (float y)", body), inputs_for(model, n=5))
+
+
 def test_a_dynamic_size_of_one_still_broadcasts(specialised):
     model = parse("(float[m,3] a, float[n,3] b) => (float y)", "y = Add(a, b)")
     check(model, inputs_for(model, m=2, n=2), backends=["cpu"])

@@ -44,15 +44,10 @@ def _decided(compare: Callable[[Size, Size], bool]) -> Callable[[Size, Size], bo
     return lambda a, b: compare(a - b, 0)
 
 
-def _truncating_divide(a: Size, b: Size) -> Size:
-    return a // b if (a >= 0) == (b >= 0) else -(-a // b)
-
-
 _SIZE_ARITHMETIC: dict[str, Callable[..., Any]] = {
     "ElementWiseAdd": operator.add,
     "ElementWiseSubtract": operator.sub,
     "ElementWiseMultiply": operator.mul,
-    "ElementWiseDivide": _truncating_divide,
     "ElementWiseFloorDiv": operator.floordiv,
     "ElementWiseMod": operator.mod,
     "ElementWiseMinimum": sizes.minimum,
@@ -229,13 +224,21 @@ class Folder(Builder):
         if reduction := _SIZE_REDUCTIONS.get(op_type):
             reduced = reduction(values[0], axis=tuple(params["axes"]), keepdims=params["keep_dims"])
             return self.sizes(reduced, operands[0].dtype)
-        if function := _SIZE_ARITHMETIC.get(op_type) or _SIZE_COMPARISONS.get(op_type):
+        if function := {**_SIZE_ARITHMETIC, **_SIZE_COMPARISONS, "ElementWiseDivide": self._divide}.get(op_type):
             try:
                 result = np.frompyfunc(function, len(values), 1)(*(each.astype(object) for each in values))
             except UnknownSizeError:
                 return None
             return self.sizes(result, DType.BOOL if op_type in _SIZE_COMPARISONS else operands[-1].dtype)
         return self._move_sizes(op_type, operands, values, params) if op_type in _MOVED_INPUTS else None
+
+    def _divide(self, a: Size, b: Size) -> Size:
+        """Towards zero. A dividend that could have either sign, such as `height - 1`, is taken to be positive."""
+        low, high = sizes.bounds(a)
+        if low < 0 <= high and not self.depends_on_data(a) and b >= 0:
+            self.assume_at_least(a, 0, f"the dividend {a}")
+            return a // b
+        return a // b if (a >= 0) == (b >= 0) else -(-a // b)
 
     def _move_sizes(self, op_type: str, operands: Sequence[Tensor], values: Sequence[Array], params: Any) -> Any:
         """Run an op that only moves elements on their serial numbers, and look the sizes up afterwards."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from qnnkit import Tensor, ops
+from qnnkit import DType, ErrorCode, Tensor, ops
 from qnnkit.ir import Node, Program
+from qnnkit.sizes import UnknownSizeError
 
 _RESCALING = (
     ops.Cast,
@@ -34,6 +35,9 @@ def _mark_functions_of_sizes(program: Program) -> None:
     free_of_data: set[Tensor] = set()
     for node in program:
         if all(each.data is not None or each in free_of_data for each in node.operands) and _needs_no_clamp(node):
+            if any(each.dtype is DType.FLOAT64 for each in node.outputs):  # No HTP has it, so it has to be folded.
+                summary = f"{node} computes with sizes in float64."
+                raise UnknownSizeError(ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE, summary, remedy="fix the sizes.")
             node.keeps_precision = True
             free_of_data.update(node.outputs)
 

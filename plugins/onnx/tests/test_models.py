@@ -1,0 +1,106 @@
+"""What exporters and optimisers put in models, beyond single standard nodes."""
+
+import numpy as np
+import pytest
+
+from .helpers import check, inputs_for, op_counts, parse, random, translate
+
+
+def test_local_functions_take_attributes_defaults_and_optional_inputs():
+    header = '<domain: "local", opset_import: ["" : 21, "local" : 1]>'
+    model = parse(
+        "(float[2,3] x) => (float y)",
+        "[first] a = local.outer<slope=0.5>(x, w) [second] y = local.outer(a, w, b)",
+        extra=f"""
+        {header} outer<slope: float = 0.25>(x, w, b) => (y) {{
+            [dense] p = Gemm(x, w, b)
+            [act] y = local.inner<a: float = @slope>(p)
+        }}
+        {header} inner<a>(x) => (y) {{ [leak] y = LeakyRelu<alpha: float = @a>(x) }}
+        """,
+        w=random(3, 3),
+        b=random(3),
+    )
+    check(model)
+    sources = [node.source for node in translate(model).program]
+    assert sources == ["first/dense", "first/act/leak", "second/dense", "second/act/leak"]
+
+
+def test_only_the_branch_that_is_taken_must_be_supported():
+    body = """y = If<
+        then_branch = yes () => (float[2,2] a) { a = Add(x, x) },
+        else_branch = no () => (float[2,2] b) { b = RandomNormalLike(x) }>(flag)"""
+    check(model := parse("(float[2,2] x) => (float y)", body, flag=True))
+    assert op_counts(model) == {"Add": 1}
+
+
+def test_a_loop_with_a_constant_end_is_unrolled():
+    body = """y, history = Loop<body = step (int64 i, bool going, float[2] a) => (bool more, float[2] b, float[2] c) {
+        more = Less(i, two)
+        b = Add(a, x)
+        c = Neg(b)
+    }>(nine, yes, x)"""
+    check(parse("(float[2] x) => (float y, float history)", body, two=2, nine=9, yes=True))
+
+
+def test_sequences_leave_no_trace():
+    body = """parts = SplitToSequence<axis=1>(x, two) last = SequenceAt(parts, minus) rest = SequenceErase(parts)
+        turned = SequenceInsert(rest, last, zero) y = ConcatFromSequence<axis=1>(turned)"""
+    check(model := parse("(float[2,5] x) => (float y)", body, two=2, minus=-1, zero=0))
+    assert op_counts(model) == {"Split": 1, "Concat": 1}
+
+
+def test_a_float16_model_keeps_its_type():
+    body = "p = MatMul(x, w) q = Add(p, b) n = LayerNormalization(q, b) y = Softmax(n) wide = Cast<to=1>(n)"
+    constants = {"w": random(6, 6).astype(np.float16), "b": random(6).astype(np.float16)}
+    model = parse("(float16[2,6] x) => (float16 y, float wide)", body, **constants)
+    check(model, backends=["cpu"], slack=400)
+    check(model, backends=["htp"])
+
+
+@pytest.mark.parametrize("lengths", ['""', "lengths"])
+@pytest.mark.parametrize(("op", "gates"), [("RNN<", 1), ("GRU<", 3), ("GRU<linear_before_reset=1, ", 3), ("LSTM<", 4)])
+def test_bidirectional_recurrent_layers(op, gates, lengths):
+    call = f'{op}hidden_size=3, direction="bidirectional">(x, w, r, b, {lengths}, h{", h, p" if gates == 4 else ""})'
+    weights = {"w": random(2, 3 * gates, 4), "r": random(2, 3 * gates, 3), "b": random(2, 6 * gates), "p": random(2, 9)}
+    weights = {name: each / 2 for name, each in weights.items()}
+    model = parse(
+        "(float[t,2,4] x, float[2,2,3] h) => (float y, float last)",
+        f"y, last = {call}",
+        lengths=np.int32([5, 2]),
+        **weights,
+    )
+    check(model, inputs_for(model, t=5))
+
+
+@pytest.mark.parametrize("equation", ["bij,bkj->bik", "...ij,...ij", "bij,bij->jb", "bij,ckl->lbc", "bij,bij,bkj->k"])
+def test_einsum(equation):
+    operands = ", ".join("abc"[: equation.count(",") + 1])
+    model = parse(
+        "(float[n,3,4] a, float[n,3,4] b, float[n,3,4] c) => (float y)",
+        f'y = Einsum<equation="{equation}">({operands})',
+    )
+    check(model, inputs_for(model, n=2))
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "Hardmax"])
+def test_before_opset_13_a_softmax_spans_the_later_axes(op, axis):
+    check(parse("(float[2,3,4] x) => (float y)", f"y = {op}<axis={axis}>(x)", opset=11))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = com.microsoft.Gelu(x)",
+        "y = com.microsoft.BiasGelu(x, b)",
+        "y = com.microsoft.FastGelu(x, b)",
+        "y = com.microsoft.QuickGelu(x)",
+        "y = com.microsoft.FusedMatMul<alpha=0.5, transA=1>(x, x)",
+        "y = SimplifiedLayerNormalization<epsilon=0.1>(x, b)",
+        "y = com.microsoft.SkipLayerNormalization(x, x, b, b, b)",
+        'n, "", "", total = com.microsoft.SkipSimplifiedLayerNormalization<epsilon=0.1>(x, x, b) y = Sub(n, total)',
+    ],
+)
+def test_the_fused_ops_of_onnx_runtime(body):
+    check(parse("(float[2,3,8] x) => (float y)", body, b=random(8)))

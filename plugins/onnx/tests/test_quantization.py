@@ -1,0 +1,84 @@
+"""Quantized models, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+import qnnkit
+
+from .helpers import check, inputs_for, op_counts, oracle, parse, random, translate
+
+
+def assert_within_a_step(model, step):
+    inputs = inputs_for(model)
+    (expected,) = oracle(model, inputs)
+    for backend in ("cpu", "htp"):
+        errors = np.abs(qnnkit.load(model, backend).run(inputs)["y"] - expected) / step
+        assert errors.max() < 1.01
+        assert np.mean(errors > 0.5) < 0.05
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int8, np.uint16, np.int16])
+@pytest.mark.parametrize("op", ["HardSigmoid", "Softmax<axis=1>", "MaxPool<kernel_shape=[2,2]>"])
+def test_an_op_between_quantizers_honours_its_output_encoding(op, kind):
+    limits = np.iinfo(kind)
+    step = 0.66 / (limits.max - limits.min)  # Less than the op's range.
+    body = f"""
+        q = QuantizeLinear(x, s, z) a = DequantizeLinear(q, s, z) b = {op}(a)
+        r = QuantizeLinear(b, step, lowest) y = DequantizeLinear(r, step, lowest)"""
+    constants = {"s": step * 9, "z": kind(limits.min // 2 + limits.max // 2), "step": step, "lowest": kind(limits.min)}
+    assert_within_a_step(parse("(float[2,3,6,6] x) => (float y)", body, **constants), step)
+
+
+def test_a_quantized_convolution_keeps_its_fixed_point_tensors():
+    scales = np.float32([0.01, 7e-11, 0.02])
+    model = parse(
+        "(float[1,2,5,5] x) => (float y)",
+        """
+        q = QuantizeLinear(x, s, z) a = DequantizeLinear(q, s, z)
+        w = DequantizeLinear<axis=0>(taps, scales) b = DequantizeLinear<axis=0>(sums, products)
+        c = Conv(a, w, b)
+        r = QuantizeLinear<axis=1>(c, steps, zeros) y = DequantizeLinear<axis=1>(r, steps, zeros)
+        """,
+        s=0.02,
+        z=np.uint8(120),
+        taps=(random(3, 2, 3, 3) * 40).astype(np.int8),
+        scales=scales,
+        sums=np.int32([500, 2**30, -900]),
+        products=scales * np.float32(0.02),
+        steps=[0.05, 1e-4, 0.1],
+        zeros=np.int8([0, -5, 9]),
+    )
+    assert op_counts(model) == {"Quantize": 2, "Dequantize": 4, "Conv2d": 1, "Transpose": 2}
+    (conv,) = (node for node in translate(model).program if node.op_type == "Conv2d")
+    assert (conv.filter.producer.x.dtype, conv.filter.producer.x.quantization.axis) == (qnnkit.DType.SFIXED8, 3)
+    assert_within_a_step(model, np.float32([0.05, 1e-4, 0.1])[:, None, None])
+
+
+def test_integers_may_be_read_with_another_encoding_or_as_they_are():
+    body = "q = QuantizeLinear(x, s, z) t = Transpose(q) y = DequantizeLinear(t, other)"
+    check(parse("(float[4,5] x) => (float y, uint8 q)", body, s=0.25, z=np.uint8(9), other=-2.0), backends=["cpu"])
+
+
+def test_dynamic_quantization_survives_float16():
+    weights = np.random.default_rng(0).integers(-60, 60, (512, 4), np.int8)
+    model = parse(
+        "(float[3,512] x) => (float y)",
+        """
+        q, scale, zero = DynamicQuantizeLinear(x)
+        sums = MatMulInteger(q, w, zero)
+        real = Cast<to=1>(sums)
+        joint = Mul(scale, tiny)
+        y = Mul(real, joint)
+        """,
+        w=weights,
+        tiny=1e-5,
+    )
+    check(model, {"x": np.abs(random(3, 512)) * np.sign(weights[:, 0])})  # That column's sum is far beyond 65504.
+
+
+@pytest.mark.parametrize("zeros", ["", ", zeros"])
+def test_block_quantized_weights(zeros):
+    bits = np.random.default_rng(0).integers(0, 256, (5, 3, 8), np.uint8)
+    call = f"com.microsoft.MatMulNBits<K=40, N=5, bits=4, block_size=16>(x, packed, scales{zeros})"
+    constants = {"packed": bits, "scales": random(5, 3), "zeros": bits[:, :2, 0]}
+    check(parse("(float[2,3,40] x) => (float y)", f"y = {call}", **constants))
