@@ -192,6 +192,8 @@ class Lrn(OpDef):
     def infer(self) -> TensorType:
         checks.not_negative(self, [self.radius], "radius")
         self.require(self.region is LrnRegion.ACROSS_CHANNEL or self.x.rank == 4, "WITHIN_CHANNEL needs rank 4.")
+        for size in self.x.shape[1:3] if self.region else self.x.shape[-1:]:
+            self.require_at_least(size, 1, "an axis that it sums along is empty.")
         return self.x.type
 
     def decompose(self, g: Builder) -> Any:

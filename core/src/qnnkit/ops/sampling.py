@@ -1,7 +1,7 @@
 """Ops that read a channel-last image between its pixels."""
 
 from enum import IntEnum
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from qnnkit import sizes
 from qnnkit.builder import Builder
@@ -244,7 +244,7 @@ class ExtractGlimpse(OpDef):
     size: tuple[int, int]
     centered: bool = True
     normalized: bool = True
-    noise: GlimpseNoise = GlimpseNoise.UNIFORM
+    noise: Annotated[GlimpseNoise, "signed"] = GlimpseNoise.UNIFORM
 
     def infer(self) -> TensorType:
         if self.noise is not GlimpseNoise.ZEROES:
