@@ -7,7 +7,7 @@ import qnnkit
 from .gates import BACKENDS, Stage
 
 
-@pytest.fixture(params=["cpu"])
+@pytest.fixture(params=BACKENDS)
 def stage(request, monkeypatch):
     with contextlib.closing(Stage(request.param, monkeypatch)) as stage:
         yield stage

@@ -15,7 +15,7 @@ import pytest
 import qnnkit
 from qnnkit import ErrorCode, Priority, QnnError, scheduler
 
-from .gates import LIMIT, X, relu_graph
+from .gates import BACKENDS, LIMIT, X, relu_graph
 
 CLEAN_ERRORS = {
     ErrorCode.GRAPH_ERROR_INVALID_HANDLE,
@@ -23,6 +23,14 @@ CLEAN_ERRORS = {
     ErrorCode.CONTEXT_ERROR_INVALID_HANDLE,
     ErrorCode.SIGNAL_ERROR_SIGNAL_IDLE,
 }
+
+
+@pytest.fixture
+def ctrl_c():
+    """A test that was started in the background inherits an ignored SIGINT."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture
@@ -88,7 +96,7 @@ def test_threads_build_one_graph_together(context, frequent_switches):
     assert {name: y.tolist() for name, y in results.items()} == {f"y{i}": [i + 20, i + 40] for i in range(8)}
 
 
-def test_ctrl_c_interrupts_a_run_and_a_wait(stage):
+def test_ctrl_c_interrupts_a_run_and_a_wait(stage, ctrl_c):
     graph = stage.graph("a b")
     stage.actions["a"] = lambda: signal.raise_signal(signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
@@ -126,7 +134,7 @@ def test_forked_child_is_not_held_up_by_its_parents_runs(stage):
     assert held.result(LIMIT)["y"][0] == 1
 
 
-def test_long_run_in_c_pauses_aborts_and_hears_ctrl_c(stage):
+def test_long_run_in_c_pauses_aborts_and_hears_ctrl_c(stage, ctrl_c):
     with qnnkit.open_backend("htp") as backend:
         graph, abort = backend.create_context().create_graph("long"), backend.create_signal()
         tensor = graph.input("x", (1024, 1024))
@@ -176,27 +184,28 @@ def usage():
     }
 
 
-@pytest.mark.parametrize(("name", "cycles"), [("cpu", 10_000), ("htp", 600)])
-def test_cycles_of_create_run_and_close_leak_nothing(name, cycles):
-    with qnnkit.open_backend(name) as lasting:
+def test_ten_thousand_cycles_of_create_run_and_close_leak_nothing():
+    with qnnkit.open_backend("htp") as lasting:
         context = lasting.create_context()
+        binary = relu_graph(context, (2,)).context.to_bytes()
 
         def cycle(i):
-            if i % 100:
-                with context.create_graph(f"graph {i}") as graph:
-                    graph.output("y", graph.input("x", (2,), np.float16))
-                    graph.finalize()
+            if i % 25:  # Most cycles load their graph, since preparing one takes milliseconds.
+                with lasting.load_context(binary) as loaded:
+                    loaded.graph("relu").execute(X)
+            elif i % 100:
+                with relu_graph(context, (2,), name=f"graph {i}") as graph:
                     graph.execute(X)
-                return
-            with qnnkit.open_backend(name) as backend:
-                graph = relu_graph(backend.create_context(), (2,))
-                outputs = {"y": graph.context.allocate((2,), np.float32)}
-                graph.execute_async(X, outputs, profile=backend.create_profile()).result(LIMIT)
+            else:
+                with qnnkit.open_backend(BACKENDS[i // 100 % 2], threads=2) as backend:
+                    graph = relu_graph(backend.create_context(), (2,))
+                    outputs = {"y": graph.context.allocate((2,), np.float32)}
+                    graph.execute_async(X, outputs, profile=backend.create_profile()).result(LIMIT)
 
         for i in range(200):
             cycle(i)
         before = usage()
-        for i in range(cycles):
+        for i in range(10_000):
             cycle(i)
         growth = {kind: count - before[kind] for kind, count in usage().items()}
         assert all(count <= {"objects": 400, "bytes": 100_000}.get(kind, 0) for kind, count in growth.items()), growth
