@@ -9,7 +9,7 @@ from qnnkit.builder import Builder
 from qnnkit.capabilities import Capability
 from qnnkit.codes import ErrorCode
 from qnnkit.context import Context, Device
-from qnnkit.dtypes import DType
+from qnnkit.dtypes import FLOATS, Array, DType
 from qnnkit.errors import QnnError
 from qnnkit.graph import Graph
 from qnnkit.hookspecs import hookimpl
@@ -17,7 +17,8 @@ from qnnkit.ir import Tensor
 from qnnkit.memory import Memory
 from qnnkit.model import Model, load
 from qnnkit.opdef import Input, Inputs, OpDef, OptionalInput, op
-from qnnkit.packages import CFunction, Cost, Kernel, OpPackage
+from qnnkit.packages import CFunction, Cost, Kernel, KernelFlag, OpPackage
+from qnnkit.params import Axis, Positive, UInt
 from qnnkit.patterns import Pattern
 from qnnkit.plugins import Plugins
 from qnnkit.priority import Priority
@@ -27,9 +28,14 @@ from qnnkit.references import reference
 from qnnkit.rules import Flag, Pass, Rule, float16_rule, rule
 from qnnkit.runner import Outputs
 from qnnkit.signals import Signal
+from qnnkit.splitting import Piece, autosplit
 from qnnkit.tensor_type import Quantization, TensorType
+from qnnkit.tracing import Trace
 
 __all__ = [
+    "FLOATS",
+    "Array",
+    "Axis",
     "Backend",
     "Builder",
     "CFunction",
@@ -45,6 +51,7 @@ __all__ = [
     "Input",
     "Inputs",
     "Kernel",
+    "KernelFlag",
     "Memory",
     "Model",
     "OpDef",
@@ -53,7 +60,9 @@ __all__ = [
     "Outputs",
     "Pass",
     "Pattern",
+    "Piece",
     "Plugins",
+    "Positive",
     "Priority",
     "Profile",
     "ProfileEvent",
@@ -63,6 +72,9 @@ __all__ = [
     "Signal",
     "Tensor",
     "TensorType",
+    "Trace",
+    "UInt",
+    "autosplit",
     "float16_rule",
     "hookimpl",
     "library_path",

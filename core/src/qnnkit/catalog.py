@@ -9,7 +9,7 @@ from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError, suggest
 from qnnkit.ir import Node
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef
-from qnnkit.packages import OpPackage
+from qnnkit.packages import KernelFlag, OpPackage
 from qnnkit.references import Reference
 
 
@@ -20,6 +20,7 @@ class Catalog:
         self.packages: list[OpPackage] = []
         self.ops: dict[str, type[OpDef]] = dict(ops.STANDARD)
         self.references: dict[type[Node], Reference] = {each.op: each for each in references}
+        self._unfolded: tuple[type[OpDef], ...] = ()
         for package in packages:
             self.add(package)
 
@@ -27,19 +28,14 @@ class Catalog:
         """Make a package's ops, references, kernels and rules available."""
         if any(other is package for other in self.packages):
             return
-        if any(other.name == package.name for other in self.packages):
+        if rival := next((other for other in self.packages if other.name == package.name), None):
             raise QnnError(
                 ErrorCode.BACKEND_ERROR_OP_PACKAGE_DUPLICATE,
                 f"two op packages are named '{package.name}'.",
-                remedy="load only one of them, or rename one.",
+                f"one comes from {rival.origin}, and the other from {package.origin}.",
+                "load only one of them, or rename one.",
             )
-        for definition in package.ops:
-            if getattr(definition, "package", None) != package.name:
-                raise QnnError(
-                    ErrorCode.BACKEND_ERROR_OP_PACKAGE_REGISTRATION_FAILED,
-                    f"op package '{package.name}' cannot hold the op {definition.__name__}.",
-                    remedy=f'declare it with `@op("{package.name}::{definition.__name__}")`.',
-                )
+        self._unfolded += tuple(each.op for each in package.kernels if KernelFlag.INHIBIT_CONST_PROP in each.flags)
         self.packages.append(package)
         self.ops.update({definition.op_type: definition for definition in package.ops})
         self.references.update({each.op: each for each in package.references})
@@ -62,11 +58,15 @@ class Catalog:
             remedy=suggest(op_type, self.ops, "ops"),
         )
 
+    def may_fold(self, node: Node) -> bool:
+        """Whether no kernel for a node's op forbids computing it ahead of the runs."""
+        return not isinstance(node, self._unfolded)
+
     def evaluate(self, node: Node) -> Sequence[Array] | None:
         """Compute a constant node by its reference, in its declared precision; `None` if that cannot be done."""
         assert isinstance(node, OpDef)
         encoded = not node.reads_encodings and any(tensor.quantization for tensor in (*node.operands, *node.outputs))
         formula = self.references.get(type(node))
-        if not formula or encoded or not is_constant(node):
+        if not formula or encoded or not is_constant(node) or not self.may_fold(node):
             return None
         return formula.run(node, [tensor and tensor.data for tensor in node.inputs], {})

@@ -124,6 +124,10 @@ class Program:
     def __len__(self) -> int:
         return self._count
 
+    def __contains__(self, node: Node) -> bool:
+        """Whether a node of this program has not been removed."""
+        return node._previous._next is node
+
     def __iter__(self) -> Iterator[Node]:
         node = self.after(None)
         while node:
@@ -181,7 +185,7 @@ class Program:
         pending = list(nodes)
         while pending:
             node = pending.pop()
-            if node._previous._next is not node or any(tensor.uses for tensor in node.outputs):
+            if node not in self or any(tensor.uses for tensor in node.outputs):
                 continue
             node._previous._next, node._next._previous = node._next, node._previous
             node._previous = self._end  # Its `_next` stays, so that a walk can step off it.

@@ -1,14 +1,17 @@
 """Op packages: ops, the kernels that compute them, and the rules that rewrite them."""
 
 import enum
+import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import DType
+from qnnkit.errors import QnnError
 from qnnkit.ir import Node
-from qnnkit.opdef import OpDef
+from qnnkit.opdef import STANDARD_PACKAGE, OpDef
 from qnnkit.references import Reference
 from qnnkit.rules import Rule
 
@@ -22,12 +25,32 @@ class Cost(enum.IntEnum):
     GLACIAL = 100_000
 
 
+class KernelFlag(enum.Flag):
+    """What the backend should know about a kernel. Combine them with `|`."""
+
+    NONE = 0
+    IS_CONST = enum.auto()
+    """Its result does not depend on the values of inputs that vary. It runs once, at finalize, with those as zeros."""
+    INHIBIT_CONST_PROP = enum.auto()
+    """Nodes of its op are computed on every run, even if all their inputs are constant."""
+    RESOURCE_HVX = enum.auto()
+    """It needs the vector unit: it is chosen only where that is in use, and its source is compiled for it."""
+
+
 @dataclass(frozen=True)
 class CFunction:
-    """A `qk_kernel` (see qnnkit_kernel.h) exported by a shared library."""
+    """A `qk_kernel` (see qnnkit_kernel.h): in a shared library if that exists, or else compiled on first use."""
 
     symbol: str
-    library: Path
+    library: Path | None = None
+    """A library built for this machine."""
+    _: KW_ONLY
+    source: Path | str | None = None
+    """A C file or, as a `str`, the C text itself."""
+
+    def __post_init__(self) -> None:
+        if self.library is None and self.source is None:
+            _refuse(f"the C kernel '{self.symbol}' has no code.", "pass `source=` or `library=`.")
 
 
 @dataclass(frozen=True)
@@ -39,22 +62,48 @@ class Lowering:
 
 @dataclass(frozen=True)
 class Kernel:
-    """One way to compute an op. Of those that accept a node, the cheapest is chosen."""
+    """One way to compute an op. Of those that accept a node, the cheapest is chosen.
+
+    A numpy function is called like a reference, but gets its inputs in their own types, and must return its outputs'.
+    """
 
     op: type[OpDef]
-    implementation: CFunction | Lowering
+    implementation: CFunction | Lowering | Callable[..., Any]
     dtype: DType | None = None
-    """The element type of the first input; any, by default."""
+    """The element type of the first input (of the output, if there is no input); any, by default."""
     cost: float | Callable[[Any], float] = Cost.GLACIAL
     accepts: Callable[[Any], bool] | None = None
     """A further condition on the node."""
+    flags: KernelFlag = KernelFlag.NONE
 
-    def cost_for(self, node: Node) -> float | None:
-        """What this kernel costs on a node, or `None` if it cannot compute it."""
-        fits = isinstance(node, self.op) and (self.dtype is None or node.operands[0].dtype is self.dtype)
-        if not fits or (self.accepts and not self.accepts(node)):
-            return None
-        return self.cost(node) if callable(self.cost) else self.cost
+    def __post_init__(self) -> None:
+        how = self.implementation
+        if not _is_subclass(self.op, OpDef) or not (isinstance(how, CFunction | Lowering) or callable(how)):
+            _refuse(
+                f"{how!r} cannot be a kernel for {self.op!r}.",
+                "pass an op's class, such as `qnnkit.ops.Relu`, then a numpy function or a `CFunction`.",
+            )
+        if self.dtype is not None:
+            object.__setattr__(self, "dtype", DType.of(self.dtype))
+
+    @property
+    def name(self) -> str:
+        """Its function's name."""
+        how = self.implementation
+        if isinstance(how, CFunction):
+            return how.symbol
+        function = how.build if isinstance(how, Lowering) else how.function if isinstance(how, Reference) else how
+        return getattr(function, "__name__", type(function).__name__)
+
+    def objection(self, node: Node) -> str | None:
+        """Why it cannot compute a node of its op, if it cannot."""
+        if self.dtype is not None and (given := (node.operands or node.outputs)[0].dtype) is not self.dtype:
+            return f"takes {self.dtype}, not {given}"
+        return "does not accept this node" if self.accepts and not self.accepts(node) else None
+
+    def cost_for(self, node: Node) -> float:
+        """What it costs on a node that it accepts."""
+        return float(self.cost(node) if callable(self.cost) else self.cost)
 
 
 @dataclass(frozen=True)
@@ -66,3 +115,49 @@ class OpPackage:
     references: Sequence[Reference] = ()
     kernels: Sequence[Kernel] = ()
     rules: Sequence[type[Rule]] = ()
+    origin: str = field(default="", init=False, compare=False, repr=False)
+    """The file and line that made it."""
+
+    def __post_init__(self) -> None:
+        frame = inspect.currentframe()
+        if caller := frame and frame.f_back and frame.f_back.f_back:
+            object.__setattr__(self, "origin", f"{caller.f_code.co_filename}:{caller.f_lineno}")
+        if not isinstance(self.name, str) or self.name in ("", STANDARD_PACKAGE) or "::" in self.name:
+            _refuse(f"an op package cannot be named {self.name!r}.", "choose a name of your own, without '::'.")
+        for part, kind, check, remedy in [
+            ("ops", OpDef, _is_subclass, "list classes that derive from `OpDef`."),
+            ("references", Reference, isinstance, "put `@reference(TheOp)` before each function."),
+            ("kernels", Kernel, isinstance, "wrap each function as `Kernel(TheOp, function)`."),
+            ("rules", Rule, _is_subclass, "list classes that derive from `Rule`."),
+        ]:
+            given = getattr(self, part)
+            for entry in given if isinstance(given, Sequence) else [None]:
+                if not check(entry, kind):
+                    _refuse(f"op package '{self.name}' cannot have {entry or given!r} as `{part}`.", remedy)
+        self._check_names()
+
+    def _check_names(self) -> None:
+        claimed: dict[str, type[OpDef]] = {}
+        for definition in self.ops:
+            if "op_type" not in vars(definition) or definition.package != self.name:
+                _refuse(
+                    f"op package '{self.name}' cannot hold the op {definition.__name__}.",
+                    f'declare it with `@op("{self.name}::{definition.__name__}")`.',
+                )
+            if (first := claimed.setdefault(definition.op_type, definition)) is not definition:
+                summary = f"both {first.__name__} and {definition.__name__} claim the name '{first.op_type}'."
+                _refuse(summary, "rename one of them.")
+        for formula in self.references:
+            if formula.op not in self.ops:  # Else a package could change what it is tested against.
+                _refuse(
+                    f"op package '{self.name}' has a reference for {formula.op.__name__}, which is not among its ops.",
+                    "add the op to `ops`; for a standard op, offer the function as a `Kernel`.",
+                )
+
+
+def _is_subclass(value: object, base: type) -> bool:
+    return isinstance(value, type) and issubclass(value, base)
+
+
+def _refuse(summary: str, remedy: str) -> NoReturn:
+    raise QnnError(ErrorCode.BACKEND_ERROR_OP_PACKAGE_REGISTRATION_FAILED, summary, remedy=remedy)

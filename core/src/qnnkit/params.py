@@ -58,6 +58,11 @@ class Param:
             return DType.UINT32
         return _SCALAR_TYPES.get(kind)
 
+    @property
+    def is_real(self) -> bool:
+        """Whether it holds, or may hold, fractions."""
+        return _unwrap(_element(self.annotation)[0])[0] in (float, Number)
+
     def convert(self, value: object, rank: int) -> Any:
         """The value in its stored, hashable form. Raises `ValueError` with the reason if it does not fit."""
         return None if value is None and self.default is None else _convert(self.annotation, value, rank)
@@ -92,6 +97,8 @@ def _convert(annotation: Any, value: Any, rank: int) -> Any:
     if kind in (float, Number) and isinstance(value, Real):
         if kind is not float and isinstance(value, Integral):
             return int(value)
+        if isinstance(value, int) and value.bit_length() > 1023:
+            raise ValueError("is too large")
         with np.errstate(over="ignore"):
             return float(np.float32(float(value)))  # What a C client could pass.
     if kind is DType:
@@ -121,6 +128,8 @@ def _convert_integer(value: Any, marks: tuple[str, ...], rank: int, *, dynamic: 
     if not isinstance(value, int | Expr):
         raise ValueError("must be made of integers")
     size: Size = value if dynamic and isinstance(value, Expr) else int(operator.index(value))
+    if isinstance(size, int) and not -(1 << 63) <= size < 1 << 63:
+        raise ValueError("is too large")
     if "axis" in marks:
         rank += "new" in marks
         if not -rank <= size < rank:

@@ -3,8 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
+from qnnkit.errors import suggest
 from qnnkit.ir import Node, Tensor
 from qnnkit.opdef import OpDef
 
@@ -37,6 +41,16 @@ class OpPattern:
     params: Mapping[str, object] = field(default_factory=dict)
     name: str | None = None
 
+    def names(self) -> Iterator[str]:
+        """All that it captures."""
+        if self.name:
+            yield self.name
+        for operand in self.operands:
+            if isinstance(operand, OpPattern):
+                yield from operand.names()
+            elif isinstance(operand, Capture | Rest):
+                yield operand.name
+
 
 class Pattern:
     """`g.Relu(g.ElementWiseAdd(a, b))` describes nodes to look for. A number matches a constant of that value."""
@@ -49,9 +63,18 @@ class Pattern:
     ) -> Any:
         """Match an op, any subclass of it, or any of several ops, with these inputs and at least these parameters."""
         choices = op_type if isinstance(op_type, tuple) else (op_type,)
-        return OpPattern(
-            tuple(self._catalog.op(each) if isinstance(each, str) else each for each in choices), operands, params
-        )
+        ops = tuple(self._catalog.op(each) if isinstance(each, str) else each for each in choices)
+        for position, operand in enumerate(operands, 1):
+            if not isinstance(operand, Capture | Rest | OpPattern | Real | None):
+                raise TypeError(f"an operand must be a capture, a pattern, a number or None, not {operand!r}")
+            if isinstance(operand, Rest) and position < len(operands):
+                raise TypeError(f"*{operand.name} must be an op's last operand")
+        # A misspelt parameter would silently match nothing. A family's members may each have their own.
+        if all("op_type" in vars(each) for each in ops):
+            declared = [name for each in ops for name in each.declared_params]
+            for name in params.keys() - set(declared):
+                raise TypeError(f"{ops[0].op_type} has no parameter '{name}': {suggest(name, declared, 'parameters')}")
+        return OpPattern(ops, operands, params)
 
     def capture(self, name: str, pattern: Any) -> Any:
         """Name an inner node's output, so that the constraint and the replacement can ask for it."""
@@ -63,52 +86,89 @@ class Pattern:
         return partial(self.op, op_type)
 
 
-def match_node(pattern: OpPattern, node: Node, captures: Captures) -> Iterator[Captures]:
-    """Every way in which a node fits a pattern. It recurses only as deep as the pattern."""
-    if not isinstance(node, pattern.ops) or not all(_has_param(node, *item) for item in pattern.params.items()):
+def match_node(
+    pattern: OpPattern, node: Node, captures: Captures, misses: list[str] | None = None
+) -> Iterator[Captures]:
+    """Every way in which a node fits a pattern; `misses` collects why others fail.
+
+    It recurses only as deep as the pattern.
+    """
+    if not isinstance(node, pattern.ops):
+        if misses is not None:
+            wanted = " or ".join(vars(each).get("op_type", each.__name__) for each in pattern.ops)
+            misses.append(f"it found {node} where the pattern has {wanted}")
         return
-    yield from _match_all(pattern.operands, node.inputs, captures)
-    if node.commutative:
-        yield from _match_all(pattern.operands, node.inputs[::-1], captures)
+    for name, value in pattern.params.items():
+        if not _has_param(node, name, value):
+            if misses is not None:
+                misses.append(f"{node} has {name}={node.params.get(name)}, and the pattern has {value}")
+            return
+    for inputs in (node.inputs, node.inputs[::-1]) if node.commutative else (node.inputs,):
+        yield from _match_all(pattern.operands, inputs, captures, misses)
 
 
 def _has_param(node: OpDef, name: str, value: object) -> bool:
     try:
-        return bool(node.params[name] == node.declared_params[name].convert(value, node.operands[0].rank))
+        rank = node.operands[0].rank if node.operands else 0
+        return bool(node.params[name] == node.declared_params[name].convert(value, rank))
     except (KeyError, ValueError):
         return False
 
 
-def _match_all(patterns: Sequence[Any], tensors: Sequence[Tensor | None], captures: Captures) -> Iterator[Captures]:
-    if not patterns:
-        if not any(tensors):
-            yield captures
-    elif isinstance(patterns[0], Rest):
-        yield from _bind(patterns[0].name, tuple(tensors), captures)
-    elif tensors:
-        for extended in _match_tensor(patterns[0], tensors[0], captures):
-            yield from _match_all(patterns[1:], tensors[1:], extended)
-
-
-def _match_tensor(pattern: object, tensor: Tensor | None, captures: Captures) -> Iterator[Captures]:
-    if isinstance(pattern, Capture):
-        yield from _bind(pattern.name, tensor, captures)
-    elif isinstance(pattern, OpPattern):
-        if tensor and tensor.producer:
-            for extended in match_node(pattern, tensor.producer, captures):
-                yield from _bind(pattern.name, tensor, extended) if pattern.name else [extended]
-    elif _is_literal(tensor, pattern):
+def _match_all(
+    patterns: Sequence[Any], tensors: Sequence[Tensor | None], captures: Captures, misses: list[str] | None
+) -> Iterator[Captures]:
+    if patterns and isinstance(patterns[0], Rest):
+        yield from _bind(patterns[0].name, tuple(tensors), captures, misses)
+    elif patterns and tensors:
+        for extended in _match_tensor(patterns[0], tensors[0], captures, misses):
+            yield from _match_all(patterns[1:], tensors[1:], extended, misses)
+    elif not patterns and not any(tensors):
         yield captures
+    elif misses is not None:
+        misses.append(f"a node has {'fewer' if patterns else 'more'} inputs than its pattern")
 
 
-def _is_literal(tensor: Tensor | None, literal: object) -> bool:
+def _match_tensor(
+    pattern: object, tensor: Tensor | None, captures: Captures, misses: list[str] | None
+) -> Iterator[Captures]:
+    if isinstance(pattern, Capture):
+        yield from _bind(pattern.name, tensor, captures, misses)
+    elif isinstance(pattern, OpPattern) and tensor and tensor.producer:
+        for extended in match_node(pattern, tensor.producer, captures, misses):
+            yield from _bind(pattern.name, tensor, extended, misses) if pattern.name else [extended]
+    elif not isinstance(pattern, OpPattern) and _is_literal(tensor, pattern):
+        yield captures
+    elif misses is not None:
+        wanted = "a node" if isinstance(pattern, OpPattern) else f"the constant {pattern}"
+        misses.append(f"it found {describe_capture(tensor)} where the pattern has {wanted}")
+
+
+def _is_literal(tensor: Tensor | None, literal: Any) -> bool:
     if tensor is None or literal is None:
         return tensor is literal
-    # A float constant holds a number only to its own precision.
-    number = tensor.dtype.numpy.type(literal) if tensor.dtype.is_float else literal
-    return not tensor.quantization and bool(tensor.scalar == number)
+    if tensor.quantization or tensor.scalar is None:
+        return False
+    if not tensor.dtype.is_float:
+        return bool(tensor.scalar == literal)
+    with np.errstate(over="ignore"):
+        number = tensor.dtype.numpy.type(literal)  # A float constant holds a number only to its own precision.
+    return bool(tensor.scalar == number and np.isinf(number) == np.isinf(literal))
 
 
-def _bind(name: str, value: object, captures: Captures) -> Iterator[Captures]:
+def _bind(name: str, value: object, captures: Captures, misses: list[str] | None) -> Iterator[Captures]:
     if captures.get(name, value) == value:
         yield {**captures, name: value}
+    elif misses is not None:
+        misses.append(f"'{name}' would be both {describe_capture(captures[name])} and {describe_capture(value)}")
+
+
+def describe_capture(value: object) -> str:
+    """A captured tensor, or several, as messages show them."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(describe_capture, value))})"
+    if not isinstance(value, Tensor):
+        return "nothing"
+    if value.scalar is not None:
+        return f"the constant {value.scalar:g}"
+    return f"'{value.name}' ({'' if value.data is None else 'constant '}{value.type})"

@@ -18,6 +18,17 @@ from qnnkit.references import Reference
 
 log = logging.getLogger(__name__)
 
+_OFFERS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "qnnkit_backends": (
+        "subclasses of Driver, each with a name",
+        lambda offer: isinstance(offer, type) and issubclass(offer, Driver) and hasattr(offer, "name"),
+    ),
+    "qnnkit_op_packages": ("OpPackages", lambda offer: isinstance(offer, OpPackage)),
+    "qnnkit_references": ("References", lambda offer: isinstance(offer, Reference)),
+    "qnnkit_importers": ("Importers", lambda offer: isinstance(offer, Importer)),
+    "qnnkit_commands": ("Commands", lambda offer: isinstance(offer, Command)),
+}
+
 
 class Plugins:
     """A set of plugins. One that fails is recorded in `failures`, and the others go on working.
@@ -108,8 +119,8 @@ class Plugins:
             offers = []
             for implementation in getattr(self._manager.hook, hook).get_hookimpls():
                 try:
-                    offers += [(implementation.plugin_name, offer) for offer in implementation.function()]
-                except Exception as error:
+                    offers += [(implementation.plugin_name, each) for each in _checked(hook, implementation.function())]
+                except (Exception, SystemExit) as error:
                     self._record_failure(implementation.plugin_name, error)
             self._offers[hook] = offers
         return self._offers[hook]
@@ -128,3 +139,11 @@ class Plugins:
                 "uninstall or rename one of them.",
             )
         return claims[0][1]
+
+
+def _checked(hook: str, returned: object) -> list[Any]:
+    """A wrong offer would otherwise break whoever looks for another plugin's."""
+    wanted, fits = _OFFERS[hook]
+    if not isinstance(returned, Iterable) or not all(map(fits, offers := list(returned))):
+        raise TypeError(f"{hook} must return a list of {wanted}, and returned {returned!r}")
+    return offers

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,10 @@ class Reference:
 
     op: type[OpDef]
     function: Callable[..., Any]
+    kernel: str | None = field(default=None, kw_only=True)
+    """The name of the kernel that it serves as, if it does."""
+    exact: bool = field(default=False, kw_only=True)
+    """It takes and returns arrays in the tensors' own types: nothing is widened or rounded."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the formula itself, as one reference does to build on another."""
@@ -57,24 +61,49 @@ class Reference:
         try:
             with np.errstate(all="ignore"):
                 returned = self.function(
-                    *(value if node.moves_data else _widened(value) for value in inputs),
+                    *(value if node.moves_data or self.exact else _widened(value) for value in inputs),
                     **{
                         name: offered[name] if name in offered else _resolved(getattr(node, name), known)
                         for name in self._keywords
                     },
                 )
-        except QnnError:
-            raise
+        except QnnError as error:
+            if not self.kernel:
+                raise
+            cause = f"{error.summary} {error.cause}".strip()
+            raise QnnError(error.code, self._failure(node, "").summary, cause, error.remedy) from error
         except MemoryError as error:
             raise QnnError(ErrorCode.COMMON_ERROR_MEM_ALLOC, f"{node} ran out of memory.", str(error)) from None
         except Exception as error:
-            raise _failure(node, f"it raised {error!r}.") from error
+            raise self._failure(node, f"it raised {error!r}.") from error
         if returned is None:
             return None
         results = list(returned) if isinstance(returned, tuple | list) else [returned]
         if len(results) != len(node.outputs):
-            raise _failure(node, f"it returned {len(results)} arrays for {len(node.outputs)} outputs.")
-        return [_rounded(node, tensor, result, known) for tensor, result in zip(node.outputs, results, strict=True)]
+            raise self._failure(node, f"it returned {len(results)} arrays for {len(node.outputs)} outputs.")
+        return [self._stored(node, *pair, known) for pair in zip(node.outputs, results, strict=True)]
+
+    def _stored(self, node: Node, tensor: Tensor, result: Any, known: dict[Symbol, Size]) -> Any:
+        """A result in its tensor's type."""
+        with np.errstate(all="ignore"):
+            if sparsity := tensor.type.sparsity:
+                if isinstance(sparsity.count, Expr) and sparsity.count.symbol:
+                    known.setdefault(sparsity.count.symbol, len(result.indices))
+                return Entries(result.indices, result.values.astype(tensor.dtype.numpy, copy=False))
+            array = np.asarray(result)
+            if array.dtype != tensor.dtype.numpy and (self.exact or array.dtype.kind not in "biuf"):
+                raise self._failure(node, f"it returned {array.dtype}, and '{tensor.name}' is {tensor.dtype}.")
+            array = array.astype(tensor.dtype.numpy, copy=False)
+        for size, actual in zip(tensor.shape, array.shape, strict=False):
+            if isinstance(size, Expr) and size.symbol:
+                known.setdefault(size.symbol, actual)
+        if array.shape != (expected := tensor.type.substitute(known)).shape:
+            raise self._failure(node, f"it returned the shape {list(array.shape)}, and '{tensor.name}' is {expected}.")
+        return array
+
+    def _failure(self, node: Node, cause: str) -> QnnError:
+        author = f"kernel '{self.kernel}'" if self.kernel else "the reference"
+        return QnnError(ErrorCode.COMMON_ERROR_GENERAL, f"{author} for {node} failed.", cause)
 
 
 def reference(op: type[OpDef]) -> Callable[[Callable[..., Any]], Reference]:
@@ -92,22 +121,3 @@ def _resolved(value: Any, known: dict[Symbol, Size]) -> Any:
     if isinstance(value, tuple | list):
         return getattr(value, "_make", type(value))(_resolved(entry, known) for entry in value)
     return sizes.substitute(value, known) if isinstance(value, Expr) else value
-
-
-def _rounded(node: Node, tensor: Tensor, result: Any, known: dict[Symbol, Size]) -> Any:
-    with np.errstate(all="ignore"):
-        if sparsity := tensor.type.sparsity:
-            if isinstance(sparsity.count, Expr) and sparsity.count.symbol:
-                known.setdefault(sparsity.count.symbol, len(result.indices))
-            return Entries(result.indices, result.values.astype(tensor.dtype.numpy, copy=False))
-        array = np.asarray(result).astype(tensor.dtype.numpy, copy=False)
-    for size, actual in zip(tensor.shape, array.shape, strict=False):
-        if isinstance(size, Expr) and size.symbol:
-            known.setdefault(size.symbol, actual)
-    if array.shape != (expected := tensor.type.substitute(known)).shape:
-        raise _failure(node, f"it returned the shape {list(array.shape)}, and '{tensor.name}' is {expected}.")
-    return array
-
-
-def _failure(node: Node, cause: str) -> QnnError:
-    return QnnError(ErrorCode.COMMON_ERROR_GENERAL, f"the reference for {node} failed.", cause)

@@ -13,7 +13,7 @@ from qnnkit.catalog import Catalog
 from qnnkit.codes import ErrorCode
 from qnnkit.errors import QnnError, listed
 from qnnkit.ir import Node, Program, Tensor
-from qnnkit.patterns import Capture, Captures, OpPattern, Pattern, Rest, match_node
+from qnnkit.patterns import Capture, Captures, OpPattern, Pattern, Rest, describe_capture, match_node
 from qnnkit.rules import Flag, Rule, wanted_names
 from qnnkit.sizes import Expr, Guard
 
@@ -30,21 +30,39 @@ class Firing:
     op_type: str
 
 
+class Observer:
+    """Watches the engine. This one does nothing."""
+
+    def begin_pass(self, program: Program, rules: Sequence["CompiledRule"], flags: Collection[Flag]) -> None:
+        """A pass starts. `rules` includes those whose flag is off."""
+
+    def fired(self, rule: "CompiledRule", firing: Firing, node: Node, results: Sequence[Tensor]) -> None:
+        """A node has left the program, and `results` have taken its outputs' place."""
+
+    def end_pass(self, program: Program) -> None:
+        """None of the pass's rules applies any more."""
+
+
 def rewrite(
     program: Program,
     rules: Iterable[type[Rule]],
     catalog: Catalog,
     flags: Collection[Flag] = (),
     after_pass: Callable[[Program], None] | None = None,
+    observer: Observer | None = None,
 ) -> list[Firing]:
     """Apply rules in place, lowest priority first and in the given order within one.
 
     `after_pass` is called after each pass that changed something.
     """
-    enabled = sorted((rule for rule in rules if not rule.flag or rule.flag in flags), key=lambda rule: rule.priority)
+    observer = observer or Observer()
     firings: list[Firing] = []
-    for _, group in itertools.groupby(enabled, key=lambda rule: rule.priority):
-        fired = _Pass(program, [_Compiled(rule, catalog) for rule in group], catalog).run()
+    for _, group in itertools.groupby(sorted(rules, key=lambda rule: rule.priority), key=lambda rule: rule.priority):
+        compiled = [CompiledRule(rule, catalog) for rule in group]
+        observer.begin_pass(program, compiled, flags)
+        enabled = [each for each in compiled if each.flag is None or each.flag in flags]
+        fired = _Pass(program, enabled, catalog, observer).run() if enabled else []
+        observer.end_pass(program)
         firings += fired
         if fired and after_pass:
             after_pass(program)
@@ -55,6 +73,12 @@ def replace_node(
     program: Program, catalog: Catalog, node: Node, build: Callable[[Builder], Any], author: str
 ) -> list[Node]:
     """Put what `build` returns in the place of a node's outputs, and return the new nodes in order."""
+    return _replace(program, catalog, node, build, author)[1]
+
+
+def _replace(
+    program: Program, catalog: Catalog, node: Node, build: Callable[[Builder], Any], author: str
+) -> tuple[list[Tensor], list[Node]]:
     anchor = program.before(node)
     try:
         g = Builder(program, catalog, replacing=node)
@@ -72,7 +96,7 @@ def replace_node(
             new.name = old.name
         program.redirect(old, new)
     program.remove_unused([*added, node])
-    return [other for other in added if any(tensor.uses for tensor in other.outputs)]
+    return results, [other for other in added if any(tensor.uses for tensor in other.outputs)]
 
 
 def _restated(g: Builder, new: Any, old: Tensor) -> Any:
@@ -97,6 +121,8 @@ def _check_replacement(node: Node, results: list[Any], added: list[Node], author
     if len(results) != len(node.outputs) or not all(isinstance(result, Tensor) for result in results):
         raise _failure(author, node, f"it must return {len(node.outputs)} tensor(s), and returned {results}.")
     for old, new in zip(node.outputs, results, strict=True):
+        if new.program is not old.program:
+            raise _failure(author, node, f"the replacement '{new.name}' belongs to another graph.")
         if new.type != old.type:
             encoded = " with another encoding" if str(new.type) == str(old.type) else ""
             raise _failure(author, node, f"the replacement is {new.type}{encoded}, and '{old.name}' is {old.type}.")
@@ -110,43 +136,68 @@ def _failure(author: str, node: Node, cause: str) -> QnnError:
     )
 
 
-class _Compiled:
+class CompiledRule:
     """A rule with its patterns built and its functions' signatures read."""
 
     def __init__(self, rule: type[Rule], catalog: Catalog) -> None:
-        self.rule = rule()
-        self.name = rule.__name__
+        self.name, self.priority, self.flag = rule.__name__, rule.priority, rule.flag
+        try:
+            self._read(rule, catalog)
+        except Exception as error:
+            cause = f"{error.summary} {error.remedy}" if isinstance(error, QnnError) else f"{error}."
+            code = ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED
+            raise QnnError(code, f"rule {self.name} is not valid.", cause, f"correct rule {self.name}.") from error
+
+    def _read(self, rule: type[Rule], catalog: Catalog) -> None:
+        self._rule = rule()
         captures = [
             Rest(wanted.name) if wanted.kind is wanted.VAR_POSITIONAL else Capture(wanted.name)
-            for wanted in wanted_names(self.rule.match, skip=1)
+            for wanted in wanted_names(self._rule.match, skip=1)
         ]
-        built = self.rule.match(Pattern(catalog), *captures)
+        built = self._rule.match(Pattern(catalog), *captures)
         self.patterns: list[OpPattern] = built if isinstance(built, list) else [built]
-        self._constraint = wanted_names(self.rule.constraint) if rule.constraint is not Rule.constraint else []
-        self._replace = wanted_names(self.rule.replace, skip=1)
-
-    def find(self, node: Node) -> Captures | None:
-        """The first match at a node that meets the constraint."""
+        self._constraint = wanted_names(self._rule.constraint) if rule.constraint is not Rule.constraint else []
+        self._replace = wanted_names(self._rule.replace, skip=1)
         for pattern in self.patterns:
-            for captures in match_node(pattern, node, {"node": node, "out": node.out}):
-                try:
-                    if self.rule.constraint(*_arguments(self._constraint, captures)):
-                        return captures
-                except QnnError:
-                    raise
-                except Exception as error:
-                    raise _failure(f"rule {self.name}", node, f"its constraint raised {error!r}.") from error
+            if not isinstance(pattern, OpPattern):
+                raise TypeError(f"`match` must return a pattern such as `g.Relu(x)`, and returned {pattern!r}")
+            if reserved := {"node", "out"}.intersection(pattern.names()):
+                raise TypeError(f"a capture cannot be named {listed(reserved)}: that stands for the pattern's root")
+            offered = [*dict.fromkeys(pattern.names()), "out", "node"]
+            for wanted in (*self._constraint, *self._replace):
+                if wanted.name not in offered and wanted.default is wanted.empty:
+                    raise TypeError(f"it asks for '{wanted.name}', and its pattern offers {listed(offered)}")
+
+    def may_match(self, op: type[Node]) -> bool:
+        """Whether one of its patterns ends in this op."""
+        return any(issubclass(op, pattern.ops) for pattern in self.patterns)
+
+    def find(self, node: Node, misses: list[str] | None = None) -> Captures | None:
+        """The first match at a node that meets the constraint. `misses` collects why the others were refused."""
+        if self.flag is Flag.RELAXED_PRECISION and node.keeps_precision:
+            if misses is not None:
+                misses.append("the node must keep its precision")
+            return None
+        for pattern in (each for each in self.patterns if isinstance(node, each.ops)):
+            for captures in match_node(pattern, node, {"node": node, "out": node.out}, misses):
+                if self._allows(node, captures):
+                    return captures
+                if misses is not None:
+                    given = (f"{name} = {describe_capture(captures[name])}" for name in captures if name != "node")
+                    misses.append(f"the constraint is false for {', '.join(given)}")
         return None
 
-    def fire(self, program: Program, catalog: Catalog, node: Node, captures: Captures) -> list[Node]:
-        """Replace a match, and return the new nodes."""
-        return replace_node(
-            program,
-            catalog,
-            node,
-            lambda g: self.rule.replace(g, *_arguments(self._replace, captures)),
-            f"rule {self.name}",
-        )
+    def build(self, captures: Captures, g: Builder) -> Any:
+        """The replacement for a match."""
+        return self._rule.replace(g, *_arguments(self._replace, captures))
+
+    def _allows(self, node: Node, captures: Captures) -> bool:
+        try:
+            return bool(self._rule.constraint(*_arguments(self._constraint, captures)))
+        except QnnError:
+            raise
+        except Exception as error:
+            raise _failure(f"rule {self.name}", node, f"its constraint raised {error!r}.") from error
 
 
 def _arguments(wanted: list[inspect.Parameter], captures: Captures) -> list[Any]:
@@ -165,11 +216,12 @@ def _arguments(wanted: list[inspect.Parameter], captures: Captures) -> list[Any]
 class _Pass:
     """Sweeps a program with the rules of one priority until none applies."""
 
-    def __init__(self, program: Program, rules: list[_Compiled], catalog: Catalog) -> None:
+    def __init__(self, program: Program, rules: list[CompiledRule], catalog: Catalog, observer: Observer) -> None:
         self._program = program
         self._rules = rules
         self._catalog = catalog
-        self._candidates: dict[type[Node], list[_Compiled]] = {}
+        self._observer = observer
+        self._candidates: dict[type[Node], list[CompiledRule]] = {}
         self._generation: dict[Node, int] = {}
         # Even a rule that carries a node from one end of the graph to the other stays below this.
         self._generation_limit = len(program) + 256
@@ -177,40 +229,40 @@ class _Pass:
 
     def run(self) -> list[Firing]:
         """Every firing, in order."""
-        while self._sweep():
-            pass
+        # Sweeps alternate, so that a rule that looks at a tensor's readers also crosses the graph in one.
+        forwards = True
+        while self._sweep(forwards):
+            forwards = not forwards
         return self._firings
 
-    def _sweep(self) -> bool:
+    def _sweep(self, forwards: bool) -> bool:
         before = len(self._firings)
-        node = self._program.after(None)
-        while node:
-            following = self._program.after(node)
-            added = self._visit(node)
-            node = added[0] if added else following
+        order = -1 if forwards else 1
+        pending = list(self._program)[::order]
+        while pending:
+            if (node := pending.pop()) in self._program:
+                pending += self._visit(node)[::order]
         return len(self._firings) > before
 
     def _visit(self, node: Node) -> list[Node]:
         for rule in self._rules_for(type(node)):
-            if rule.rule.flag is Flag.RELAXED_PRECISION and node.keeps_precision:
-                continue
             if (captures := rule.find(node)) is None:
                 continue
             log.debug("rule %s fires on %s", rule.name, node)
-            self._firings.append(Firing(rule.rule.priority, rule.name, node.source, node.op_type))
+            self._firings.append(Firing(rule.priority, rule.name, node.source, node.op_type))
             generation = self._generation.pop(node, 0) + 1
             if generation > self._generation_limit:
                 raise self._endless(node)
-            added = rule.fire(self._program, self._catalog, node, captures)
+            build = partial(rule.build, captures)
+            results, added = _replace(self._program, self._catalog, node, build, f"rule {rule.name}")
+            self._observer.fired(rule, self._firings[-1], node, results)
             self._generation.update(dict.fromkeys(added, generation))
             return added
         return []
 
-    def _rules_for(self, op: type[Node]) -> list[_Compiled]:
+    def _rules_for(self, op: type[Node]) -> list[CompiledRule]:
         if op not in self._candidates:
-            self._candidates[op] = [
-                rule for rule in self._rules if any(issubclass(op, pattern.ops) for pattern in rule.patterns)
-            ]
+            self._candidates[op] = [rule for rule in self._rules if rule.may_match(op)]
         return self._candidates[op]
 
     def _endless(self, node: Node) -> QnnError:

@@ -1,5 +1,6 @@
 """Runs a plan on this process's runtime: normally one call into C, without the GIL."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from qnnkit.dtypes import Array
 from qnnkit_htp.failures import failure
 from qnnkit_htp.machine import Machine
 from qnnkit_htp.native import ffi, lib
+from qnnkit_htp.numpy_steps import NumpyStep
 from qnnkit_htp.plan import Plan
 
 _TIME_SLICE_NS = 100_000_000  # Python sees Ctrl-C only when C returns.
@@ -29,6 +31,8 @@ class HostExecutable(Executable):
         self._description = description
         self._machine = machine  # It owns the threads, and the packages' libraries.
         self._graph = _open(plan, machine)
+        functions = (kernel.function for kernel in plan.kernels if not isinstance(kernel, str))
+        self._numpy_steps = {each.ticket: each for each in functions if isinstance(each, NumpyStep)}
         self._buffers = ffi.new("void *[]", len(plan.inputs) + len(plan.outputs))
         self._options = ffi.new("qk_run_options *", {"time_slice_ns": _TIME_SLICE_NS})
         self._control: RunControl | None = None
@@ -81,14 +85,25 @@ class HostExecutable(Executable):
         return tuple(tensor.shape[0 : tensor.rank])
 
     def _continue(self, status: int) -> int:
-        """See a run through its pauses."""
-        while status == lib.QK_PAUSED:
-            if self._control and self._control.attention[0]:
+        """See a run through its pauses, and through the steps that Python computes."""
+        while status in (lib.QK_PAUSED, lib.QK_HOST_STEP):
+            result = lib.QK_OK
+            if status == lib.QK_HOST_STEP:
+                result = self._compute_step()
+            elif self._control and self._control.attention[0]:
                 self._control.checkpoint()
-            status = lib.qk_graph_resume(self._graph, lib.QK_OK, self._options)
+            status = lib.qk_graph_resume(self._graph, result, self._options)
         if status not in (lib.QK_OK, lib.QK_NOT_PRODUCED):
             raise self._failure(status)
         return status
+
+    def _compute_step(self) -> int:
+        call, start = lib.qk_graph_host_call(self._graph), time.monotonic_ns()
+        result = self._numpy_steps[call.ints[0]].answer(call)
+        if self._options.timings:
+            slot = 2 * lib.qk_graph_position(self._graph)
+            self._options.timings[slot : slot + 2] = start, time.monotonic_ns()
+        return result
 
     def _run_timed(self, timings: list[tuple[str, str, int, int]]) -> int:
         clock = np.zeros((len(self.plan.steps), 2), np.uint64)

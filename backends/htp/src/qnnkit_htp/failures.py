@@ -42,4 +42,6 @@ def failure(plan: Plan, status: int, position: int) -> QnnError:
             "if it is a package's, narrow what it accepts; if the graph came from a file, compile it again.",
         ),
     }.get(status, (ErrorCode.COMMON_ERROR_GENERAL, f"kernel '{kernel}' reported a failure.", ""))
-    return QnnError(code, f"node '{node}' failed.", cause, remedy)
+    op_types = dict.fromkeys(each.op_type for each in plan.kernels if not isinstance(each, str) and each.name == kernel)
+    op = f" ({' or '.join(op_types)})" if op_types else ""
+    return QnnError(code, f"node '{node}'{op} failed.", cause, remedy)

@@ -9,6 +9,7 @@ from typing import Any
 from qnnkit import CFunction, ErrorCode, QnnError
 from qnnkit.errors import listed
 from qnnkit_htp.native import ffi, lib
+from qnnkit_htp.package_kernels import PackageKernel
 
 ISA_VARIABLE = "QNNKIT_ISA"
 
@@ -44,12 +45,13 @@ class Machine:
                 f"this processor cannot run the '{self.isa}' kernels that {ISA_VARIABLE} asks for.",
                 remedy=f"unset it, or set it to one of {listed(available)}.",
             )
+        self.has_vectors = self.isa != "portable"
         self.isa_index = available.index(self.isa)
         self.pool = ffi.gc(lib.qk_pool_create(min(threads or usable_cores(), 1 << 16)), lib.qk_pool_destroy)
         self._libraries: dict[Path, Any] = {}
 
-    def kernel(self, kernel: str | CFunction) -> Any:
-        """The address of a primitive, or of a package's C function."""
+    def kernel(self, kernel: str | PackageKernel) -> Any:
+        """The address of a primitive, or of a package's C function. Python's steps have none."""
         if isinstance(kernel, str):
             if address := lib.qk_find_primitive(kernel.encode()):
                 return address
@@ -58,23 +60,33 @@ class Machine:
                 f"this runtime has no kernel '{kernel}'.",
                 remedy="upgrade qnnkit.",
             )
-        return ffi.cast("qk_kernel *", self._symbol(kernel))
+        if not isinstance(kernel.function, CFunction):
+            return ffi.NULL
+        return ffi.cast("qk_kernel *", self._symbol(kernel, _library_of(kernel.function, vector=kernel.uses_hvx)))
 
     def close(self) -> None:
         """Stop the threads. Every graph must be closed by now."""
         ffi.release(self.pool)
 
-    def _symbol(self, function: CFunction) -> int:
+    def _symbol(self, kernel: PackageKernel, library: Path) -> int:
         import ctypes  # Unlike cffi, it finds a symbol that was never declared.
 
         try:
-            if function.library not in self._libraries:
-                self._libraries[function.library] = ctypes.CDLL(str(function.library))
-            return ctypes.cast(self._libraries[function.library][function.symbol], ctypes.c_void_p).value or 0
+            if library not in self._libraries:
+                self._libraries[library] = ctypes.CDLL(str(library))
+            return ctypes.cast(self._libraries[library][kernel.symbol], ctypes.c_void_p).value or 0
         except (OSError, AttributeError) as error:
             raise QnnError(
                 ErrorCode.BACKEND_ERROR_OP_PACKAGE_NOT_FOUND,
-                f"the C kernel '{function.symbol}' cannot be loaded.",
+                f"the C kernel '{kernel.name}' cannot be loaded.",
                 str(error),
                 "build the op package's library, and put QK_EXPORT before the kernel.",
             ) from None
+
+
+def _library_of(function: CFunction, *, vector: bool) -> Path:
+    if function.source is None or (function.library and Path(function.library).exists()):
+        return Path(function.library or "").absolute()
+    from qnnkit import compiler
+
+    return compiler.compile_library(function.source, compiler.host_target(vector=vector))

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from qnnkit import CFunction, TensorType
+from qnnkit import TensorType
 from qnnkit.dtypes import Array
+from qnnkit_htp.package_kernels import PackageKernel
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Plan:
     outputs: Mapping[str, TensorType]
     words: Array
     constants: tuple[Array, ...]
-    kernels: tuple[str | CFunction, ...]
+    kernels: tuple[str | PackageKernel, ...]
     steps: tuple[tuple[str, str], ...]
     """For each step, the user's node and the kernel's name."""
     guards: tuple[str, ...]

@@ -5,12 +5,13 @@ from collections.abc import Sequence, Sized
 
 import numpy as np
 
-from qnnkit import CFunction, Tensor, TensorType
+from qnnkit import Tensor, TensorType
 from qnnkit.dtypes import Array
 from qnnkit.ir import Program
 from qnnkit.sizes import Expr, Size
 from qnnkit_htp.arena import Slots
 from qnnkit_htp.formulas import Formula
+from qnnkit_htp.package_kernels import PackageKernel
 from qnnkit_htp.plan import Plan
 from qnnkit_htp.primitives import Primitive, dense
 from qnnkit_htp.size_table import SizeTable
@@ -29,9 +30,9 @@ def is_alias(step: Primitive) -> bool:
     return source is not step.out and stored_type(source.dtype) is stored_type(step.out.dtype)
 
 
-def kernel_name(kernel: str | CFunction) -> str:
+def kernel_name(kernel: str | PackageKernel) -> str:
     """What profiles call a kernel."""
-    return kernel if isinstance(kernel, str) else kernel.symbol
+    return kernel if isinstance(kernel, str) else kernel.name
 
 
 class _Planner:
@@ -52,7 +53,7 @@ class _Planner:
         self._constants: list[Array] = []
         self._slots = Slots()
         self._tensors: dict[tuple[int, ...], int] = {}
-        self._kernels: dict[str | CFunction, int] = {}
+        self._kernels: dict[str | PackageKernel, int] = {}
         self._step_words: list[int] = []
         self._step_names: list[tuple[str, str]] = []
 
@@ -157,7 +158,7 @@ class _Planner:
     def _emit(
         self,
         source: str,
-        kernel: str | CFunction,
+        kernel: str | PackageKernel,
         inputs: list[int],
         outputs: list[int],
         words: Sequence[Size],

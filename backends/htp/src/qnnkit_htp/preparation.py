@@ -2,14 +2,15 @@
 
 from qnnkit import Builder, DType, Flag
 from qnnkit.catalog import Catalog
-from qnnkit.cleanup import clean_up
+from qnnkit.cleanup import Evaluate, clean_up
 from qnnkit.description import Description, NodeInfo
 from qnnkit.driver import GraphOptions
-from qnnkit.expansion import QuantizedInFloat32
 from qnnkit.ir import Program
 from qnnkit.quantized_regions import mark_quantized_regions
 from qnnkit.rewrite import replace_node, rewrite
+from qnnkit.tracing import Recorder
 from qnnkit_htp import fusion, precision, sparsity
+from qnnkit_htp.constant_kernels import fold_constant_kernels
 from qnnkit_htp.constants import ConstantFolder
 from qnnkit_htp.machine import Machine
 from qnnkit_htp.plan import Plan
@@ -21,19 +22,24 @@ from qnnkit_htp.terms import clamp
 
 def prepare(program: Program, options: GraphOptions, catalog: Catalog, machine: Machine) -> tuple[Plan, Description]:
     """Rewrite a program in place, and plan it."""
-    folder, chooser = ConstantFolder(catalog, machine), KernelChooser(catalog)
+    folder, chooser = ConstantFolder(catalog, machine), KernelChooser(catalog, vector=machine.has_vectors)
+    recorder = Recorder.start(program, catalog)
 
-    firings = rewrite(program, [QuantizedInFloat32], catalog)
+    def simplify(each: Program, evaluate: Evaluate = folder.among_rules) -> None:
+        fold_constant_kernels(each, chooser, machine)
+        clean_up(each, evaluate)
+
+    firings = rewrite(program, [chooser.dequantizing_rule()], catalog, observer=recorder)
     sparsity.take_apart(program, catalog)
     mark_quantized_regions(program)
-    clean_up(program, catalog.evaluate)  # In the declared precision, before any rule narrows a constant.
+    simplify(program, catalog.evaluate)  # In the declared precision, before any rule narrows a constant.
 
     rules = [each for package in catalog.packages for each in package.rules]
     flags = [Flag.RELAXED_PRECISION] if options.relaxed_precision else []
-    firings += rewrite(
-        program, [*rules, *precision.rules(rules)], catalog, flags, lambda each: clean_up(each, folder.among_rules)
-    )
+    firings += rewrite(program, [*rules, *precision.rules(rules)], catalog, flags, simplify, recorder)
     nodes = tuple(NodeInfo.of(node, chooser.choose(node).name) for node in program)
+    if recorder:
+        recorder.finish(program, [chooser.explain(node) for node in program])
 
     chooser.lower(program)
     if options.saturate:

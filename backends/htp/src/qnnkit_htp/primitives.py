@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import Builder, CFunction, DType, OpDef, Tensor, TensorType, op, sizes
+from qnnkit import Builder, DType, OpDef, Tensor, TensorType, op, sizes
 from qnnkit.dtypes import Array
 from qnnkit.ir import Node
 from qnnkit.sizes import Expr, Shape, Size
 from qnnkit_htp.formulas import Formula, shape_of
+from qnnkit_htp.package_kernels import PackageKernel
 from qnnkit_htp.strides import Access
 from qnnkit_htp.terms import REAL, RESULT, Read, Term, constant, load, stored_type
 
@@ -22,7 +23,7 @@ class Primitive(OpDef):
     """
 
     reads_encodings = True
-    kernel: str | CFunction
+    kernel: str | PackageKernel
     types: tuple[TensorType, ...]
     words: tuple[Size, ...] = ()
     floats: tuple[float, ...] = ()
@@ -75,7 +76,7 @@ class StatefulPrimitive(Primitive):
 
 def primitive(
     g: Builder,
-    kernel: str | CFunction,
+    kernel: str | PackageKernel,
     inputs: Sequence[Tensor | None],
     *types: TensorType,
     words: Sequence[Size] = (),

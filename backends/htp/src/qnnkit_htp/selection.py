@@ -2,18 +2,37 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from enum import Enum
 from typing import Any, NamedTuple
 
-from qnnkit import Builder, CFunction, Cost, DType, Kernel, OpDef, Pattern, Rule, Tensor
+from qnnkit import (
+    Builder,
+    CFunction,
+    Cost,
+    ErrorCode,
+    Kernel,
+    KernelFlag,
+    OpDef,
+    Pattern,
+    QnnError,
+    Quantization,
+    Rule,
+    Tensor,
+    expansion,
+)
 from qnnkit.catalog import Catalog
-from qnnkit.expansion import has_decomposition, unsupported
 from qnnkit.ir import Node, Program
 from qnnkit.opdef import STANDARD_PACKAGE
 from qnnkit.packages import Lowering
+from qnnkit.references import Reference
 from qnnkit.rewrite import rewrite
-from qnnkit.sizes import Expr
+from qnnkit.sizes import Size
+from qnnkit.tracing import Offer, Selection
 from qnnkit_htp.lowering import KERNELS
 from qnnkit_htp.lowering.declaration import built_in
+from qnnkit_htp.numpy_steps import NumpyStep
+from qnnkit_htp.package_kernels import PackageKernel
 from qnnkit_htp.primitives import Primitive, primitive
 
 BUILT_IN = "Htp"
@@ -25,11 +44,11 @@ def decomposition(g: Builder, node: OpDef) -> Any:
 
 
 def _decomposition_cost(node: OpDef) -> float:
-    """A standard op's is as good as a lowering; a package's is the last resort."""
+    """A standard op's is as good as a lowering; a package's is a last resort."""
     return Cost.SNAIL if node.package == STANDARD_PACKAGE else math.inf
 
 
-_DECOMPOSITION = built_in(OpDef, decomposition, accepts=has_decomposition, cost=_decomposition_cost)
+_DECOMPOSITION = built_in(OpDef, decomposition, cost=_decomposition_cost)
 
 
 class Choice(NamedTuple):
@@ -41,28 +60,55 @@ class Choice(NamedTuple):
     @property
     def name(self) -> str:
         """What `describe` calls it."""
-        how = self.kernel.implementation
-        return f"{self.package}::{how.symbol if isinstance(how, CFunction) else how.build.__name__}"
+        return f"{self.package}::{self.kernel.name}"
 
 
 class KernelChooser:
-    """Of kernels that cost the same, the first wins: packages in the order loaded, then the built-in ones."""
+    """Of kernels that cost the same, the first wins: packages in the order loaded, then the built-in ones.
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+    An op's reference comes last of all, as a numpy kernel. Without `vector`, no kernel may need the vector unit.
+    """
+
+    def __init__(self, catalog: Catalog, *, vector: bool = True) -> None:
+        self.catalog = catalog
+        self._vector = vector
         self._all = [Choice(package.name, kernel) for package in catalog.packages for kernel in package.kernels]
         self._all += [Choice(BUILT_IN, kernel) for kernel in (*KERNELS, _DECOMPOSITION)]
+        self._all += [
+            Choice(package.name, Kernel(formula.op, formula, cost=math.inf))
+            for package in catalog.packages
+            for formula in package.references
+        ]
         self._by_op: dict[type[Node], list[Choice]] = {}
+
+    def cheapest(self, node: Node) -> Choice | None:
+        """The cheapest kernel that accepts a node, if any does."""
+        priced = [(cost, each) for each in self._candidates(node) if (cost := self._offer(each, node).cost) is not None]
+        return min(priced, key=lambda pair: pair[0])[1] if priced else None
 
     def choose(self, node: Node) -> Choice:
         """The cheapest kernel that accepts a node."""
-        if type(node) not in self._by_op:
-            self._by_op[type(node)] = [choice for choice in self._all if isinstance(node, choice.kernel.op)]
-        candidates = self._by_op[type(node)]
-        offers = [(cost, each) for each in candidates if (cost := each.kernel.cost_for(node)) is not None]
-        if not offers:
-            raise unsupported(node, "htp")
-        return min(offers, key=lambda offer: offer[0])[1]
+        if choice := self.cheapest(node):
+            return choice
+        raise expansion.unsupported(node, "htp")
+
+    def explain(self, node: Node) -> Selection:
+        """The choice for a node, beside the kernels that lost."""
+        offers = tuple(self._offer(choice, node) for choice in self._candidates(node))
+        return Selection(node.source, node.op_type, self.choose(node).name, offers)
+
+    def dequantizing_rule(self) -> type[Rule]:
+        """The core's rule, but sparing a node whose cheapest kernel asks for its fixed-point type."""
+        chooser = self
+
+        class QuantizedInFloat32(expansion.QuantizedInFloat32):
+            def constraint(self, node: OpDef) -> bool:
+                if not super().constraint(node):
+                    return False
+                choice = chooser.cheapest(node)
+                return not (choice and choice.kernel.dtype and choice.kernel.dtype.is_quantized)
+
+        return QuantizedInFloat32
 
     def lower(self, program: Program) -> None:
         """Replace nodes until only steps are left."""
@@ -74,30 +120,78 @@ class KernelChooser:
 
             def constraint(self, node: OpDef) -> bool:
                 if not isinstance(node, Primitive):
-                    self.implementation = chooser.choose(node).kernel.implementation
+                    self.choice = chooser.choose(node)
                 return not isinstance(node, Primitive)
 
             def replace(self, g: Builder, node: OpDef) -> Any:
-                if isinstance(self.implementation, Lowering):
-                    return self.implementation.build(g, node)
-                return _call(g, node, self.implementation)
+                return _steps(g, node, self.choice)
 
-        rewrite(program, [Lower], self._catalog)
+        rewrite(program, [Lower], self.catalog)
+
+    def _candidates(self, node: Node) -> list[Choice]:
+        if type(node) not in self._by_op:
+            self._by_op[type(node)] = [
+                choice
+                for choice in self._all
+                if isinstance(node, choice.kernel.op)
+                and (choice.kernel is not _DECOMPOSITION or expansion.has_decomposition(node))
+            ]
+        return self._by_op[type(node)]
+
+    def _offer(self, choice: Choice, node: Node) -> Offer:
+        kernel = choice.kernel
+        if not self._vector and KernelFlag.RESOURCE_HVX in kernel.flags:
+            return Offer(choice.name, None, "needs the vector unit, which is not in use")
+        try:
+            if objection := kernel.objection(node):
+                return Offer(choice.name, None, objection)
+            if math.isnan(cost := kernel.cost_for(node)):
+                raise ValueError("the cost is NaN")
+        except QnnError:
+            raise
+        except Exception as error:
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_FINALIZE_FAILED,
+                f"kernel '{choice.name}' failed to price {node}.",
+                f"its `accepts` or `cost` raised {error!r}.",
+                "have them return a bool and a number for every node of the op.",
+            ) from error
+        return Offer(choice.name, cost)
 
 
-def _call(g: Builder, node: OpDef, function: CFunction) -> Any:
-    """A step that calls a package's kernel, with the parameters laid out as qnnkit_kernel.h says."""
-    values = [entry for name, value in node.params.items() if name != "quantization" for entry in _flattened(value)]
+def _steps(g: Builder, node: OpDef, choice: Choice) -> Any:
+    how = choice.kernel.implementation
+    if isinstance(how, Lowering):
+        return how.build(g, node)
+    function: CFunction | NumpyStep
+    if isinstance(how, CFunction):
+        function, (words, floats) = how, _c_parameters(node)
+    else:
+        formula = how if isinstance(how, Reference) else Reference(type(node), how, exact=True)
+        function = NumpyStep(replace(formula, kernel=choice.name), node)
+        words, floats = function.words, []
     return primitive(
         g,
-        function,
+        PackageKernel.of(choice.package, node.op_type, choice.kernel, function),
         node.inputs,
         *(tensor.type for tensor in node.outputs),
-        words=[value if isinstance(value, Expr) else int(value) for value in values if not isinstance(value, float)],
-        floats=[value for value in values if isinstance(value, float)],
+        words=words,
+        floats=floats,
         finds=node.own_extent,
-        stateful=node.stateful,
+        stateful=node.stateful or not g.catalog.may_fold(node),
     )
+
+
+def _c_parameters(node: OpDef) -> tuple[list[Size], list[float]]:
+    """The parameters as qnnkit_kernel.h lays them out. The declaration, not the value, decides the array."""
+    words: list[Size] = []
+    floats: list[float] = []
+    for name, value in node.params.items():
+        if node.declared_params[name].is_real:
+            floats += _flattened(value)
+        else:
+            words += _flattened(value)
+    return words, floats
 
 
 def _flattened(value: Any) -> Iterator[Any]:
@@ -106,5 +200,7 @@ def _flattened(value: Any) -> Iterator[Any]:
             yield from _flattened(entry)
     elif isinstance(value, str):
         yield from (*value.encode(), 0)
-    elif value is not None:
-        yield value.value if isinstance(value, DType) else value
+    elif isinstance(value, Enum):
+        yield from _flattened(value.value)
+    elif value is not None and not isinstance(value, Quantization):
+        yield int(value) if isinstance(value, bool) else value

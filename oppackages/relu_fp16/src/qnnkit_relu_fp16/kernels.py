@@ -12,6 +12,7 @@ KERNELS = [
     Kernel(op, CFunction(symbol, _LIBRARY), dtype=DType.FLOAT16, cost=Cost.FAST)
     for op, symbol in [
         (qnnkit.ops.Relu, "relu_f16"),
+        (qnnkit.ops.Relu1, "relu1_f16"),
         (ops.Relu, "relu_f16"),
         (ops.Relu1, "relu1_f16"),
         (ops.ReluX, "relux_f16"),
