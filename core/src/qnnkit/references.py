@@ -48,6 +48,8 @@ class Reference:
 
     @cached_property
     def _keywords(self) -> list[str]:
+        if isinstance(self.function, np.ufunc):  # Its keywords are numpy's, not the node's.
+            return []
         parameters = inspect.signature(self.function).parameters.values()
         return [
             each.name for each in parameters if each.kind is each.KEYWORD_ONLY or each.name in self.op.declared_params

@@ -94,7 +94,9 @@ class KernelChooser:
 
     def explain(self, node: Node) -> Selection:
         """The choice for a node, beside the kernels that lost."""
-        offers = tuple(self._offer(choice, node) for choice in self._candidates(node))
+        offered = ((choice, self._offer(choice, node)) for choice in self._candidates(node))
+        # A kernel that is declared for every op says nothing by refusing one.
+        offers = tuple(offer for choice, offer in offered if not (offer.objection and choice.kernel.op is OpDef))
         return Selection(node.source, node.op_type, self.choose(node).name, offers)
 
     def dequantizing_rule(self) -> type[Rule]:
