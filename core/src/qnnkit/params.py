@@ -3,8 +3,10 @@
 import operator
 import types
 import typing
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property, partial
 from numbers import Integral, Real
 from typing import Annotated, Any, TypeAlias
 
@@ -28,6 +30,8 @@ USize: TypeAlias = Annotated[Size, "unsigned"]
 """A `UInt` that may be dynamic."""
 Number: TypeAlias = int | float
 """A value in the tensor's own element type, such as a padding value."""
+
+Converter: TypeAlias = Callable[[Any, int], Any]
 
 _SCALAR_TYPES = {bool: DType.BOOL, int: DType.INT32, Size: DType.INT32, float: DType.FLOAT32}
 
@@ -65,7 +69,11 @@ class Param:
 
     def convert(self, value: object, rank: int) -> Any:
         """The value in its stored, hashable form. Raises `ValueError` with the reason if it does not fit."""
-        return None if value is None and self.default is None else _convert(self.annotation, value, rank)
+        return None if value is None and self.default is None else self._converter(value, rank)
+
+    @cached_property
+    def _converter(self) -> Converter:
+        return _converter(self.annotation)
 
 
 def _unwrap(annotation: Any) -> tuple[Any, tuple[str, ...]]:
@@ -84,14 +92,22 @@ def _element(annotation: Any) -> tuple[Any, int]:
     return annotation, rank
 
 
-def _convert(annotation: Any, value: Any, rank: int) -> Any:
+def _converter(annotation: Any) -> Converter:
+    """Read an annotation once, since nodes are many."""
     kind, marks = _unwrap(annotation)
+    if typing.get_origin(kind) is tuple:
+        items = typing.get_args(kind)
+        return partial(_convert_tuple, [_converter(item) for item in items if item is not ...], items[-1] is ...)
+    if kind in (int, Size):
+        return partial(_convert_integer, marks, kind is not int)
+    return partial(_convert_other, kind)
+
+
+def _convert_other(kind: Any, value: Any, _rank: int) -> Any:
+    if kind is DType:
+        return DType.of(value)
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if typing.get_origin(kind) is tuple:
-        return _convert_tuple(typing.get_args(kind), value, rank)
-    if kind in (int, Size):
-        return _convert_integer(value, marks, rank, dynamic=kind is not int)
     if kind is bool and value in (0, 1):
         return bool(value)
     if kind in (float, Number) and isinstance(value, Real):
@@ -101,8 +117,6 @@ def _convert(annotation: Any, value: Any, rank: int) -> Any:
             raise ValueError("is too large")
         with np.errstate(over="ignore"):
             return float(np.float32(float(value)))  # What a C client could pass.
-    if kind is DType:
-        return DType.of(value)
     if isinstance(kind, type) and issubclass(kind, Enum):
         try:
             return kind[value.upper()] if isinstance(value, str) else kind(value)
@@ -113,18 +127,19 @@ def _convert(annotation: Any, value: Any, rank: int) -> Any:
     raise ValueError(f"must be a {getattr(kind, '__name__', 'number')}")
 
 
-def _convert_tuple(items: tuple[Any, ...], value: Any, rank: int) -> tuple[Any, ...]:
-    if isinstance(value, str) or not isinstance(value, typing.Iterable):
+def _convert_tuple(items: list[Converter], repeats: bool, value: Any, rank: int) -> tuple[Any, ...]:
+    values = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(values, str) or not isinstance(values, Iterable):
         raise ValueError("must be a sequence")
-    values = tuple(value)
-    if items[-1] is Ellipsis:
-        items = items[:1] * len(values)
-    if len(values) != len(items):
+    values = tuple(values)
+    if not repeats and len(values) != len(items):
         raise ValueError(f"must have {len(items)} entries")
-    return tuple(_convert(item, entry, rank) for item, entry in zip(items, values, strict=True))
+    return tuple(items[0 if repeats else i](entry, rank) for i, entry in enumerate(values))
 
 
-def _convert_integer(value: Any, marks: tuple[str, ...], rank: int, *, dynamic: bool) -> Size:
+def _convert_integer(marks: tuple[str, ...], dynamic: bool, value: Any, rank: int) -> Size:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
     if not isinstance(value, int | Expr):
         raise ValueError("must be made of integers")
     size: Size = value if dynamic and isinstance(value, Expr) else int(operator.index(value))

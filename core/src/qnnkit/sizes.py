@@ -7,7 +7,6 @@ such as `int(size)` or `size < 4`, raises `UnknownSizeError`.
 
 import math
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -31,6 +30,9 @@ class Symbol:
 
     def __str__(self) -> str:
         return self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
 
 @dataclass(frozen=True)
@@ -78,12 +80,17 @@ class Expr:
         return sum(low for low, _ in parts), sum(high for _, high in parts)
 
     def __add__(self, other: "Size") -> "Size":
-        return _sum([*self.terms, *_terms(other)]) if _is_size(other) else NotImplemented
+        if not _is_size(other):
+            return NotImplemented
+        return self if other == 0 else _sum([*self.terms, *_terms(other)])
 
     def __mul__(self, other: "Size") -> "Size":
         if not _is_size(other):
             return NotImplemented
-        return _sum((tuple(sorted(a + b, key=str)), m * n) for a, m in self.terms for b, n in _terms(other))
+        if not isinstance(other, Expr):  # The commonest case by far, and it leaves the terms in order.
+            scaled = self if other == 1 else Expr(tuple((atoms, factor * int(other)) for atoms, factor in self.terms))
+            return scaled if other else 0
+        return _sum((tuple(sorted(a + b, key=str)), m * n) for a, m in self.terms for b, n in other.terms)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -92,7 +99,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: "Size") -> "Size":
-        return self + -other
+        return 0 if self == other else self + -other
 
     def __rsub__(self, other: "Size") -> "Size":
         return -self + other
@@ -242,15 +249,24 @@ def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
     quotient: Size = 0
     while dividend != 0:
         atoms, factor = _terms(dividend)[0]
-        if factor % leading_factor or Counter(leading_atoms) - Counter(atoms):
+        if factor % leading_factor or (rest := _without(atoms, leading_atoms)) is None:
             return None
-        term = _sum([(tuple((Counter(atoms) - Counter(leading_atoms)).elements()), factor // leading_factor)])
+        term = _sum([(rest, factor // leading_factor)])
         quotient, dividend = quotient + term, dividend - term * divisor
     return quotient
 
 
+def _without(atoms: Monomial, divisor: Monomial) -> Monomial | None:
+    rest = list(atoms)
+    for atom in divisor:
+        if atom not in rest:
+            return None
+        rest.remove(atom)
+    return tuple(rest)
+
+
 def _is_size(value: object) -> bool:
-    return isinstance(value, int | Expr | Integral)
+    return isinstance(value, (int, Expr, Integral))
 
 
 def _terms(size: Size) -> tuple[tuple[Monomial, int], ...]:
@@ -265,7 +281,9 @@ def _sum(terms: Iterable[tuple[Monomial, int]]) -> Size:
     kept = [term for term in factors.items() if term[1]]
     if not any(atoms for atoms, _ in kept):
         return factors.get((), 0)
-    return Expr(tuple(sorted(kept, key=lambda term: (-len(term[0]), [str(atom) for atom in term[0]]))))
+    if len(kept) > 1:
+        kept.sort(key=lambda term: (-len(term[0]), [str(atom) for atom in term[0]]))
+    return Expr(tuple(kept))
 
 
 def _call(function: str, *arguments: Size) -> Expr:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -65,7 +66,7 @@ class TensorType:
         """The number of axes."""
         return len(self.shape)
 
-    @property
+    @cached_property
     def size(self) -> Size:
         """The number of elements."""
         return sizes.product(self.shape)
@@ -98,7 +99,7 @@ class TensorType:
         fixed = [size for size in self.shape if isinstance(size, int)]
         if self.rank > MAX_RANK:
             return f"its rank is {self.rank}, and the limit is {MAX_RANK}."
-        if any(size < 0 for size in fixed):
+        if min(fixed, default=0) < 0:
             return f"its shape {format_shape(self.shape)} has a negative size."
         if not self.sparsity and math.prod(fixed) * self.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
             return f"{self} is larger than the limit of {MAX_TENSOR_BYTES >> 30} GiB for one tensor."

@@ -27,10 +27,17 @@ class StandardOpInFloat16(Rule):
         return node.package == STANDARD_PACKAGE and not node.reads_encodings and reads_float32(node)
 
     def replace(self, g: Builder, node: OpDef) -> list[Tensor]:
-        if clamped := _clamped_values(node):
-            node.params = {**node.params, **clamped}
-            vars(node).update(clamped)
-        return in_float16(g, node)
+        # Taking a neighbour's float16 result directly saves making a cast only to cancel it.
+        twin = node.with_inputs([x and _before_widening(x) for x in node.inputs])
+        twin.outputs, twin.params = node.outputs, {**node.params, **_clamped_values(node)}
+        vars(twin).update(twin.params)
+        return in_float16(g, twin)
+
+
+def _before_widening(x: Tensor) -> Tensor:
+    cast = x.producer
+    widens = isinstance(cast, ops.Cast) and cast.x.dtype is DType.FLOAT16 and x.dtype is DType.FLOAT32
+    return cast.operands[0] if cast and widens else x
 
 
 @rule(_WRAP_PASS, Flag.RELAXED_PRECISION)

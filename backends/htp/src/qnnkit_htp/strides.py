@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from qnnkit import sizes
 from qnnkit.sizes import Shape, Size
@@ -27,7 +28,11 @@ class Access:
     @property
     def is_dense(self) -> bool:
         """Whether it reads elements 0, 1, 2... in order."""
-        return self.offset == 0 and all(stride == 1 for stride in coalesced([self])[0].strides)
+        return self.offset == 0 and self._coalesced.strides in ((), (1,))
+
+    @cached_property
+    def _coalesced(self) -> "Access":
+        return coalesced([self])[0]
 
     @property
     def repeats(self) -> bool:
@@ -66,7 +71,9 @@ class Access:
 
     def through(self, outer: "Access") -> "Access | None":
         """What `outer` would read from a dense copy of these elements, read from the original; if strides can."""
-        (inner,) = coalesced([self])
+        if self.is_dense:
+            return outer
+        inner = self._coalesced
         if not inner.shape:
             return Access(outer.shape, (0,) * len(outer.shape), inner.offset)
         units = Access.dense(inner.shape).strides
