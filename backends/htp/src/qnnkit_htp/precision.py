@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from qnnkit import Builder, DType, Flag, OpDef, Pass, Pattern, Rule, Tensor, rule
+from qnnkit import Builder, DType, Flag, OpDef, Pass, Pattern, Rule, Tensor, ops, rule
 from qnnkit.opdef import STANDARD_PACKAGE
 from qnnkit.params import Number
 from qnnkit.rules import in_float16, reads_float32

@@ -1,0 +1,42 @@
+import sys
+
+import pytest
+
+import qnnkit
+from qnnkit_htp import native
+from qnnkit_htp.machine import ISA_VARIABLE, instruction_sets
+
+from .wide_vectors import build_wide_on_avx2
+
+WIDE_ON_AVX2 = "avx512-on-avx2"
+_HERE = instruction_sets()
+KERNEL_FAMILIES = _HERE + [WIDE_ON_AVX2] * ("avx2" in _HERE and "avx512" not in _HERE)
+
+
+@pytest.fixture(scope="module", params=KERNEL_FAMILIES)
+def each_isa(request, tmp_path_factory):
+    """The htp backend on each family of kernels that this machine can run."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(ISA_VARIABLE, request.param.partition("-")[0])
+        if request.param == WIDE_ON_AVX2:
+            import qnnkit_htp.preparation  # noqa: F401 - every module that holds the library
+
+            library = native.ffi.dlopen(str(build_wide_on_avx2(tmp_path_factory.getbasetemp())))
+            for name, module in list(sys.modules.items()):
+                if name.startswith("qnnkit_htp.") and hasattr(module, "lib"):
+                    patch.setattr(module, "lib", library)
+        with qnnkit.open_backend("htp", threads=3) as backend:
+            assert backend.driver.machine.isa == request.param.partition("-")[0]
+            yield backend
+
+
+@pytest.fixture(scope="module")
+def htp():
+    with qnnkit.open_backend("htp") as backend:
+        yield backend
+
+
+@pytest.fixture(scope="module")
+def cpu():
+    with qnnkit.open_backend("cpu") as backend:
+        yield backend
