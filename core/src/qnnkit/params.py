@@ -59,7 +59,7 @@ class Param:
         """The element type on QNN's C interface; `None` where it follows the tensors."""
         kind, marks = _unwrap(_element(self.annotation)[0])
         if "unsigned" in marks or (isinstance(kind, type) and issubclass(kind, Enum)):
-            return DType.UINT32
+            return DType.INT32 if "signed" in marks else DType.UINT32
         return _SCALAR_TYPES.get(kind)
 
     @property
