@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import qnnkit
+from backends.cpu.tests.examples import Example, exactly
 from backends.cpu.tests.table import EXAMPLES
 from qnnkit import DType, ops
 
@@ -59,3 +60,29 @@ def test_quantized_is_within_one_step(backends, example):
     ):
         assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
         assert abs(actual.astype(np.int64) - wanted).max(initial=0) <= (actual.dtype == dtype.numpy)
+
+
+def with_extremes(example, dtype):
+    """The example with its numbers drawn from the ends of a type's range, and from around zero."""
+    if dtype is np.float32:
+        pool = np.float32([0, -0.0, 1, -1, 0.5, 2, -3, 2.5, -0.75, np.inf, -np.inf, np.nan])
+    else:
+        limits = np.iinfo(dtype)
+        pool = np.array([0, 1, 2, 3, limits.max, limits.max - 1, limits.min, max(limits.min, -1)], dtype)
+    rng = np.random.default_rng(0)
+    inputs = [exactly(rng.choice(pool, data.shape), dtype) for data in example.inputs]
+    return Example(example.op, *inputs, **example.params)
+
+
+def extreme_examples():
+    for example in {each.op: each for each in reversed(EXAMPLES)}.values():
+        definition = ops.STANDARD[example.op]
+        if issubclass(definition, ops.Unary | ops.Binary | ops.Reduction | ops.ArgReduction | ops.Pool | ops.TopK):
+            allowed = definition.slots[0].dtypes or set(DType)
+            types = (np.int8, np.uint32, np.int64, np.uint64, np.float32)
+            yield from (with_extremes(example, dtype) for dtype in types if DType.of(dtype) in allowed)
+
+
+@pytest.mark.parametrize("example", list(extreme_examples()), ids=repr)
+def test_extreme_values(backends, example):
+    assert_agree(*(example.run(backend) for backend in backends), rtol=1e-5, atol=1e-5)

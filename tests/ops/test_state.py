@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import qnnkit
 from qnnkit import Capability, ops
 
 
@@ -80,3 +81,14 @@ def test_a_layer_goes_on_from_its_last_run_until_it_is_reset(graph, definition):
     pieces = [graph.execute({"x": part, "reset": i == 0})["y"] for i, part in enumerate(np.split(steps, [2, 2, 5]))]
     np.testing.assert_allclose(np.concatenate(pieces), whole, atol=1e-6)
     assert abs(graph.execute({"x": steps, "reset": False})["y"] - whole).max() > 0.01
+
+
+def test_a_context_binary_holds_a_buffer_but_not_its_frames():
+    with qnnkit.open_backend("htp") as backend:
+        graph = backend.create_context().create_graph("stream")
+        graph.output("y", graph.op("Buffer", graph.input("x", (1,)), buffer_size=2, buffer_dim=0))
+        graph.finalize()
+        graph.execute({"x": [1]})
+        loaded = backend.load_context(graph.context.to_bytes()).graphs["stream"]
+        assert [spelt(loaded.execute({"x": [frame]})) for frame in (2, 3)] == [None, "bc"]
+        assert spelt(graph.execute({"x": [4]})) == "ad"
