@@ -138,6 +138,27 @@ typedef struct {
   };
 } QnnSystemContext_BinaryInfo_t;
 
+/* ---- A log of profile events, for Qualcomm's viewer ---- */
+
+typedef void *QnnSystemProfile_SerializationTargetHandle_t;
+typedef struct QnnSystemProfile_SerializationTargetConfig_t QnnSystemProfile_SerializationTargetConfig_t;
+typedef struct QnnSystemProfile_ProfileData_t QnnSystemProfile_ProfileData_t;
+
+typedef enum {
+  QNN_SYSTEM_PROFILE_SERIALIZATION_TARGET_FILE = 1,
+  QNN_SYSTEM_PROFILE_SERIALIZATION_TARGET_UNDEFINED = 0x7FFFFFFF,
+} QnnSystemProfile_SerializationTargetType_t;
+
+typedef struct {
+  const char *fileName;
+  const char *fileDirectory;
+} QnnSystemProfile_SerializationTargetFile_t;
+
+typedef struct {
+  QnnSystemProfile_SerializationTargetType_t type;
+  QnnSystemProfile_SerializationTargetFile_t file;
+} QnnSystemProfile_SerializationTarget_t;
+
 /* ---- The calls. Any of them may be NULL. ---- */
 
 typedef struct {
@@ -155,7 +176,15 @@ typedef struct {
       QnnLog_Callback_t callback, QnnLog_Level_t level, Qnn_LogHandle_t *logger);
   Qnn_ErrorHandle_t (*systemLogSetLogLevel)(Qnn_LogHandle_t logger, QnnLog_Level_t level);
   Qnn_ErrorHandle_t (*systemLogFree)(Qnn_LogHandle_t logger);
-  void *undeclared[8]; /* the calls for DLC files and for writing profiles */
+  void *undeclared[5]; /* the calls for DLC files */
+  Qnn_ErrorHandle_t (*systemProfileCreateSerializationTarget)(
+      QnnSystemProfile_SerializationTarget_t where, QnnSystemProfile_SerializationTargetConfig_t *configs,
+      uint32_t numConfigs, QnnSystemProfile_SerializationTargetHandle_t *target);
+  Qnn_ErrorHandle_t (*systemProfileSerializeEventData)(
+      QnnSystemProfile_SerializationTargetHandle_t target, const QnnSystemProfile_ProfileData_t **events,
+      uint32_t numEvents);
+  Qnn_ErrorHandle_t (*systemProfileFreeSerializationTarget)(
+      QnnSystemProfile_SerializationTargetHandle_t target);
 } QnnSystemInterface_ImplementationV1_7_t;
 
 #define QNN_SYSTEM_INTERFACE_VER_TYPE QnnSystemInterface_ImplementationV1_7_t

@@ -92,6 +92,23 @@ static Qnn_ErrorHandle_t free_system(QnnSystemContext_Handle_t handle) {
   return qp_destroy(handle, QP_SYSTEM) ? QNN_SUCCESS : qp_bad_handle(QNN_SYSTEM_CONTEXT_ERROR_INVALID_HANDLE, QP_SYSTEM);
 }
 
+/* ONNX Runtime writes its own table of a profile's events only if it can also hand them over for the log that
+ * Qualcomm's viewer reads. That format is not public, so the events are taken and no log is written. */
+static Qnn_ErrorHandle_t open_profile_log(QnnSystemProfile_SerializationTarget_t where,
+                                          QnnSystemProfile_SerializationTargetConfig_t *configs, uint32_t count,
+                                          QnnSystemProfile_SerializationTargetHandle_t *handle) {
+  (void)where, (void)configs, (void)count;
+  return create(handle);
+}
+
+static Qnn_ErrorHandle_t take_profile_events(QnnSystemProfile_SerializationTargetHandle_t handle,
+                                             const QnnSystemProfile_ProfileData_t **events, uint32_t count) {
+  (void)events, (void)count;
+  void *target = qp_hold(handle, QP_SYSTEM);
+  qp_drop(target);
+  return target ? QNN_SUCCESS : qp_bad_handle(QNN_SYSTEM_CONTEXT_ERROR_INVALID_HANDLE, QP_SYSTEM);
+}
+
 static const struct {
   QnnSystemInterface_t interface;
   void *later_slots[QP_LATER_SLOTS];
@@ -104,6 +121,9 @@ static const struct {
         .systemLogCreate = qp_logCreate,
         .systemLogSetLogLevel = qp_logSetLogLevel,
         .systemLogFree = qp_logFree,
+        .systemProfileCreateSerializationTarget = open_profile_log,
+        .systemProfileSerializeEventData = take_profile_events,
+        .systemProfileFreeSerializationTarget = free_system,
     }}},
 };
 

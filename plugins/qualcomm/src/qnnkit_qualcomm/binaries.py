@@ -3,7 +3,7 @@
 from typing import Any
 
 from qnnkit.abi.binaries import read_binary_info
-from qnnkit_qualcomm.chips import find_chip
+from qnnkit.chips import find_chip
 from qnnkit_qualcomm.locate import find_library
 
 

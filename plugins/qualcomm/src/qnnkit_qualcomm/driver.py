@@ -4,17 +4,17 @@ import contextlib
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from qnnkit import ErrorCode, QnnError, ops
+from qnnkit import ErrorCode, OpDef, QnnError, ops
 from qnnkit.abi import wire
 from qnnkit.abi.client import LibraryDriver, backend_provider
 from qnnkit.abi.composer import Dialect
 from qnnkit.abi.declarations import NULL, C, CData, ffi, new
 from qnnkit.abi.library import Provider
 from qnnkit.catalog import Catalog
+from qnnkit.chips import DEFAULT, find_chip
 from qnnkit.driver import Executable, GraphOptions, Target
 from qnnkit.ir import Node, Program
 from qnnkit_qualcomm import fitting, narrowing
-from qnnkit_qualcomm.chips import DEFAULT, find_chip
 from qnnkit_qualcomm.locate import find_library
 from qnnkit_qualcomm.respelling import rules_of
 
@@ -70,8 +70,18 @@ class QualcommDriver(LibraryDriver):
             )
         with self._chip_selected():
             executable = super().prepare(program, options)
-        for node in filter(fitting.is_miscomputed, program):
-            self.log.warning("the vendor's emulator is known to miscompute nodes like %s; compare with 'cpu'.", node)
+        for doubtful in filter(fitting.is_miscomputed, program):
+            self.log.warning(
+                "the vendor's emulator is known to miscompute nodes like %s; compare with 'cpu'.", doubtful
+            )
+        chip = find_chip(options.target.soc or DEFAULT)
+        computing = (
+            node for node in program if isinstance(node, OpDef) and not (node.moves_data or node.reads_encodings)
+        )
+        if chip.float16 is False and (node := next((each for each in computing if each.out.dtype.is_float), None)):
+            self.log.warning(
+                "%s has no float16, though the library accepts %s for it: quantize the model.", chip.name, node
+            )
         return executable
 
     def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:

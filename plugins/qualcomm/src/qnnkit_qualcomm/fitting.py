@@ -252,7 +252,7 @@ def is_miscomputed(node: Node) -> bool:
         case ops.MatMul():
             return bool(node.bias and node.bias.dtype.is_quantized and node.bias.dtype.bits < 32)
         case ops.Gru():
-            return not node.time_major
+            return node.x.shape[0 if node.time_major else 1] != 1
         case ops.Quantize():
             return node.quantization.axis is not None
         case ops.Resize():
