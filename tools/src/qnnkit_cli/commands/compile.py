@@ -5,9 +5,10 @@ from pathlib import Path
 
 from qnnkit.hookspecs import Command
 from qnnkit.tooling import Progress
+from qnnkit_cli.binaries import identify
 from qnnkit_cli.opening import add_model_flags, model_paths, only_graph, open_graphs
 from qnnkit_cli.taps import Taps
-from qnnkit_cli.terminal import add_json_flag, print_json, usage_error
+from qnnkit_cli.terminal import add_json_flag, print_json, printable, usage_error
 
 _EXAMPLES = """\
 examples:
@@ -52,10 +53,14 @@ def _run(arguments: Namespace) -> int:
             "inputs": list(graph.inputs),
             "outputs": list(graph.outputs),
         }
+    if held := identify(target):
+        report |= {"soc": held.get("chip", report["soc"]), "sdk": held.get("sdk"), "needs": held["needs"]}
     if arguments.json:
         print_json(report)
     else:
         print(f"wrote {target}: {size:,} bytes, for the {report['backend']} backend")
+        if held:
+            print(f"it needs {printable(held['needs'])}")
     return 0
 
 

@@ -4,9 +4,10 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import Any
 
-from qnnkit import ErrorCode, QnnError, TensorType, files
+from qnnkit import ErrorCode, Plugins, QnnError, TensorType, files
 from qnnkit.description import Description, NodeInfo
 from qnnkit.hookspecs import Command
+from qnnkit_cli.binaries import identify
 from qnnkit_cli.opening import Opened, add_model_flags, model_paths, open_graphs
 from qnnkit_cli.terminal import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json
 
@@ -14,7 +15,7 @@ _EXAMPLES = """\
 examples:
   qnnkit inspect model.onnx
   qnnkit inspect model.onnx --nodes --shape input_ids=1,128
-  qnnkit inspect model.bin --backend qualcomm
+  qnnkit inspect model.bin
   qnnkit inspect --context_binary model.qnnctx --json_file info.json"""
 
 
@@ -27,19 +28,40 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> int:
-    size = sum(path.stat().st_size for path in model_paths(arguments))
-    with open_graphs(arguments, arguments.backend) as graphs:
-        reports = [_report(graph) for graph in graphs]
-        if arguments.json_file:
-            described = to_json(_vendor_report(graphs, size))
-            with files.replacing(arguments.json_file) as file:
-                file.write(f"{described}\n".encode())
+    paths, importers = model_paths(arguments), Plugins.installed().importers
+    size = sum(path.stat().st_size for path in paths)
+    binaries = [None if any(each.accepts(path) for each in importers) else identify(path) for path in paths]
+    if all(binaries):  # These need neither their op packages nor their backend's name.
+        reports, edges = [], []
+        for held in filter(None, binaries):
+            reports += [_stored_report(name, graph, held) for name, graph in held["graphs"].items()]
+            edges += [(name, graph["inputs"], graph["outputs"]) for name, graph in held["graphs"].items()]
+    else:
+        with open_graphs(arguments, arguments.backend) as graphs:
+            reports = [_report(graph) for graph in graphs]
+            edges = [(each.name, each.graph.inputs, each.graph.outputs) for each in graphs if arguments.json_file]
+    if arguments.json_file:
+        described = to_json(_vendor_report(edges, size))
+        with files.replacing(arguments.json_file) as file:
+            file.write(f"{described}\n".encode())
     if arguments.json:
         print_json({"bytes": size, "graphs": reports})
     else:
         for report in reports:
             _print(report, every_node=arguments.nodes)
     return 0
+
+
+def _stored_report(name: str, graph: dict[str, Any], held: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "name": name,
+        **{key: value for key, value in held.items() if key != "graphs"},
+        "needs_shapes": False,
+        "inputs": [_tensor(*each) for each in graph["inputs"].items()],
+        "outputs": [_tensor(*each) for each in graph["outputs"].items()],
+        "nodes": [],
+        "steps": [_node(NodeInfo(node, kernel, kernel, node)) for node, kernel in graph.get("steps", ())],
+    }
 
 
 def _report(opened: Opened) -> dict[str, Any]:
@@ -85,6 +107,8 @@ def _node(node: NodeInfo) -> dict[str, Any]:
 
 def _print(report: dict[str, Any], *, every_node: bool) -> None:
     print(styled(f"graph '{printable(report['name'])}' on {report['backend']}", Style.HEADING), end="\n\n")
+    if "needs" in report:
+        print(f"It needs {printable(report['needs'])}.", end="\n\n")
     edges = [(kind, each["name"], each["type"]) for kind in ("input", "output") for each in report[f"{kind}s"]]
     print_table(["", "name", "type"], edges)
     if report["needs_shapes"]:
@@ -104,14 +128,13 @@ def _print(report: dict[str, Any], *, every_node: bool) -> None:
             print_table(["count", "op", "kernel"], [(count, *key) for key, count in counts.most_common()], {0})
 
 
-def _vendor_report(graphs: list[Opened], size: int) -> dict[str, Any]:
+def _vendor_report(graphs: list[tuple[str, Any, Any]], size: int) -> dict[str, Any]:
     """Those of the vendor's keys that say something about the file."""
     described = []
-    for opened in graphs:
-        inputs, outputs = opened.graph.inputs, opened.graph.outputs
+    for name, inputs, outputs in graphs:
         tensors = [_vendor_tensor(number, *each) for number, each in enumerate([*inputs.items(), *outputs.items()], 1)]
         info = {
-            "graphName": opened.name,
+            "graphName": name,
             "numGraphInputs": len(inputs),
             "graphInputs": tensors[: len(inputs)],
             "numGraphOutputs": len(outputs),
