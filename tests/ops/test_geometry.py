@@ -102,3 +102,23 @@ def test_many_boxes_and_regions(check):
 )
 def test_empty_tensors(check, example, dynamic):
     check(example, dynamic)
+
+
+def test_one_graph_follows_its_input_through_many_sizes():
+    def results(name):
+        with qnnkit.open_backend(name) as backend:
+            graph = backend.create_context().create_graph("sizes", relaxed_precision=False)
+            x = graph.input("x", (2, 9, 9, 2), dynamic=(True, True, True, False))
+            batch, height, width, _ = x.shape
+            y = graph.op("Pad", x, scheme="MIRROR_SYMMETRIC", pad_amount=[(0, 0), (0, height % 2), (width, 0), (0, 0)])
+            y = graph.op("TransposeConv2d", y, np.arange(36, dtype=np.float32).reshape(3, 3, 2, 2) / 36, stride=(2, 1))
+            y = graph.op("Resize", y, shape=(batch, height + 3, width, 2), interpolation_mode="CUBIC")
+            y = graph.op("Tile", graph.op("Split", y, axis=1, split_index=[height])[1], multiples=(1, 1, height, 1))
+            graph.output("y", graph.op("TopK", graph.op("Reshape", y, shape=(batch, -1)), k=width)[0])
+            graph.finalize()
+            rng = np.random.default_rng(0)
+            shapes = [(2, 9, 9, 2), (1, 1, 1, 2), (2, 4, 7, 2), (1, 7, 2, 2), (2, 9, 9, 2)]
+            return [graph.execute({"x": rng.uniform(-1, 1, shape)})["y"] for shape in shapes]
+
+    for actual, wanted in zip(results("htp"), results("cpu"), strict=True):
+        np.testing.assert_allclose(actual, wanted, atol=1e-5, strict=True)

@@ -45,6 +45,12 @@ VALUES = [
     ("Softmax", [f32([1e30, -INF, 1e30])], {}, f32([0.5, 0, 0.5])),
     ("ElementWiseSoftplus", [f32([1000, -1000])], {}, f32([1000, 0])),
     ("OneHot", [i32([-1, 1, 2])], {"depth": 2}, f32([[0, 0], [0, 1], [0, 0]])),
+    (
+        "OneHot",
+        [i32([1])],
+        {"depth": 2, "on_value": 999, "dtype": DType.UFIXED8, "quantization": Quantization(0.5, -10)},
+        np.uint8([[10, 255]]),
+    ),
     ("ScatterNd", [f32([0, 0]), i32([[1], [-1]]), f32([7, 8])], {}, f32([0, 8])),
     ("Pad", [i64([1])], {"pad_amount": [(1, 0)], "pad_constant_value": HIGHEST}, i64([HIGHEST, 1])),
     ("Resize", [f32([[[INF], [1]]])], {"shape": (1, 4, 1)}, f32([[[INF], [INF], [1], [1]]])),
