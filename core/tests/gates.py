@@ -88,12 +88,12 @@ class Stage:
         self.backend.close()
         self.threads.shutdown()
 
-    def _watched_sleep(self, *seconds):
+    def _watched_sleep(self):
         with self._changed:
             self._asleep.add(threading.get_ident())
             self._changed.notify_all()
         try:
-            self._sleep(*seconds)
+            self._sleep()
         finally:
             self._asleep.discard(threading.get_ident())
 

@@ -267,7 +267,7 @@ class Lane(RunControl):
                 self.waited, self._turn = 0.0, _start_timer(TURN, self._end_turn)
                 return
             start = time.monotonic()
-            _sleep(PATIENCE - self.waited)
+            _sleep()
             self.waited += time.monotonic() - start
             self._check(run)
 
@@ -396,10 +396,10 @@ def _alert_outranked() -> None:
             lane.attention[0] = 1
 
 
-def _sleep(seconds: float = 1.0) -> None:
-    """Wait for a change. It looks again after a while, in case Ctrl-C cut a notice short."""
+def _sleep() -> None:
+    """Wait for a change. It wakes now and then regardless: a Ctrl-C that comes just as a wait begins does not end it."""
     _step_aside()
-    _changed.wait(seconds)
+    _changed.wait(0.1)
 
 
 def _step_aside() -> None:
