@@ -2,6 +2,10 @@
 
 enum { PANEL_VECTORS = QK_PANEL_WIDTH / LANES, CACHE_LINE = 64 };
 
+#ifndef PIN
+#define PIN(vector) (void)0
+#endif
+
 typedef struct tile {
   size_t depth, panel_stride, start_pitch, sums_pitch;
   const float *left, *start;
@@ -47,6 +51,7 @@ INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) 
       weights[v] = load_real(right, half, (ptrdiff_t)at);                                                    \
     }                                                                                                        \
     EACH_SUM sums[r][v] = multiply_add(splat(left[r * QK_BLOCK_PITCH + (k)]), weights[v], sums[r][v]);       \
+    EACH_SUM PIN(sums[r][v]);                                                                                \
   }
   for (; end - left >= 4; left += 4, right += 4 * QK_PANEL_WIDTH * element, upcoming += CACHE_LINE) {
     __builtin_prefetch(upcoming, 0, 2);
