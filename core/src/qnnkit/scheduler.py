@@ -397,7 +397,7 @@ def _alert_outranked() -> None:
 
 
 def _sleep() -> None:
-    """Wait for a change. It wakes now and then regardless: a Ctrl-C that comes just as a wait begins does not end it."""
+    """Wait for a change. It also wakes now and then, since a Ctrl-C just as a wait begins does not end it."""
     _step_aside()
     _changed.wait(0.1)
 
