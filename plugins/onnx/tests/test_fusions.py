@@ -70,6 +70,8 @@ def norm(start, square=SQUARES[0], division=DIVISIONS[0], axes="last"):
         ("n = ReduceL2(x, last) safe = Add(n, tiny) y = Div(x, safe)", "L2Norm"),
         ("n = ReduceL2(x, last) safe = Clip(n, tiny) wide = Expand(safe, whole) y = Div(x, wide)", "L2Norm"),
         ("s = Mul(x, x) t = ReduceSum(s, last) n = Sqrt(t) safe = Max(n, eps) y = Div(x, safe)", "L2Norm"),
+        ("a = Abs(x) s = Pow(a, two) t = ReduceSum(s, last) n = Pow(t, half) y = Div(x, n)", "L2Norm"),
+        (norm(CENTRED, division="again = Sub(x, mean) spread = Pow(safe, half) y = Div(again, spread)"), "LayerNorm"),
         ("p = MatMul(x, w) y = Add(p, beta)", "MatMul"),
     ],
 )

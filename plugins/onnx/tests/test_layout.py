@@ -52,6 +52,26 @@ def test_a_convolutional_net_is_transposed_only_at_its_edges(size):
     assert [node.out.output_names for node in transposes[1:]] == [("y",)]
 
 
+@pytest.mark.parametrize("batch", ["1", "n"])
+@pytest.mark.parametrize(
+    ("body", "op"),
+    [
+        ("h = Reshape(a, halves) t = Transpose<perm=[0,2,1,3,4]>(h) y = Reshape(t, whole)", "ChannelShuffle"),
+        (
+            """r = Reshape(a, rows) n = InstanceNormalization(r, ones, zeros) i = Reshape(n, whole)
+            s = Mul(i, weights) y = Add(s, weights)""",
+            "GroupNorm",
+        ),
+    ],
+)
+def test_what_pytorch_spells_with_reshapes_stays_channel_last(body, op, batch):
+    shapes = {"halves": [0, 2, 3, 4, 5], "rows": [0, 2, -1], "whole": [0, 6, 4, 5]}
+    constants = {"w": random(6, 3, 1, 1), "weights": random(6, 1, 1), "ones": [1.0, 1.0], "zeros": [0.0, 0.0]}
+    model = parse(f"(float[{batch},3,4,5] x) => (float y)", f"a = Conv(x, w) {body}", **shapes, **constants)
+    check(model, inputs_for(model, n=2))
+    assert op_counts(model) == {"Transpose": 2, "Conv2d": 1, op: 1}
+
+
 def test_patches_become_tokens_without_moving():
     model = parse(
         "(float[n,3,8,8] x) => (float y)",

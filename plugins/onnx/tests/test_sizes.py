@@ -103,7 +103,9 @@ def test_a_dynamic_size_of_one_still_broadcasts(specialised):
     check(model, inputs_for(model, m=2, n=2), backends=["cpu"])
     assert not specialised()
     check(model, inputs_for(model, m=1, n=4), inputs_for(model, m=4, n=1))
-    with pytest.raises(qnnkit.QnnError, match="Add 'Add_0'"):
+    with pytest.raises(
+        qnnkit.QnnError, match=r"cannot take the inputs 'a: .2, 3.', 'b: .3, 3.'.\s+cause:  Add 'Add_0'"
+    ):
         qnnkit.load(model, "cpu").run(inputs_for(model, m=2, n=3))
 
 

@@ -1,10 +1,11 @@
 """The two ways in which an import fails: the file is damaged, or it holds things that QNN cannot express."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from qnnkit import ErrorCode, QnnError
+from qnnkit import ErrorCode, QnnError, TensorType
 from qnnkit.errors import listed
+from qnnkit.tensor_type import format_shape
 
 
 class InvalidModelError(Exception):
@@ -46,14 +47,24 @@ class Obstacle:
 
 
 def refusal(subject: str, obstacles: Sequence[Obstacle]) -> QnnError:
-    """One error for all the obstacles, with a line for each kind."""
+    """One error for all the obstacles."""
+    remedy = "export the model without these, or supply a missing op in an op package."
+    return QnnError(
+        ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, f"{subject} cannot be imported.", _lines(obstacles), remedy
+    )
+
+
+def misfit(subject: str, inputs: Mapping[str, TensorType], obstacles: Sequence[Obstacle]) -> QnnError:
+    """The error for obstacles that only these sizes of the inputs bring."""
+    shapes = listed(f"{name}: {format_shape(each.shape)}" for name, each in inputs.items())
+    summary, remedy = f"{subject} cannot take the inputs {shapes}.", "pass inputs of sizes that the model allows."
+    return QnnError(ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE, summary, _lines(obstacles), remedy)
+
+
+def _lines(obstacles: Sequence[Obstacle]) -> str:
+    """A line for each kind of obstacle."""
     kinds: dict[tuple[str, str], dict[str, None]] = {}
     for obstacle in obstacles:
         kinds.setdefault((obstacle.kind, obstacle.reason), {})[obstacle.name] = None
     lines = [f"{kind} {listed(names, limit=5)}: {reason}" for (kind, reason), names in kinds.items()]
-    return QnnError(
-        ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG,
-        f"{subject} cannot be imported.",
-        "\n          ".join(lines),
-        "export the model without these, or supply a missing op in an op package.",
-    )
+    return "\n          ".join(lines)

@@ -14,7 +14,7 @@ from qnnkit_onnx.layout import permuted
 from qnnkit_onnx.placeholders import Erf, Length
 
 _CONVOLUTIONS = (ops.Conv2d, ops.Conv3d, ops.DepthWiseConv2d)
-_WITH_BIAS = (*_CONVOLUTIONS, ops.TransposeConv2d, ops.TransposeConv3d, ops.MatMul, ops.FullyConnected)
+_WITH_BIAS = (*_CONVOLUTIONS, ops.GroupNorm, ops.TransposeConv2d, ops.TransposeConv3d, ops.MatMul, ops.FullyConnected)
 _NORMS = (ops.LayerNorm, ops.RmsNorm)
 _NEGLIGIBLE_LENGTH = 1e-10
 
@@ -59,9 +59,13 @@ def _over_axes(g: Builder, op_type: str, x: Tensor, axes: tuple[int, ...], **par
 
 def _divided_by_root(g: Pattern, x: Tensor, square: Any) -> list[Any]:
     """The spellings of x / sqrt(square)."""
-    root = g.ElementWiseSquareRoot(square)
-    inverses = [g.ElementWiseDivide(1.0, root), g.ElementWisePower(square, -0.5), g.ElementWiseRsqrt(square)]
-    return [g.ElementWiseDivide(x, root), *(g.ElementWiseMultiply(x, each) for each in inverses)]
+    roots = _roots(g, square)
+    inverses = [*(g.ElementWiseDivide(1.0, root) for root in roots), g.ElementWisePower(square, -0.5)]
+    return [*(g.ElementWiseDivide(x, root) for root in roots), *(g.ElementWiseMultiply(x, each) for each in inverses)]
+
+
+def _roots(g: Pattern, square: Any) -> list[Any]:
+    return [g.ElementWiseSquareRoot(square), g.ElementWisePower(square, 0.5)]
 
 
 @rule(Pass.EARLY)
@@ -114,8 +118,9 @@ class RecogniseL2Norm(Rule):
     """x / max(length(x), epsilon), or with an epsilon so small that adding it comes to the same."""
 
     def match(self, g: Pattern, x: Tensor, floor: Tensor, added: Tensor) -> Any:
-        squares = g.capture("sums", g.ReduceSum(g.ElementWiseMultiply(x, x), keep_dims=True))
-        lengths = [g.capture("sums", g.op(Length, x)), g.ElementWiseSquareRoot(squares)]
+        lengths = [g.capture("sums", g.op(Length, x))]
+        for base in (x, g.ElementWiseAbs(x)):
+            lengths += _roots(g, g.capture("sums", g.ReduceSum(g.ElementWiseMultiply(base, base), keep_dims=True)))
         lengths += [
             bound for each in lengths for bound in (g.ElementWiseMaximum(each, floor), g.ElementWiseAdd(each, added))
         ]
@@ -137,7 +142,9 @@ class ScaleIntoNorm(Rule):
     """The product of a plain norm and a constant vector is that norm with a gamma."""
 
     def match(self, g: Pattern, x: Tensor, gamma: Tensor) -> Any:
-        return g.ElementWiseMultiply(g.capture("y", g.op(_NORMS, x, axes=[-1])), gamma)
+        return [
+            g.ElementWiseMultiply(g.capture("y", each), gamma) for each in (g.op(_NORMS, x, axes=[-1]), g.GroupNorm(x))
+        ]
 
     def constraint(self, y: Tensor, gamma: Tensor) -> bool:
         return y.uses == 1 and _is_vector_for(gamma, y)

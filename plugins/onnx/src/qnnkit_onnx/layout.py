@@ -121,8 +121,10 @@ class Arranger(Folder):
         added = len(perm) - x.rank
         needed = tuple(own[axis - added] for axis in inverse(perm) if axis >= added)
         existing = self._transposed.get((base, needed))
-        if x.data is not None or keeps_order(base.shape, needed) or (existing and existing.consumers):
+        if x.data is not None or keeps_order(base.shape, needed):
             return 0
+        if existing and existing.consumers:
+            return 1  # Its readers may yet be dropped.
         return math.prod(size if isinstance(size, int) else _TYPICAL_SIZE for size in x.shape)
 
     def _transpose(self, x: Tensor, perm: Permutation) -> Tensor:

@@ -5,19 +5,21 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakSet
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from qnnkit import Tensor, TensorType, files, sizes
 from qnnkit.catalog import Catalog
+from qnnkit.cleanup import clean_up
 from qnnkit.dtypes import Array
 from qnnkit.errors import listed
 from qnnkit.importers import SourceModel
 from qnnkit.ir import Program
 from qnnkit.rewrite import rewrite
 from qnnkit_onnx.emitter import Emitter
-from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, refusal
+from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, misfit, refusal
 from qnnkit_onnx.fusions import FUSIONS
 from qnnkit_onnx.layout import Permutation
 from qnnkit_onnx.legalize import LEGALIZATIONS
@@ -76,6 +78,7 @@ class OnnxModel(SourceModel):
         self._opsets = opsets_of(proto.opset_import)
         self._output_types = {text(each.name): each.type.tensor_type.elem_type for each in proto.graph.output}
         self._declared = _DeclaredTypes(proto.graph.value_info)
+        self._importable_with: WeakSet[Catalog] = WeakSet()
         self._obstacles: list[Obstacle] = []
         self.inputs = self._input_types({text(each.name): each.type for each in proto.graph.input})
 
@@ -94,13 +97,17 @@ class OnnxModel(SourceModel):
             except UnsupportedError as reason:
                 obstacles.append(Obstacle(name, "output", str(reason)))
         if obstacles:
-            raise refusal(self._subject, obstacles)
+            only_sizes = catalog in self._importable_with
+            raise misfit(self._subject, inputs, obstacles) if only_sizes else refusal(self._subject, obstacles)
         if translator.unknown_size:
             raise translator.unknown_size
+        self._importable_with.add(catalog)
         # Rules replace tensors, and pass their names on.
         results = {name: value for name, value in values.items() if isinstance(value, Tensor) and value.producer}
         places = {name: [(each.name, perm) for each, perm in g.layouts(value)] for name, value in results.items()}
         g.program.remove_unused(g.program)
+        if fuse:
+            clean_up(g.program)  # A decomposed norm may subtract its mean twice.
         mark_precision(g.program)
         rewrite(g.program, [*(FUSIONS if fuse else ()), *LEGALIZATIONS], catalog)
         live = {tensor.name: tensor for node in g.program for tensor in node.outputs}

@@ -62,7 +62,7 @@ class Translator:
             self._walk(graph, _Frame(opsets, ChainMap(values), declared=declared))
         except _TooLargeError as reason:
             self.obstacles.append(Obstacle(self._g.source or "", "node", str(reason)))
-        return {name: values[name] for name in [*graph.outputs, *(o for n in graph.nodes for o in n.outputs if o)]}
+        return {name: values.get(name) for name in [*graph.outputs, *(o for n in graph.nodes for o in n.outputs if o)]}
 
     def _walk(self, graph: OnnxGraph, frame: _Frame) -> None:
         self._visited += len(graph.nodes) + 1

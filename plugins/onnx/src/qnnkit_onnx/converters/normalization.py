@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from qnnkit import DType, Tensor, sizes
+from qnnkit import DType, Tensor, ops, sizes
 from qnnkit_onnx.converters.reductions import softmax_axis
 from qnnkit_onnx.emitter import Emitter, axes_of, axis_of
 from qnnkit_onnx.errors import require
@@ -92,11 +92,24 @@ def batch_norm(
 @converts("InstanceNormalization")
 def instance_norm(g: Emitter, x: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: float = 1e-5) -> Tensor:
     require(x.rank > 2, "its input has no spatial axis.")
-    if g.stored(x)[0] is x and x.rank == 3:  # PyTorch's GroupNorm: each row is stored in one piece.
-        y = trailing_norm(g, "LayerNorm", x, None, None, 2, epsilon)
+    if g.stored(x)[0] is x and x.rank == 3:  # PyTorch's GroupNorm, with a row for each group.
+        if image := _grouped_image(g, x):
+            y = g.reshape(_on_image(g, "GroupNorm", image, epsilon=epsilon, group=x.shape[1]), x.shape)
+        else:
+            y = trailing_norm(g, "LayerNorm", x, None, None, 2, epsilon)
         y = y if _is_all(gamma, 1) else g.mul(y, g.along(gamma, 1, 3))
         return y if _is_all(beta, 0) else g.add(y, g.along(beta, 1, 3))
     return _on_image(g, "InstanceNorm", x, gamma, beta, epsilon=epsilon)
+
+
+def _grouped_image(g: Emitter, rows: Tensor) -> Tensor | None:
+    """The image, stored channel-last, of whose channels each row holds a group."""
+    if not isinstance(rows.producer, ops.Reshape) or (image := rows.producer.x).rank < 3:
+        return None
+    whole_groups = isinstance(rows.shape[1], int) and sizes.exact_quotient(image.shape[1], rows.shape[1]) is not None
+    return (
+        image if whole_groups and image.shape[0] == rows.shape[0] and g.stored(image)[1][1] == image.rank - 1 else None
+    )
 
 
 @converts("GroupNormalization")

@@ -48,7 +48,16 @@ def reshape(g: Emitter, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tens
         target[target.index(-1)] = x.size // rest
     require(all(sizes.bounds(size)[1] >= 0 for size in target), misfit)
     require(isinstance(excess := sizes.product(target) - x.size, Expr) or excess == 0, misfit)
-    return g.reshape(x, target)
+    return _shuffled_channels(g, x, target) or g.reshape(x, target)
+
+
+def _shuffled_channels(g: Emitter, x: Tensor, target: Sequence[Size]) -> Tensor | None:
+    """Joining two swapped halves of an NHWC image's channel axis is QNN's ChannelShuffle, and keeps the layout."""
+    halves, perm = g.stored(x)
+    if perm != (0, 4, 3, 1, 2) or [*target] != [x.shape[0], x.shape[1] * x.shape[2], *x.shape[3:]]:
+        return None
+    image = g.reshape(halves, (*halves.shape[:3], target[1]))
+    return g.channels_first(g.ChannelShuffle(image, num_groups=halves.shape[3], axis=3))
 
 
 @converts("Flatten")
