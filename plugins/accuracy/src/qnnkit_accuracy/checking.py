@@ -1,0 +1,179 @@
+"""`check`: the samples, the sweep, the diagnosis and the repair, put together."""
+
+import logging
+import math
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from qnnkit import ErrorCode, OpPackage, QnnError, files
+from qnnkit.chips import find_chip
+from qnnkit.errors import suggest
+from qnnkit.model import with_shapes
+from qnnkit.tooling import Batch, FileFormat
+from qnnkit_accuracy import samples
+from qnnkit_accuracy.diagnosis import Demands, Diagnosis
+from qnnkit_accuracy.dumps import HOW_TO_DUMP, find_dump
+from qnnkit_accuracy.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding, counted
+from qnnkit_accuracy.masks import find_masked
+from qnnkit_accuracy.measuring import Job, catalog_of, opened
+from qnnkit_accuracy.quantization import is_quantized, require_same_edges
+from qnnkit_accuracy.repair import Patient, repair, require_new_file
+from qnnkit_accuracy.report import Report, layers_of
+from qnnkit_accuracy.segments import Engine
+from qnnkit_accuracy.survey import Survey
+from qnnkit_accuracy.sweep import sweep
+from qnnkit_accuracy.topology import Topology
+from qnnkit_onnx.model import OnnxModel
+
+log = logging.getLogger(__name__)
+
+
+def check(
+    source: object,
+    inputs: object = None,
+    *,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    min_sqnr: float = 30.0,
+    strict: bool = False,
+    allow: Iterable[str] = (),
+    fix: files.PathLike | None = None,
+    against: files.PathLike | None = None,
+    reference: object = None,
+    backend: str = "htp",
+    soc: str | None = None,
+    op_packages: Iterable[str | OpPackage] = (),
+    threads: int | None = None,
+    executor: Executor | None = None,
+    file_format: FileFormat | None = None,
+) -> Report:
+    """Run an ONNX model, a path or a `ModelProto`, in float32 and in float16, and compare every tensor.
+
+    `inputs` is a dict of arrays, an iterable of such dicts, or paths: .npz files, a folder of them, or an input list.
+    Without it a sample is made up. `executor` shares the samples out. The other arguments are the command's flags.
+    """
+    if not isinstance(min_sqnr, int | float) or math.isnan(min_sqnr):
+        raise _misuse(f"{min_sqnr!r} is not an SQNR.", "give a number of decibels, such as 30.")
+    if against is not None and (inputs is None or backend != "htp"):
+        summary = "a dump needs the inputs that the device ran on, and takes the place of another backend."
+        raise _misuse(summary, "pass the inputs, and leave out the backend.")
+    waivers = frozenset(map(_waiver, [allow] if isinstance(allow, str) else allow))
+    packages = (op_packages,) if isinstance(op_packages, str | OpPackage) else tuple(op_packages)
+    engine = Engine(threads=threads, op_packages=packages)
+    other = None if backend == "htp" else replace(engine, backend=backend, soc=soc)
+    demands = Demands(min_sqnr, None if soc is None else find_chip(soc), f"'{backend}'" if other else "the device")
+    catalog = catalog_of(other or engine)
+    model = opened(source)
+    types = with_shapes(model.inputs, shapes or {})
+    if not types.keys() >= set(model.graph.inputs):
+        model.build(catalog, types)  # Says why it cannot take one of its inputs.
+    if fix is not None:
+        require_new_file(fix, source, reference)
+    if reference is not None:
+        require_same_edges(float_model := opened(reference), model)
+        reference = reference if executor else float_model
+    given = samples.make_up(types, Topology(model.graph)) if inputs is None else inputs
+    batches = samples.batches_of(given, types, file_format or FileFormat(), rereads=fix is not None)
+    job = Job(source, frozenset(), engine, other, None if against is None else find_dump(against), reference)
+    checker = _Checker(job, batches, executor, demands, waivers, strict, made_up=inputs is None)
+    patient = checker.examine(
+        source, model, Path(source).name if isinstance(source, str | os.PathLike) else "The model"
+    )
+    for kind, node in sorted(waivers):
+        if not any(each.kind == kind and node in ("", each.node) for each in patient.report.findings):
+            log.warning("--allow %s matches no finding", f"{kind}:{node}".removesuffix(":"))
+    if fix is None:
+        return patient.report
+    again = replace(checker, job=replace(job, dump=None))  # The dump is the original's.
+    outcome = repair(patient, Path(fix), batches, engine, again.examine)
+    return replace(patient.report, repair=outcome, advice=outcome.report.advice if outcome.report else ())
+
+
+@dataclass(frozen=True)
+class _Checker:
+    """One set of samples and demands, for a model and then for its repair."""
+
+    job: Job
+    batches: Iterable[Batch]
+    executor: Executor | None
+    demands: Demands
+    waivers: frozenset[tuple[str, str]]
+    strict: bool
+    made_up: bool
+
+    def examine(self, source: object, model: OnnxModel, title: str) -> Patient:
+        topology = Topology(model.graph)
+        first, batches = samples.peek(self.batches)
+        masked = find_masked(topology, first.inputs)
+        job = replace(self.job, model=_portable(source) if self.executor else model, masked=masked)
+        survey, count = sweep(
+            replace(job, reference=_portable(job.reference)), batches, self.executor, f"checking {title}"
+        )
+        if job.dump and not survey.device:
+            cause = "no file has both the name of one of its tensors and that tensor's size."
+            raise _misuse(
+                f"the dump in '{job.dump}' does not match this model.", f"on the device, {HOW_TO_DUMP}.", cause
+            )
+        diagnosis = Diagnosis(topology, survey, masked, count, self.demands)
+        findings = [self._waived(each) for each in dict.fromkeys(diagnosis.findings())]
+        findings.sort(key=lambda each: (SEVERITIES.index(each.severity), topology.place(each.node), each.kind))
+        ok = not any(each.severity == "fault" or (self.strict and each.severity == "warning") for each in findings)
+        report = Report(
+            title,
+            ok,
+            findings,
+            list(layers_of(topology, survey, diagnosis, findings)),
+            {name: diagnosis.output_sqnr(name) for name in model.graph.outputs},
+            count,
+            tuple(self._remarks(topology, survey)),
+            tuple(self._advice(findings, ok)),
+        )
+        return Patient(source, model, topology, survey.written, masked, report)
+
+    def _waived(self, finding: Finding) -> Finding:
+        waived = not self.waivers.isdisjoint({(finding.kind, finding.node), (finding.kind, "")})
+        return replace(finding, severity="allowed") if waived else finding
+
+    def _remarks(self, topology: Topology, survey: Survey) -> Iterator[str]:
+        if self.made_up:
+            yield "No inputs were given, so they were made up. Real ones reach other values: pass --inputs."
+        if self.job.dump:
+            total = counted(len(survey.written.shapes), "tensor")
+            yield f"The dump matched {len(survey.device):,} of {total}."
+        if self.job.other_backend:
+            yield f"Backend {self.demands.device} was compared with float32 at {counted(len(survey.device), 'tensor')}."
+        if self.job.reference is not None:
+            yield f"The float model was compared at {counted(len(survey.quantized), 'tensor')}."
+        elif is_quantized(topology):
+            yield "The model is quantized, and quantization was not checked: pass --reference FLOAT.onnx."
+
+    def _advice(self, findings: Sequence[Finding], ok: bool) -> Iterator[str]:
+        faults = {each.kind for each in findings if each.severity == "fault"}
+        if any(each.kind in RANGE_KINDS and each.value and each.severity in ("fault", "warning") for each in findings):
+            yield "`--fix OUT.onnx` rescales the model to fit any float16 runtime, if that can be done exactly."
+        if "accuracy" in faults:
+            yield "Look at the `precision` findings: those nodes need more bits, or another formula."
+        if "divergence" in faults:
+            yield "Check that layer's inputs, encoding and kernel on the device; the layers before it are sound."
+        if not ok:
+            yield "`--html FILE` shows every layer, and `--allow KIND:NODE` waives a finding."
+        elif not self.job.dump:
+            yield f"This predicts the NPU, and is not the NPU. If a device still goes wrong, {HOW_TO_DUMP}."
+
+
+def _portable(source: object) -> object:
+    """A worker may have another working directory."""
+    return Path(source).expanduser().absolute() if isinstance(source, str | os.PathLike) else source
+
+
+def _waiver(text: str) -> tuple[str, str]:
+    kind, _, node = text.partition(":")
+    if (kind := kind.strip().lower().replace("-", "_")) not in KINDS:
+        raise _misuse(f"'{text}' does not start with a kind of finding.", suggest(kind, KINDS, "kinds"))
+    return kind, node
+
+
+def _misuse(summary: str, remedy: str, cause: str = "") -> QnnError:
+    return QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, cause, remedy)

@@ -1,0 +1,224 @@
+"""Turns a survey into findings."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from qnnkit.chips import Chip
+from qnnkit_accuracy.causes import SOUND_DB, Causes
+from qnnkit_accuracy.findings import Finding, Severity, counted, decibels, magnitude
+from qnnkit_accuracy.statistics import FLOAT16_MAX
+from qnnkit_accuracy.survey import Run, Survey
+from qnnkit_accuracy.topology import Topology
+from qnnkit_onnx.structure import OnnxNode
+
+_WORST_NODES = 3
+_NOTABLE_DB = 50.0  # Rounding to float16 alone leaves about 70.
+_NOTABLE_CLIPPING = 0.01
+# A sound device rounds in other places than the host, so it may be somewhat worse. A faulty layer is much worse.
+_DEVICE_GOOD_DB, _DEVICE_SLACK_DB, _DEVICE_STEP_DB = 50.0, 15.0, 10.0
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What the user asked the model to meet."""
+
+    min_sqnr: float
+    chip: Chip | None = None
+    device: str = "the device"
+    """What the survey's `device` figures come from."""
+
+
+def _name(node: OnnxNode | None) -> str | None:
+    return node.name if node else None
+
+
+class Diagnosis:
+    """The fused run decides what is a fault, for that is what qnnkit runs. The other adds what else might happen."""
+
+    def __init__(self, topology: Topology, survey: Survey, masked: frozenset[str], samples: int, demands: Demands):
+        self.fused, self.written = Causes(topology, survey.fused), Causes(topology, survey.written)
+        self._topology = topology
+        self._survey = survey
+        self._masked = masked
+        self._samples = samples
+        self._demands = demands
+        self._culprits = list(dict.fromkeys(map(self._first_inside, self.fused.harmful)))
+
+    def output_sqnr(self, name: str) -> float:
+        """An output's SQNR in the run that counts: a device's, or against the float original, if there is one."""
+        measured = self._survey.fused.aliases.get(name, name)
+        if measured in self._survey.fused.lost:
+            return -math.inf
+        others = [tally.get(name) or tally.get(measured) for tally in (self._survey.device, self._survey.quantized)]
+        return min(each.sqnr for each in (self.fused.drift(name), *others) if each)
+
+    def findings(self) -> list[Finding]:
+        """All of them, in no order."""
+        explaining = [*self._breaks(), *self._underflows(), *self._constants(), *self._divergence()]
+        faults = [each.tensor for each in explaining if each.severity == "fault" and each.tensor]
+        failing = list(self._failing_outputs(explained=set(self._topology.downstream(faults))))
+        others = [*self._unfused(), *self._headroom(), *self._chip(), *self._limits(), *self._clipping()]
+        return [*explaining, *failing, *others, *self._precision("warning" if failing else "note")]
+
+    def _finding(self, kind: str, severity: Severity, tensor: str, value: float | None, text: str) -> Finding:
+        node = self._topology.node_at(tensor)
+        subject = node.op_type if node and tensor in self._topology.producers else f"Input '{tensor}'"
+        return Finding(kind, severity, _name(node), tensor, value, text.replace("{}", subject, 1))
+
+    def _first_inside(self, name: str) -> str:
+        """A fused node, such as a product with its bias, may break before its last ONNX node."""
+        first = self._topology.owner(self._survey.fused.sources.get(name, ""))
+        return (
+            first.outputs[0]
+            if first and first.outputs[0] in self.written.breaks and name not in first.outputs
+            else name
+        )
+
+    def _reaches(self, run: Run, name: str) -> tuple[float, str]:
+        """The largest magnitude at a tensor's node, and words for it."""
+        node, extent, place = self._topology.producers.get(name), run.ranges[name], ""
+        if node and extent.peak <= FLOAT16_MAX:
+            inside = [(each.peak, source) for source, each in run.inner.items() if self._topology.owner(source) is node]
+            if (widest := max(inside, default=(0, "")))[0] > FLOAT16_MAX:
+                extent, place = run.inner[widest[1]], " on the way" if widest[1] == node.name else f" at '{widest[1]}'"
+        sample = f" in sample {extent.sample}" if self._samples > 1 else ""
+        return extent.peak, f"{{}} reaches {magnitude(extent.peak)}{place}{sample}"
+
+    def _breaks(self) -> Iterator[Finding]:
+        for name in self._culprits:
+            causes = self.fused if name in self.fused.run.ranges else self.written
+            peak, reaches = self._reaches(causes.run, name)
+            if peak > FLOAT16_MAX:
+                yield self._finding("overflow", "fault", name, peak, f"{reaches}; float16 ends at 65,504.")
+            elif origin := causes.vanished_before(name):
+                broken = self._topology.producers[name]
+                text = f"{{}} underflows to zero, so that '{broken.name}' ({broken.op_type}) gives NaN or infinity."
+                yield self._finding("underflow", "fault", origin, causes.peak(origin), text)
+            else:
+                text = f"{{}} gives NaN or infinity in float16, where float32 stays within {magnitude(peak)}."
+                yield self._finding("nan", "fault", name, peak, text)
+        for name in set(self.fused.breaks).difference(self.fused.harmful):
+            peak, reaches = self._reaches(self.fused.run, name)
+            yield self._finding("absorbed", "note", name, peak, f"{reaches} and overflows, but later ops saturate.")
+        for name in self._topology.graph.outputs:
+            if (extent := self.fused.run.ranges.get(self.fused.run.aliases.get(name, name))) and extent.has_nan:
+                yield self._finding("nan", "warning", name, None, "{} gives NaN in float32 too: check the inputs.")
+
+    def _unfused(self) -> Iterator[Finding]:
+        for name in self.written.harmful:
+            if name not in self._culprits and name not in self.fused.breaks:
+                peak, reaches = self._reaches(self.written.run, name)
+                if peak > FLOAT16_MAX:
+                    text = f"{reaches}: safe only where it is fused with its neighbours."
+                    yield self._finding("unfused_overflow", "warning", name, peak, text)
+                elif name not in self.fused.inheritors:
+                    text = "{} gives NaN or infinity unless it is fused with its neighbours."
+                    yield self._finding("unfused_nan", "warning", name, peak, text)
+
+    def _severity_behind(self, tensor: str) -> Severity:
+        """A fault if an output that depends on the tensor fails, and no overflow explains that."""
+        outputs = self._topology.outputs.intersection(self._topology.downstream([tensor])) - self.fused.inheritors
+        fails = any(self.fused.drift(name).sqnr < self._demands.min_sqnr for name in outputs - set(self.fused.harmful))
+        return "fault" if fails else "warning"
+
+    def _underflows(self) -> Iterator[Finding]:
+        reported = {self.fused.vanished_before(name) for name in self.fused.harmful}
+        for name in self.fused.starved():
+            if name not in reported:
+                peak, sqnr = self.fused.peak(name), decibels(self.fused.run.alone[name].sqnr)
+                text = f"{{}} stays below {magnitude(peak)}, where float16 has few digits or none: {sqnr} is left."
+                yield self._finding("underflow", self._severity_behind(name), name, peak, text)
+
+    def _constants(self) -> Iterator[Finding]:
+        seen = set()
+        for source, name, peak in self._survey.written.constants:
+            if not (node := self._topology.owner(source)) or (source, name) in seen:
+                continue
+            seen.add((source, name))
+            result = node.outputs[0]
+            own = self.written.own_sqnr(result)
+            harms = own is not None and -math.inf < own < SOUND_DB and result not in self._masked
+            severity = self._severity_behind(result) if harms else "warning"
+            subject = f"{node.op_type} reads a constant of {magnitude(peak)}"
+            if peak > FLOAT16_MAX:
+                effect = "that changes its result" if harms else "a converter that does not makes it infinite"
+                yield Finding("clamped", severity, node.name, result, peak, f"{subject}. qnnkit clamps it; {effect}.")
+            elif harms:
+                text = f"{subject}, where float16 has few digits or none."
+                yield Finding("underflow", severity, node.name, result, peak, text)
+
+    def _headroom(self) -> Iterator[Finding]:
+        for name in self.written.tight():
+            peak, reaches = self._reaches(self.written.run, name)
+            where = "" if name in self.fused.run.ranges else " unless it is fused"
+            text = f"{reaches}, {peak / FLOAT16_MAX:.0%} of float16's range: other inputs may overflow it{where}."
+            yield self._finding("headroom", "warning", name, peak, text)
+
+    def _failing_outputs(self, explained: set[str]) -> Iterator[Finding]:
+        for name in dict.fromkeys(self._topology.graph.outputs):
+            if (sqnr := self.output_sqnr(name)) < self._demands.min_sqnr and name not in explained:
+                node, demanded = self._topology.node_at(name), self._demands.min_sqnr
+                against = " against the float model" if name in self._survey.quantized else ""
+                state = f"has {decibels(sqnr)}" if math.isfinite(sqnr) else "is not finite, or not produced"
+                text = f"Output '{name}' {state}{against}; {demanded:g} dB is demanded."
+                yield Finding("accuracy", "fault", _name(node), name, sqnr, text)
+
+    def _precision(self, severity: Severity) -> Iterator[Finding]:
+        own = {name: self.fused.own_sqnr(name) for name in self.fused.tensors if name in self.fused.run.sources}
+        losses = {name: sqnr for name, sqnr in own.items() if sqnr is not None and -math.inf < sqnr < _NOTABLE_DB}
+        for name in sorted(losses, key=losses.__getitem__)[:_WORST_NODES]:
+            text = f"{{}} keeps {decibels(losses[name])} by itself, fed with exact inputs."
+            yield self._finding("precision", severity, name, losses[name], text)
+        quantized = {name: each.sqnr for name, each in self._survey.quantized.items()}
+        sources = self._topology.nearest_sources(quantized)
+        before = {name: min([_NOTABLE_DB, *map(quantized.__getitem__, sources[name])]) for name in quantized}
+        drops = {name: before[name] - sqnr for name, sqnr in quantized.items() if before[name] > sqnr and sources[name]}
+        for name in sorted(drops, key=lambda name: -drops[name])[:_WORST_NODES]:
+            text = f"{{}} falls to {decibels(quantized[name])} against the float model, from {decibels(before[name])}."
+            yield self._finding("precision", severity, name, quantized[name], text)
+
+    def _clipping(self) -> Iterator[Finding]:
+        for name, share in self._survey.clipped.items():
+            if float(share) > _NOTABLE_CLIPPING:
+                text = f"{{}} clips {float(share):.1%} of the float model's values: calibrate it on more data."
+                yield self._finding("clipping", "warning", name, float(share), text)
+
+    def _divergence(self) -> Iterator[Finding]:
+        device = self._survey.device
+        sources = self._topology.nearest_sources(device)
+        departed = [name for name in self._topology.producers if name in device and self._departs(name, sources[name])]
+        for name in departed[:1]:
+            sqnr, later = device[name].sqnr, f" {counted(len(departed) - 1, 'later tensor')} too." * (len(departed) > 1)
+            expected = f"{decibels(sqnr)}, where float16 on the host gives {decibels(self._host_sqnr(name))}"
+            text = f"{{}} is the first to leave the expected values on {self._demands.device}: {expected}.{later}"
+            yield self._finding("divergence", "fault", name, sqnr, text)
+
+    def _host_sqnr(self, name: str) -> float:
+        run = self._survey.fused
+        return (self.fused if name in run.ranges or name in run.aliases else self.written).drift(name).sqnr
+
+    def _departs(self, name: str, sources: tuple[str, ...]) -> bool:
+        sqnr, host = self._survey.device[name].sqnr, self._host_sqnr(name)
+        if host < SOUND_DB and name not in self._culprits and name not in self.fused.harmful:
+            return sqnr < host - _DEVICE_SLACK_DB  # The host's own findings cover the rest.
+        if host < SOUND_DB:
+            return sqnr < SOUND_DB
+        before = min((self._survey.device[each].sqnr for each in sources), default=math.inf)
+        sudden = sqnr < min(host - _DEVICE_SLACK_DB, before - _DEVICE_STEP_DB, _DEVICE_GOOD_DB)
+        return sudden or sqnr < min(SOUND_DB, host - _DEVICE_STEP_DB)
+
+    def _chip(self) -> Iterator[Finding]:
+        chip, sources = self._demands.chip, self._survey.float_nodes
+        if chip and not chip.float16 and sources:
+            node, needing = self._topology.owner(next(iter(sources))), counted(len(sources), "node")
+            if chip.float16 is None:
+                text = f"qnnkit does not know whether {chip.name} has float16, which this model needs for {needing}."
+            else:
+                text = f"{chip.name} has no float16, which this model needs for {needing}: quantize it."
+            yield Finding("chip", "warning" if chip.float16 is None else "fault", _name(node), None, None, text)
+
+    def _limits(self) -> Iterator[Finding]:
+        owned = {(self._topology.owner(source), sentence): None for source, sentence in self._survey.limits}
+        for node, sentence in owned:
+            yield Finding("htp_limit", "warning", _name(node), node.outputs[0] if node else None, None, sentence)

@@ -1,0 +1,191 @@
+"""Runs samples in float32 and in float16, side by side, and records how each tensor fares."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+import qnnkit_onnx
+from qnnkit import DType, Tensor, open_backend, ops
+from qnnkit.catalog import Catalog
+from qnnkit.dtypes import Array
+from qnnkit.ops import htp_limits
+from qnnkit.tooling import Batch
+from qnnkit.tooling.tensor_files import real_values
+from qnnkit_accuracy.dumps import Dump
+from qnnkit_accuracy.quantization import FloatOriginal
+from qnnkit_accuracy.segments import SEGMENT_BYTES, Engine, Piece, Segment, Values, byte_count, walk
+from qnnkit_accuracy.statistics import FLOAT16_MAX, FLOAT16_SMALLEST_NORMAL, MASK_FLOOR, compare, peak_of, range_of
+from qnnkit_accuracy.subject import Subject
+from qnnkit_accuracy.survey import Constant, Run, Survey
+from qnnkit_onnx.model import OnnxModel
+
+Observer = Callable[[int, str, Values, Values], None]
+"""Takes a sample's index, a tensor's name, and the values of the float32 and the float16 run."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What to measure. It can be sent to another process, if its models are paths or messages."""
+
+    model: object
+    masked: frozenset[str]
+    engine: Engine
+    other_backend: Engine | None = None
+    dump: Path | None = None
+    reference: object = None
+
+
+def opened(source: object) -> OnnxModel:
+    """A model, read if it has not been."""
+    return source if isinstance(source, OnnxModel) else qnnkit_onnx.read(source)
+
+
+def catalog_of(engine: Engine) -> Catalog:
+    """The ops that an engine knows."""
+    with open_backend(engine.backend, engine.op_packages, threads=1) as backend:
+        return backend.catalog
+
+
+def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None] = lambda _: None) -> Survey:
+    """Survey some samples. `advance` hears of the progress, in samples."""
+    job = replace(job, model=opened(job.model), reference=job.reference and opened(job.reference))
+    model, catalog, whole = opened(job.model), catalog_of(job.engine), Survey()
+    for _, group in itertools.groupby(batches, lambda batch: [array.shape for array in batch.inputs.values()]):
+        alike, survey = list(group), Survey()
+        fused, written = (Subject(model, catalog, alike[0].inputs, fuse=fuse) for fuse in (True, False))
+        _note_limits(fused, survey)
+        subjects = [(written, survey.written), (fused, survey.fused)]
+        if nothing_fuses := fused.places.keys() == written.places.keys():
+            del subjects[0]
+        # A segment is prepared once for as many samples as can be carried from one segment to the next.
+        carried = max((byte_count(segment.survivors) for segment in written.segments), default=0)
+        count = max(SEGMENT_BYTES // max(2 * carried, 1), 1)
+        for some in (alike[start : start + count] for start in range(0, len(alike), count)):
+            for subject, run in subjects:
+                with contextlib.ExitStack() as stack:
+                    passing = _Pass(job, subject, some, stack)
+                    if job.dump and subject is subjects[0][0]:
+                        passing.observers.append(Dump(job.dump, subject, some, job.masked, survey.device).observe)
+                    if job.reference and subject is fused:
+                        original = FloatOriginal(opened(job.reference), model, subject, some, catalog, job.engine)
+                        stack.callback(original.close)
+                        passing.observers.append(original.recorder(survey))
+                    share = sum(len(batch.numbers) for batch in some) / len(subjects) / max(len(subject.segments), 1)
+                    for _ in passing.record(run, survey if job.other_backend and subject is fused else None):
+                        advance(share)
+        if nothing_fuses:
+            survey.written.absorb(survey.fused)
+        whole.absorb(survey)
+    return whole
+
+
+def _note_limits(subject: Subject, survey: Survey) -> None:
+    for node in subject.program:
+        survey.limits.update({(node.source, sentence): None for sentence in htp_limits.violations(node)})
+        on_floats = any(x.dtype.is_float for x in node.operands) and not isinstance(node, ops.Quantize)
+        if on_floats and not node.keeps_precision:
+            survey.float_nodes[node.source] = None
+
+
+class _Pass:
+    """Samples of one shape on their way through one translation."""
+
+    def __init__(self, job: Job, subject: Subject, batches: Sequence[Batch], stack: contextlib.ExitStack) -> None:
+        self.observers: list[Observer] = []
+        self._job = job
+        self._subject = subject
+        self._batches = batches
+        self._stack = stack
+        self._feeds = [subject.feeds(batch.inputs) for batch in batches]
+        named = {**subject.names, **{tensor: [name] for name, tensor in subject.program.inputs.items()}}
+        self._masked = {tensor for tensor, names in named.items() if names[0] in job.masked}
+        self._cut = {tensor for tensor in subject.names if not any(tensor.type.dynamic)}
+
+    def record(self, run: Run, with_device: Survey | None) -> Iterator[None]:
+        """Measure every tensor, pausing after each segment."""
+        job, names = self._job, self._subject.names
+        self._record_edges(run)
+        exact_walk, half_walk = self._walk(replace(job.engine, float16=False), every=True), self._walk(job.engine)
+        device_walk = self._walk(job.other_backend) if with_device and job.other_backend else itertools.repeat({})
+        for segment in self._subject.segments:
+            for index, (exact, alone) in enumerate(self._with_nodes_alone(segment, exact_walk)):
+                half, device, sample = next(half_walk), next(device_walk), self._batches[index].numbers[0]
+                for tensor in segment.results:
+                    if tensor not in names:
+                        self._record_inner(run, tensor, exact[tensor], sample)
+                        continue
+                    name, (expected, *actual) = names[tensor][0], self._comparable(tensor, exact, half, alone, device)
+                    assert expected is not None
+                    for each in names[tensor]:
+                        run.shapes[each] = exact[tensor].transpose(self._subject.places[each].perm).shape
+                    run.ranges.add(name, range_of(expected, sample))
+                    tallies = (run.drift, run.alone, with_device.device if with_device else None)
+                    for tally, array in zip(tallies, actual, strict=True):
+                        if tally is not None and array is not None:
+                            tally.add(name, compare(expected, array))
+                    if tensor not in half:
+                        run.lost[name] = None
+                    for observer, each in itertools.product(self.observers, names[tensor]):
+                        observer(index, each, exact, half)
+            yield
+
+    def _walk(self, engine: Engine, *, every: bool = False) -> Iterator[Values]:
+        steps = walk(self._subject.segments, self._feeds, engine, None if every else self._subject.names)
+        return self._stack.enter_context(contextlib.closing(steps))
+
+    def _with_nodes_alone(self, segment: Segment, exact_walk: Iterator[Values]) -> Iterator[tuple[Values, Values]]:
+        """Each sample's float32 values, and what each node makes of those in float16."""
+        piece = Piece(segment, self._subject.names, self._cut)
+        with self._job.engine.load(piece) if piece.results else contextlib.nullcontext() as model:
+            for exact in itertools.islice(exact_walk, len(self._batches)):
+                fed = {x: _clamped(exact[x]) if x in self._masked else exact[x] for x in piece.fed}
+                yield exact, piece.attempt(model, fed) if model else {}
+
+    def _comparable(self, tensor: Tensor, exact: Values, *others: Values) -> list[Array | None]:
+        """A tensor's real values in each run, without the elements that a mask leaves out."""
+        arrays = [real_values(run[tensor], tensor.type) if tensor in run else None for run in (exact, *others)]
+        if tensor not in self._masked:
+            return arrays
+        kept = np.abs(exact[tensor]) < MASK_FLOOR
+        return [each[kept] if each is not None and each.shape == kept.shape else each for each in arrays]
+
+    def _record_inner(self, run: Run, tensor: Tensor, array: Array, sample: int) -> None:
+        if (node := tensor.producer) and tensor.dtype is DType.FLOAT32 and not node.moves_data:
+            run.inner.add(node.source, range_of(array, sample))
+
+    def _record_edges(self, run: Run) -> None:
+        """Record the inputs, and what needs no run."""
+        for name, tensor in self._subject.program.inputs.items():
+            if tensor.dtype is DType.FLOAT32 and not all(_spares_float16(reader) for reader in tensor.consumers):
+                run.sources[name] = ""
+                for batch, feeds in zip(self._batches, self._feeds, strict=True):
+                    (array,) = self._comparable(tensor, feeds)
+                    assert array is not None
+                    with np.errstate(over="ignore"):
+                        agreement = compare(array, array.astype(np.float16))
+                    run.ranges.add(name, range_of(array, batch.numbers[0]))
+                    run.drift.add(name, agreement)
+                    run.alone.add(name, agreement)
+        for tensor, (name, *others) in self._subject.names.items():
+            run.aliases.update(dict.fromkeys(others, name))
+            if tensor.producer and tensor.dtype is DType.FLOAT32 and not _spares_float16(tensor.producer):
+                run.sources[name] = tensor.producer.source
+        first_readers = {x: node for node in reversed(list(self._subject.program)) for x in node.operands}
+        for tensor, node in first_readers.items():
+            if tensor.data is None or tensor.dtype is not DType.FLOAT32 or _spares_float16(node):
+                continue
+            if (peak := peak_of(tensor.data)) > FLOAT16_MAX or 0 < peak < FLOAT16_SMALLEST_NORMAL:
+                run.constants[Constant(node.source, tensor.name, peak)] = None
+
+
+def _spares_float16(node: object) -> bool:
+    return isinstance(node, ops.Quantize | ops.Dequantize) or getattr(node, "keeps_precision", False)
+
+
+def _clamped(mask: Array) -> Array:
+    """A mask as a float16 run has it, where its constant was clamped."""
+    return np.where(np.isfinite(mask), np.clip(mask, -FLOAT16_MAX, FLOAT16_MAX), mask)

@@ -1,0 +1,219 @@
+"""Chooses each tensor's scale in one walk through the graph, and writes the nodes that compute it so."""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from qnnkit.dtypes import Array
+from qnnkit_accuracy.findings import counted, magnitude
+from qnnkit_accuracy.repair.algebra import Algebra, Law, algebra_of
+from qnnkit_accuracy.repair.editor import Editor, power_text
+from qnnkit_accuracy.repair.regions import CEILING, Regions, Span, span_of
+from qnnkit_accuracy.statistics import FLOAT16_MAX, peak_of
+from qnnkit_accuracy.survey import Run
+from qnnkit_accuracy.topology import Topology, attribute, stated_value
+from qnnkit_onnx.structure import OnnxNode
+
+_DEFAULT_EPSILON = 1e-5
+_CLIP_TAKES_INPUTS, _SOFTMAX_ON_ONE_AXIS, _AXES_ARE_AN_INPUT = 11, 13, 18  # Opsets.
+
+
+class NoRepairError(Exception):
+    """Says why no rescaling can help."""
+
+
+class Rescaling:
+    """A factor is folded into a constant where there is one, and is otherwise a Mul by a power of two."""
+
+    def __init__(
+        self, proto: onnx.ModelProto, topology: Topology, run: Run, masked: frozenset[str], *, clamps: bool, lifts: bool
+    ) -> None:
+        self._topology = topology
+        self._run = run
+        self._lifts = lifts
+        self._masks = masked if clamps else frozenset()
+        self._notes: list[str] = []
+        self._constants = {name: self._clamped(name, array) for name, array in topology.constants.items()}
+        self._laws = {node: algebra_of(node, topology) for node in topology.nodes}
+        self._regions = Regions(topology, self._laws, self._constants, run, masked)
+        self._peaks = self._regions.peaks
+        self._editor = Editor(proto, topology, self._constants)
+        for role, names in (("input", topology.graph.inputs), ("output", topology.graph.outputs)):
+            for name in names:
+                if (peak := self._peaks.get(name, 0)) > FLOAT16_MAX:
+                    raise NoRepairError(f"the {role} '{name}' itself reaches {magnitude(peak)}, beyond 65,504.")
+        for node in topology.nodes:
+            self._rebuild(node, self._laws[node])
+
+    def model(self) -> onnx.ModelProto:
+        """The repaired model."""
+        return self._editor.finish()
+
+    def changes(self) -> Iterator[str]:
+        """A sentence for each. Neighbouring tensors that were rescaled make one."""
+        exponents, producers = self._editor.exponents, self._topology.producers
+        regions: dict[tuple[str, int], list[str]] = {}
+        for name, exponent in exponents.items():
+            regions.setdefault((self._regions.root(name), exponent), []).append(name)
+        for (_, exponent), names in regions.items():
+            peak = max(self._peaks.get(name, 0) for name in names)
+            if not span_of(peak, lifts=self._lifts).preferred and not self._regions.widest(names[0]) > CEILING:
+                continue  # It only carries a neighbour's factor.
+            first, last = (producers[name].name for name in (names[0], names[-1]))
+            extent = f"'{first}'" if len(names) == 1 else f"{len(names)} tensors from '{first}' to '{last}'"
+            scaled = magnitude(math.ldexp(peak, -exponent))
+            yield f"Scaled {extent} by {power_text(exponent)}: {magnitude(peak)} becomes {scaled}."
+        yield from self._notes
+        added = Counter(node.op_type for node in self._editor.inserted)
+        if self._editor.folded:
+            yield f"Folded those factors into {counted(len(self._editor.folded), 'constant')}."
+        if added:
+            yield f"Added {', '.join(counted(count, f'{op} node') for op, count in added.items())}."
+
+    def _clamped(self, name: str, array: Array) -> Array:
+        if name not in self._masks or array.dtype != np.float32 or (peak := peak_of(array)) <= CEILING:
+            return array
+        self._notes.append(f"Clamped the mask '{name}' from {magnitude(peak)} to {magnitude(CEILING)}.")
+        return np.where(np.isfinite(array), np.clip(array, -CEILING, CEILING), array).astype(np.float32)
+
+    def _span(self, name: str) -> Span:
+        return span_of(self._regions.widest(name), lifts=self._lifts)
+
+    def _own_span(self, name: str) -> Span:
+        return span_of(self._peaks[name], lifts=self._lifts)
+
+    def _exponent(self, name: str) -> int:
+        return self._editor.exponents.get(name, 0)
+
+    def _emit(self, node: OnnxNode, wanted: dict[int, int], exponent: int, **attributes: object) -> None:
+        """Copy a node. Inputs that are not `wanted` at some exponent hold their true values."""
+        inputs = [
+            self._editor.version(name, wanted[number]) if wanted.get(number) else self._true(node, name)
+            for number, name in enumerate(node.inputs)
+        ]
+        self._editor.keep(node, inputs, [exponent * (name in self._peaks) for name in node.outputs], **attributes)
+
+    def _true(self, node: OnnxNode, name: str) -> str:
+        if (peak := self._peaks.get(name, 0)) > FLOAT16_MAX and self._exponent(name):
+            raise NoRepairError(
+                f"node '{node.name}' ({node.op_type}) needs the true values of '{name}', which reach {magnitude(peak)}."
+            )
+        return name and self._editor.version(name, 0)
+
+    def _rebuild(self, node: OnnxNode, algebra: Algebra) -> None:
+        operands = [node.inputs[number] for number in algebra.operands]
+        on_floats = all(name in self._peaks for name in operands)
+        match algebra.law if on_floats and (algebra.law is Law.COMPARING or node.outputs[0] in self._peaks) else None:
+            case Law.LINEAR:
+                exponent = self._shared_exponent(operands, self._span(node.outputs[0]))
+                self._emit(node, dict.fromkeys(algebra.operands, exponent), exponent)
+            case Law.COMPARING:
+                span = span_of(max(self._peaks[name] for name in operands), lifts=self._lifts)
+                self._emit(node, dict.fromkeys(algebra.operands, self._shared_exponent(operands, span)), 0)
+            case Law.PRODUCT | Law.QUOTIENT:
+                self._product(node, -1 if algebra.law is Law.QUOTIENT else 1)
+            case Law.POWER:
+                self._power(node, algebra.power)
+            case Law.NORM | Law.BATCH_NORM:
+                self._norm(node)
+            case Law.SATURATING | Law.SOFTMAX if self._peaks[operands[0]] > CEILING and self._exponent(operands[0]):
+                self._saturating(node, shifts=algebra.law is Law.SOFTMAX)
+            case _:
+                self._opaque(node)
+
+    def _shared_exponent(self, operands: Sequence[str], span: Span) -> int:
+        """The exponent that the operands already have, if it will do."""
+        own = {self._exponent(name) for name in operands if name not in self._constants}
+        return exponent if len(own) == 1 and span.holds(exponent := own.pop()) else span.preferred
+
+    def _product(self, node: OnnxNode, sign: int) -> None:
+        """The result's exponent is the first operand's, plus or minus the second's."""
+        a, b = node.inputs[:2]
+        span = self._span(node.outputs[0])
+        if a == b and sign > 0:
+            self._power(node, 2, operands=(0, 1))
+            return
+        # Of the versions that exist, those that come nearest. So a norm divides the very tensor that it squared.
+        pairs = itertools.product(*([0] if x in self._constants else self._editor.exponents_of(x) for x in (a, b)))
+        chosen = list(min(pairs, key=lambda pair: abs(pair[0] + sign * pair[1] - span.preferred)))
+        signs = (1, sign)
+
+        def result() -> int:
+            return chosen[0] + sign * chosen[1]
+
+        def steer(side: int, goal: int) -> None:
+            chosen[side] = self._own_span(node.inputs[side]).nearest(chosen[side] + signs[side] * (goal - result()))
+
+        for side in (1, 0):
+            if node.inputs[side] in self._constants:
+                steer(side, span.preferred)
+        for side in sorted((0, 1), key=lambda side: -math.ldexp(self._peaks[node.inputs[side]], -chosen[side])):
+            if not span.holds(result()):
+                steer(side, span.preferred)
+        self._emit(node, {0: chosen[0], 1: chosen[1], 2: result()}, result())
+
+    def _power(self, node: OnnxNode, power: float, operands: tuple[int, ...] = (0,)) -> None:
+        x, span = node.inputs[0], self._span(node.outputs[0])
+        own, allowed = self._exponent(x), self._own_span(x)
+        choices = [each for each in range(allowed.lowest, allowed.highest + 1) if float(each * power).is_integer()]
+        choices += [own] if float(own * power).is_integer() else []
+
+        def cost(exponent: int) -> tuple[float, ...]:
+            misfit = abs(span.nearest(int(exponent * power)) - exponent * power)
+            return misfit, exponent != own, abs(exponent * power - span.preferred)
+
+        exponent = min(choices, key=cost)
+        self._emit(node, dict.fromkeys(operands, exponent), int(exponent * power))
+
+    def _norm(self, node: OnnxNode) -> None:
+        x, gamma = node.inputs[:2]
+        scale = self._exponent(x)
+        result = self._own_span(gamma).nearest(self._span(node.outputs[0]).preferred)
+        if node.op_type == "BatchNormalization":  # Its variance is a constant that has to fit as well.
+            scale = max(scale, -(-self._own_span(node.inputs[4]).preferred // 2))
+        epsilon = float(attribute(node, "epsilon", _DEFAULT_EPSILON))
+        changed = {"epsilon": math.ldexp(float(np.float32(epsilon)), -2 * scale)} if scale else {}
+        if changed:
+            self._notes.append(f"Let '{node.name}' absorb a factor of {power_text(scale)}, adjusting its epsilon.")
+        self._emit(node, {0: scale, 1: result, 2: result, 3: scale, 4: 2 * scale}, result, **changed)
+
+    def _saturating(self, node: OnnxNode, *, shifts: bool) -> None:
+        """Cut the operand off where the result no longer changes, and only then restore its scale."""
+        editor, x = self._editor, node.inputs[0]
+        exponent = self._exponent(x)
+        operand, bound = editor.version(x, exponent), math.ldexp(CEILING, -exponent)
+        if shifts:
+            axis, rank = attribute(node, "axis", -1 if editor.opset >= _SOFTMAX_ON_ONE_AXIS else 1), self._rank(node)
+            axes = [axis] if editor.opset >= _SOFTMAX_ON_ONE_AXIS else list(range(rank)[axis:])
+            if editor.opset >= _AXES_ARE_AN_INPUT:
+                largest = editor.add("ReduceMax", [operand, editor.constant(np.array(axes, np.int64), "axes")])
+            else:
+                largest = editor.add("ReduceMax", [operand], axes=axes)
+            operand = editor.add("Sub", [operand, largest])
+        if editor.opset >= _CLIP_TAKES_INPUTS:
+            operand = editor.add("Clip", [operand, editor.number(-bound), editor.number(bound)])
+        else:
+            operand = editor.add("Clip", [operand], min=-bound, max=bound)
+        self._notes.append(f"Clipped the operand of '{node.name}', where {node.op_type} is saturated anyway.")
+        editor.keep(node, [editor.shifted(operand, exponent)], [0])
+
+    def _rank(self, node: OnnxNode) -> int:
+        return len(self._run.shapes.get(node.outputs[0], ()))
+
+    def _opaque(self, node: OnnxNode) -> None:
+        name, changed = node.outputs[0], {}
+        if node.op_type in ("Constant", "ConstantOfShape") and (value := stated_value(node)) is not None:
+            clamped = self._constants[name] if name in self._constants else self._clamped(name, value)
+            if clamped is not self._topology.constants.get(name, value):
+                changed = {"value": numpy_helper.from_array(clamped)} if "value" in node.attributes else {}
+                changed = changed or {next(iter(node.attributes)): clamped.tolist()}
+        elif (peak := max(self._peaks.get(each, 0) for each in node.outputs)) > FLOAT16_MAX:
+            raise NoRepairError(
+                f"node '{node.name}' reaches {magnitude(peak)}, and {node.op_type} does not commute with scaling."
+            )
+        self._emit(node, {}, 0, **changed)

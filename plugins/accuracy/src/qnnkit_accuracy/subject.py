@@ -1,0 +1,71 @@
+"""A model translated for one set of input shapes, with its tensors under their ONNX names."""
+
+from collections.abc import Generator, Mapping, Sequence
+
+import numpy as np
+
+from qnnkit import DType, Tensor
+from qnnkit.catalog import Catalog
+from qnnkit.cleanup import is_constant
+from qnnkit.dtypes import Array
+from qnnkit.ir import Program
+from qnnkit.model import with_shapes
+from qnnkit.quantized_regions import mark_quantized_regions
+from qnnkit.tooling.tensor_files import real_values
+from qnnkit_accuracy.segments import Engine, Values, split, walk
+from qnnkit_onnx.model import Held, OnnxModel
+
+
+class Subject:
+    """`fuse` gives the program that `qnnkit.load` runs. Without it, the ONNX nodes stay as they are written."""
+
+    def __init__(self, model: OnnxModel, catalog: Catalog, sample: Mapping[str, Array], *, fuse: bool) -> None:
+        types = with_shapes(model.inputs, {name: array.shape for name, array in sample.items()})
+        translation = model.translate(catalog, types, fuse=fuse)
+        self.program = translation.program
+        _widen(self.program)
+        mark_quantized_regions(self.program)  # Now, since a segment may hold only a part of one.
+        self.segments = split(self.program)
+        edges = {name: Held(tensor, tuple(range(tensor.rank))) for name, tensor in self.program.outputs.items()}
+        known = {**edges, **translation.tensors}
+        self.places = {
+            name: place
+            for name in (name for node in model.graph.nodes for name in node.outputs)
+            if (place := known.get(name)) and place.tensor.producer and not is_constant(place.tensor.producer)
+        }
+        """Where each ONNX node's result is, in the order of execution."""
+        self.names: dict[Tensor, list[str]] = {}
+        """The ONNX names of each tensor. Those after the first only rearrange it."""
+        for name, place in self.places.items():
+            self.names.setdefault(place.tensor, []).append(name)
+
+    def feeds(self, sample: Mapping[str, Array]) -> Values:
+        """A sample's arrays, for the program's inputs."""
+        return {x: sample[name].astype(x.dtype.numpy, copy=False) for name, x in self.program.inputs.items()}
+
+    def as_in_onnx(self, name: str, values: Values) -> Array:
+        """A tensor's real values, in the ONNX model's layout."""
+        place = self.places[name]
+        return real_values(values[place.tensor], place.tensor.type).transpose(place.perm)
+
+    def stream(
+        self, samples: Sequence[Mapping[str, Array]], engine: Engine
+    ) -> Generator[tuple[int, str, Array], None, None]:
+        """Each sample's index, and each of its tensors' name and values."""
+        runs = walk(self.segments, [self.feeds(each) for each in samples], engine, self.names)
+        steps = ((segment, index) for segment in self.segments for index in range(len(samples)))
+        for (segment, index), values in zip(steps, runs, strict=True):
+            for name in (name for tensor in segment.results for name in self.names.get(tensor, ())):
+                yield index, name, self.as_in_onnx(name, values)
+
+
+def _widen(program: Program) -> None:
+    """Make a model's own float16 tensors float32: otherwise both runs would overflow alike, and agree."""
+    for tensor in (*program.inputs.values(), *(x for node in program for x in (*node.operands, *node.outputs))):
+        if tensor.dtype is DType.FLOAT16:
+            tensor.type = tensor.type.with_dtype(DType.FLOAT32)
+            tensor.data = None if tensor.data is None else tensor.data.astype(np.float32)
+    for node in program:
+        if node.params.get("dtype") is DType.FLOAT16:
+            node.params = {**node.params, "dtype": DType.FLOAT32}
+            vars(node).update(node.params)
