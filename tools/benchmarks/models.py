@@ -17,12 +17,13 @@ from tools import pinned
 Arrays = dict[str, NDArray[Any]]
 
 ROOT = Path(__file__).absolute().parents[2]
+REPAIR = "qnnkit check --fix"
 
 
 @dataclass(frozen=True)
 class Model:
-    recipe: str  # A function of export.py.
-    source: str  # The name on Hugging Face.
+    recipe: str  # A function of export.py, or REPAIR.
+    source: str  # The name on Hugging Face; for REPAIR, the name here.
     summary: str
 
 
@@ -31,6 +32,7 @@ MODELS = {
     "minilm": Model("published", "Xenova/all-MiniLM-L6-v2", "1×128, padded; symbolic sizes"),
     "distilgpt2": Model("decoder", "distilbert/distilgpt2", "1×8, no cache"),
     "flan-t5-small": Model("t5_encoder", "google/flan-t5-small", "encoder, 1×64; overflows float16"),
+    "flan-t5-small-repaired": Model(REPAIR, "flan-t5-small", "encoder, 1×64; rescaled to fit float16"),
     "vit-base": Model("vision_transformer", "google/vit-base-patch16-224", "1×3×224×224"),
     "mobilenet-v2": Model("untrained_mobilenet", "", "1×3×224×224; the architecture, with random weights"),
     "detr": Model("detector", "facebook/detr-resnet-50", "1×3×480×480"),
@@ -38,7 +40,8 @@ MODELS = {
     "distilgpt2-cache": Model("decoder_with_cache", "distilbert/distilgpt2", "1 token after 32; symbolic sizes"),
     "resnet50-qdq": Model("quantized_classifier", "microsoft/resnet-50", "8-bit QDQ; judge it against resnet50"),
     "bert-base": Model("text_encoder", "google-bert/bert-base-uncased", "1×384, padded"),
-    "flan-t5-base": Model("t5_encoder", "google/flan-t5-base", "encoder, 1×64"),
+    "flan-t5-base": Model("t5_encoder", "google/flan-t5-base", "encoder, 1×64; overflows float16"),
+    "flan-t5-base-repaired": Model(REPAIR, "flan-t5-base", "encoder, 1×64; rescaled to fit float16"),
 }
 
 
@@ -52,16 +55,29 @@ def fetch(name: str) -> tuple[Path, Arrays]:
 
 
 def _export(name: str, folder: Path) -> None:
-    python = os.environ.get("QNNKIT_EXPORT_PYTHON") or _export_environment() / "bin/python"
     print(f"Exporting {name} into {folder}", file=sys.stderr)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         unfinished = Path(scratch, name)
         unfinished.mkdir()
-        command = [python, "-m", "tools.benchmarks.export", name, unfinished]
-        if subprocess.call(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, stdout=sys.stderr):
-            sys.exit(f"Could not export {name}: see the messages above.")
+        if MODELS[name].recipe == REPAIR:
+            _repair(MODELS[name].source, unfinished)
+        else:
+            python = os.environ.get("QNNKIT_EXPORT_PYTHON") or _export_environment() / "bin/python"
+            command = [python, "-m", "tools.benchmarks.export", name, unfinished]
+            if subprocess.call(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, stdout=sys.stderr):
+                sys.exit(f"Could not export {name}: see the messages above.")
         unfinished.rename(folder)
+
+
+def _repair(original: str, folder: Path) -> None:
+    from qnnkit_accuracy import check  # The environment that exports has no qnnkit, and imports this module too.
+
+    path, inputs = fetch(original)
+    report = check(path, inputs, fix=folder / "model.onnx")
+    if not (report.repair and report.repair.path):
+        sys.exit(str(report))
+    np.savez(folder / "inputs.npz", **inputs)
 
 
 def _export_environment() -> Path:
