@@ -25,7 +25,7 @@ typedef struct qk_program {
   qk_instruction instructions[QK_MAX_INSTRUCTIONS];
 } qk_program;
 
-/* The commonest tail, which a product applies to its sums while they are in registers:
+/* The commonest tail, which a product or a window applies to its sums while they are in registers:
  * out = float16(clamp(round(sum) + addend)), with the rounding and the addend optional. */
 typedef struct qk_epilogue {
   bool rounds;
@@ -35,6 +35,11 @@ typedef struct qk_epilogue {
   uint16_t *out;
   size_t out_pitch;
 } qk_epilogue;
+
+static inline void qk_skip_rows(qk_epilogue *epilogue, size_t rows) {
+  epilogue->out += rows * epilogue->out_pitch;
+  if (epilogue->addend) epilogue->addend += (ptrdiff_t)rows * epilogue->addend_pitch;
+}
 
 /* sums[rows][columns] = start + left[rows][depth] * right[depth][columns], for whole panels of columns. */
 typedef struct qk_block {
@@ -67,6 +72,7 @@ typedef struct qk_sweep {
   size_t start_pitch;
   float *out;
   size_t pitch;
+  const qk_epilogue *epilogue; /* If not NULL, it takes the results instead, and the channels are whole panels. */
 } qk_sweep;
 
 typedef struct qk_isa {
@@ -74,7 +80,7 @@ typedef struct qk_isa {
   size_t tile_rows; /* What `multiply` does at once. */
   /* Converts to float32. It may write up to a vector past the end of each row. */
   void (*widen)(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns);
-  /* Stores a program's last value in `out`, whose columns are adjacent. */
+  /* Stores a program's last value in `out`. */
   void (*evaluate)(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows, size_t columns,
                    qk_scratch *scratch);
   void (*multiply)(const qk_block *block, qk_scratch *scratch);

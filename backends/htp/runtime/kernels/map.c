@@ -5,6 +5,7 @@ typedef struct job {
   qk_tail tail;
   const qk_tensor *out;
   bool moves; /* The program is one load, in the output's own type. */
+  bool sideways; /* Rows and columns have changed places in the tail. */
   size_t tile_rows, tile_columns, row_tiles, column_tiles, tile_count, tiles_per_task;
 } job;
 
@@ -17,6 +18,10 @@ static void run_tiles(void *context, size_t task, void *scratch) {
     region.rows = qk_min(j->tile_rows, space->rows - region.row);
     region.columns = qk_min(j->tile_columns, space->columns - region.column);
     qk_view out = qk_dense_view(j->out, space, &region);
+    if (j->sideways) {
+      out.offset = (ptrdiff_t)((region.batch * space->columns + region.column) * space->rows + region.row);
+      out.row_stride = 1, out.column_stride = (ptrdiff_t)space->rows;
+    }
     if (j->moves) {
       qk_view from = qk_view_at(&j->tail.operands[0], space, region.batch, region.row, region.column);
       qk_move((char *)out.data + (size_t)out.offset * qk_element_size(out.dtype), space->columns, &from, region.rows, region.columns);
@@ -35,8 +40,21 @@ static bool transposes(const qk_tail *tail) {
   return false;
 }
 
+/* A few columns, such as an image's three channels, would waste most of each vector. The rows then take their place. */
+static void turn_sideways(qk_tail *tail) {
+  qk_space *space = &tail->space;
+  size_t row = space->rank - 2, column = space->rank - 1, rows = space->rows;
+  space->shape[row] = space->rows = space->columns;
+  space->shape[column] = space->columns = rows;
+  for (qk_strided *operand = tail->operands; operand < tail->operands + tail->operand_count; operand++) {
+    ptrdiff_t row_stride = operand->strides[row];
+    operand->strides[row] = operand->strides[column];
+    operand->strides[column] = row_stride;
+  }
+}
+
 qk_status qk_map(const qk_call *call) {
-  enum { TILE = 8192, TRANSPOSED_COLUMNS = 64 };
+  enum { TILE = 8192, TRANSPOSED_COLUMNS = 64, FEW_COLUMNS = 4 };
   qk_reader reader = qk_parameters(call, 0, 1);
   job j;
   qk_read_tail(&reader, call, j.out = call->outputs, &j.tail);
@@ -47,7 +65,9 @@ qk_status qk_map(const qk_call *call) {
   uint32_t first = j.tail.program.instructions[0].op;
   j.moves = j.tail.program.length == 1 && (first == QK_OP_LOAD || first == QK_OP_INT_LOAD) && j.tail.operand_count == 1 &&
             j.tail.operands[0].dtype == j.out->dtype;
-  j.tile_columns = qk_min(space->columns, transposes(&j.tail) ? TRANSPOSED_COLUMNS : TILE);
+  j.sideways = !j.moves && j.out->dtype == QK_FLOAT16 && space->columns <= FEW_COLUMNS && space->rows >= QK_MAX_LANES;
+  if (j.sideways) turn_sideways(&j.tail);
+  j.tile_columns = qk_min(space->columns, j.sideways ? TILE / FEW_COLUMNS : transposes(&j.tail) ? TRANSPOSED_COLUMNS : TILE);
   j.tile_rows = qk_min(space->rows, TILE / j.tile_columns);
   j.row_tiles = qk_ceil_div(space->rows, j.tile_rows);
   j.column_tiles = qk_ceil_div(space->columns, j.tile_columns);

@@ -3,7 +3,7 @@
 #include "geometry.h"
 #include "product.h"
 
-enum { TILE = 8192, MAX_TAPS = 128, MAX_CHANNELS = 256 };
+enum { TILE = 16384, MAX_TAPS = 128, MAX_CHANNELS = 384 };
 
 typedef struct job {
   qk_tail tail;
@@ -19,8 +19,12 @@ typedef struct worker {
   qk_scratch *scratch;
   size_t channel, channels, pitch;
   size_t first_widened; /* The first of the MAX_TAPS taps whose weights are in scratch memory. */
+  bool in_registers;    /* Whether the tail is this epilogue, which moves on from pixel to pixel. */
+  qk_epilogue epilogue;
   qk_tap taps[MAX_TAPS];
 } worker;
+
+static bool is_mean(uint32_t mode) { return mode == QK_WINDOW_MEAN || mode == QK_WINDOW_MEAN_WITH_PADDING; }
 
 static void widen_weights(worker *w, size_t first_tap) {
   const job *j = w->job;
@@ -35,7 +39,7 @@ static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside,
   const job *j = w->job;
   const qk_axis *axes = j->geometry.axes;
   qk_view input = {j->x->data, j->x->dtype, (ptrdiff_t)w->channel, axes[QK_WIDTH].stride * (ptrdiff_t)j->geometry.channels, 1};
-  qk_sweep sweep = {j->mode, (size_t)line->count, w->channels, 0, w->taps, input, w->scratch->bias, 0, out, w->pitch};
+  qk_sweep sweep = {j->mode, (size_t)line->count, w->channels, 0, w->taps, input, w->scratch->bias, 0, out, w->pitch, NULL};
   for (ptrdiff_t z = inside[QK_DEPTH].begin; z < inside[QK_DEPTH].end; z++) {
     for (ptrdiff_t y = inside[QK_HEIGHT].begin; y < inside[QK_HEIGHT].end; y++) {
       for (ptrdiff_t x = inside[QK_WIDTH].begin; x < inside[QK_WIDTH].end; x++) {
@@ -53,7 +57,9 @@ static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside,
       }
     }
   }
+  sweep.epilogue = w->in_registers ? &w->epilogue : NULL;
   j->tail.isa->sweep(&sweep);
+  if (w->in_registers) qk_skip_rows(&w->epilogue, sweep.pixels);
 }
 
 /* The taps that fall inside the input or, with `padded`, inside its padding too. */
@@ -79,7 +85,7 @@ static void run_line(worker *w, qk_line line, float *out) {
     line.count = whole.end && pixel == whole.begin ? whole.end - whole.begin : 1;
     for (size_t i = 0; i < QK_SPATIAL_AXES; i++) inside[i] = taps_inside(&axes[i], line.origin[i], false);
     sweep_pixels(w, &line, inside, out);
-    if (w->job->mode == QK_WINDOW_MEAN || w->job->mode == QK_WINDOW_MEAN_WITH_PADDING) divide_by_count(w, &line, out);
+    if (is_mean(w->job->mode)) divide_by_count(w, &line, out);
     line.origin[QK_WIDTH] += line.count * width->stride;
     out += (size_t)line.count * w->pitch;
   }
@@ -92,12 +98,14 @@ static void run_tile(const job *j, const qk_region *region, qk_scratch *scratch)
   qk_widen_bias(j->tail.isa, (qk_view){j->bias->data, j->bias->dtype, 0, 0, 1}, w.channel, w.channels, scratch);
   for (size_t i = 0; j->mode == QK_WINDOW_MAX && i < w.pitch; i++) scratch->bias[i] = -QK_INFINITY;
   if (j->mode == QK_WINDOW_WEIGHTED) widen_weights(&w, 0);
+  qk_view out = qk_dense_view(j->out, &j->tail.space, region);
+  w.in_registers = !is_mean(j->mode) && j->geometry.channels % QK_PANEL_WIDTH == 0 && qk_tail_as_epilogue(&j->tail, region, out, &w.epilogue);
   for (size_t row = 0; row < region->rows;) {
     qk_line line = qk_line_at(&j->geometry, region->row + row, region->rows - row);
     run_line(&w, line, scratch->tile + row * w.pitch);
     row += (size_t)line.count;
   }
-  qk_run_tail(&j->tail, region, scratch->tile, w.pitch, qk_dense_view(j->out, &j->tail.space, region), scratch);
+  if (!w.in_registers) qk_run_tail(&j->tail, region, scratch->tile, w.pitch, out, scratch);
 }
 
 static void run_tiles(void *context, size_t task, void *scratch) {

@@ -18,16 +18,6 @@ typedef struct tile {
 
 #define EACH_SUM UNROLLED for (size_t r = 0; r < rows; r++) UNROLLED for (size_t v = 0; v < vectors; v++)
 
-INLINE void finish(const qk_epilogue *given, reals sums[][TILE_PANELS * PANEL_VECTORS], size_t rows, size_t vectors) {
-  const qk_epilogue e = *given;
-  if (e.rounds) EACH_SUM sums[r][v] = from_halves(to_halves(sums[r][v]));
-  if (e.addend) EACH_SUM sums[r][v] += load_real(e.addend, true, (ptrdiff_t)r * e.addend_pitch + (ptrdiff_t)v * LANES);
-  EACH_SUM {
-    reals raised = e.lowest > sums[r][v] ? splat(e.lowest) : sums[r][v]; /* NaN fails both comparisons, and stays. */
-    store_real(e.out, true, (ptrdiff_t)(r * e.out_pitch + v * LANES), e.highest < raised ? splat(e.highest) : raised);
-  }
-}
-
 /* `rows`, `panels` and `half` are constants, so the sums live in registers. */
 INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) {
   reals sums[TILE_ROWS][TILE_PANELS * PANEL_VECTORS];
@@ -62,7 +52,8 @@ INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) 
 
   float *out = t->sums;
   const size_t sums_pitch = t->sums_pitch;
-  if (t->finishes) finish(&t->epilogue, sums, rows, vectors);
+  const qk_epilogue epilogue = t->epilogue; /* A copy, which the stores cannot alias. */
+  if (t->finishes) EACH_SUM finish_vector(&epilogue, r, v * LANES, sums[r][v]);
   else EACH_SUM store(out + r * sums_pitch + v * LANES, sums[r][v]);
 }
 
@@ -112,8 +103,7 @@ static void multiply(const qk_block *block, qk_scratch *scratch) {
       t.upcoming = (const char *)((uintptr_t)following + share / element * panel_bytes + share % element * strip);
       multiply_any_tile(&t, rows, panels, stored_half && !widened);
       row += rows;
-      if (t.finishes) t.epilogue.out += rows * t.epilogue.out_pitch;
-      if (t.epilogue.addend) t.epilogue.addend += (ptrdiff_t)rows * t.epilogue.addend_pitch;
+      if (t.finishes) qk_skip_rows(&t.epilogue, rows);
     }
   }
 }

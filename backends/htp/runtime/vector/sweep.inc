@@ -3,9 +3,10 @@
 /* `vectors` whole vectors of channels or, if `partial` is not 0, that many channels in one. */
 INLINE void sweep_channels(const qk_sweep *s, size_t channel, uint32_t mode, bool half, size_t vectors, size_t partial) {
   const void *data = s->input.data;
+  const qk_epilogue epilogue = s->epilogue ? *s->epilogue : (qk_epilogue){0};
   for (size_t pixel = 0; pixel < s->pixels; pixel++) {
     ptrdiff_t origin = s->input.offset + (ptrdiff_t)pixel * s->input.row_stride + (ptrdiff_t)channel;
-    reals totals[4];
+    reals totals[6];
     UNROLLED for (size_t v = 0; v < vectors; v++) totals[v] = load(s->start + pixel * s->start_pitch + channel + v * LANES);
     for (const qk_tap *tap = s->taps, *end = tap + s->tap_count; tap < end; tap++) {
       UNROLLED for (size_t v = 0; v < vectors; v++) {
@@ -15,12 +16,14 @@ INLINE void sweep_channels(const qk_sweep *s, size_t channel, uint32_t mode, boo
         else totals[v] = mode == QK_WINDOW_MAX ? larger(totals[v], x) : totals[v] + x;
       }
     }
-    UNROLLED for (size_t v = 0; v < vectors; v++) store(s->out + pixel * s->pitch + channel + v * LANES, totals[v]);
+    if (s->epilogue) UNROLLED for (size_t v = 0; v < vectors; v++) finish_vector(&epilogue, pixel, channel + v * LANES, totals[v]);
+    else UNROLLED for (size_t v = 0; v < vectors; v++) store(s->out + pixel * s->pitch + channel + v * LANES, totals[v]);
   }
 }
 
 INLINE void sweep_in_mode(const qk_sweep *s, uint32_t mode, bool half) {
   size_t channel = 0;
+  for (; channel + 6 * LANES <= s->channels; channel += 6 * LANES) sweep_channels(s, channel, mode, half, 6, 0);
   for (; channel + 4 * LANES <= s->channels; channel += 4 * LANES) sweep_channels(s, channel, mode, half, 4, 0);
   for (; channel + LANES <= s->channels; channel += LANES) sweep_channels(s, channel, mode, half, 1, 0);
   if (channel < s->channels) sweep_channels(s, channel, mode, half, 1, s->channels - channel);

@@ -40,6 +40,14 @@ static void widen(float *to, size_t pitch, const qk_view *from, size_t rows, siz
   }
 }
 
+/* Applies an epilogue to one vector of sums. */
+INLINE void finish_vector(const qk_epilogue *e, size_t row, size_t column, reals x) {
+  if (e->rounds) x = from_halves(to_halves(x));
+  if (e->addend) x += load_real(e->addend, true, (ptrdiff_t)row * e->addend_pitch + (ptrdiff_t)column);
+  x = e->lowest > x ? splat(e->lowest) : x; /* NaN fails both comparisons, and stays. */
+  store_real(e->out, true, (ptrdiff_t)(row * e->out_pitch + column), e->highest < x ? splat(e->highest) : x);
+}
+
 INLINE void narrow_row(void *data, ptrdiff_t at, const float *from, size_t columns, bool half) {
   if (columns < LANES) {
     halves narrow = to_halves(load(from));
@@ -54,13 +62,22 @@ INLINE void narrow_row(void *data, ptrdiff_t at, const float *from, size_t colum
   store_real(data, half, at + last, load(from + last));
 }
 
-/* To a float type or bool. */
+INLINE void narrow_spaced(void *data, ptrdiff_t at, ptrdiff_t stride, const float *from, size_t columns) {
+  for (size_t i = 0; i < columns; i += LANES) {
+    uint16_t narrow[LANES];
+    store_real(narrow, true, 0, load(from + i));
+    for (size_t lane = 0; lane < qk_min(LANES, columns - i); lane++, at += stride) ((uint16_t *)data)[at] = narrow[lane];
+  }
+}
+
+/* To a float type or bool. Only float16 may have gaps between its columns. */
 static void narrow(const qk_view *to, const float *from, size_t pitch, size_t rows, size_t columns) {
   void *data = to->data;
   uint32_t dtype = to->dtype;
   ptrdiff_t at = to->offset;
   for (size_t row = 0; row < rows; row++, from += pitch, at += to->row_stride) {
-    if (dtype == QK_FLOAT16) narrow_row(data, at, from, columns, true);
+    if (to->column_stride != 1) narrow_spaced(data, at, to->column_stride, from, columns);
+    else if (dtype == QK_FLOAT16) narrow_row(data, at, from, columns, true);
     else if (dtype == QK_FLOAT32) narrow_row(data, at, from, columns, false);
     else if (dtype == QK_FLOAT64) for (size_t i = 0; i < columns; i++) ((double *)data + at)[i] = from[i];
     else for (size_t i = 0; i < columns; i++) ((uint8_t *)data + at)[i] = from[i] != 0;

@@ -3,8 +3,10 @@
 from typing import Any
 
 from qnnkit import Builder, Pass, Pattern, Rule, Tensor, rule, sizes
+from qnnkit.cleanup import is_constant
 from qnnkit.sizes import Size
 from qnnkit_htp.formulas import Formula
+from qnnkit_htp.native import lib
 from qnnkit_htp.primitives import Primitive, primitive
 from qnnkit_htp.strides import Access
 
@@ -24,7 +26,10 @@ class Attention(Rule):
         *outer, length = scores = scoring.tail.shape
         left = node.words[-len(scores) - 1 :]
         return (
-            node.tail.shape[:-1] == scores[:-1]
+            weighing.words == (lib.QK_NORM_SOFTMAX,)
+            and scoring.operands[1].producer is not None
+            and not is_constant(scoring.operands[1].producer)  # Threads share a large weight better by its columns.
+            and node.tail.shape[:-1] == scores[:-1]
             and weighing.tail.shape == (sizes.product(outer), length)
             and Access(scores, left[1:], left[0]).is_dense
             and node.words[0] == length

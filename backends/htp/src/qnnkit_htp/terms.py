@@ -3,6 +3,7 @@
 A term is float32 (booleans are 0 and 1), or an integer that wraps like its type.
 """
 
+import math
 import struct
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -59,6 +60,8 @@ class Term:
                 return self
             if self.read and self.read.source is not POSITION:
                 return Term("LOAD", REAL, read=self.read)
+            if self.op == "INT_FROM_FLOAT" and self.dtype.bits <= 16 and (real := self.arguments[0])._is_whole:
+                return select(real.equals(real), clamp(real, *self.dtype.limits), 0)  # Quantize, then Dequantize.
             return Term("FROM_INT", REAL, (self,), self.dtype.value)
         dtype = stored_type(dtype)
         if dtype is self.dtype:
@@ -139,11 +142,22 @@ class Term:
         return Term(integer_op, REAL, (self, second), self.dtype.value)
 
     @property
+    def _is_whole(self) -> bool:
+        """Whether this never has a fraction."""
+        if self.op == "CONSTANT":
+            return self._number.is_integer()
+        return self.op == "RINT" or (self.op == "SUBTRACT" and all(each._is_whole for each in self.arguments))
+
+    @property
+    def _number(self) -> float:
+        return float(struct.unpack("=f", struct.pack("=I", self.immediate))[0])
+
+    @property
     def _is_half(self) -> bool:
         """Whether float16 holds every value that this can have."""
         if self.op == "CONSTANT":
-            value = np.uint32(self.immediate).view(np.float32)
-            return bool(np.isinf(value) or (abs(value) <= 65504 and np.float16(value) == value))
+            value = self._number
+            return math.isinf(value) or (abs(value) <= 65504 and float(np.float16(value)) == value)
         if self.op in ("MAX", "MIN", "ABS", "NEGATE"):
             return all(argument._is_half for argument in self.arguments)
         source = self.read and self.read.source
