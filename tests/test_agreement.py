@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import qnnkit
-from backends.cpu.tests.table import EXAMPLES
 from qnnkit import DType, QnnError
+from qnnkit_pytest.table import EXAMPLES
 
 VENDOR_LIMITS = Path(__file__).parent / "vendor_limits.txt"
 _ROWS = [line.split(maxsplit=1) for line in VENDOR_LIMITS.read_text().splitlines() if not line.startswith("#")]

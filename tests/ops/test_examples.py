@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import qnnkit
-from backends.cpu.tests.examples import Example, exactly
-from backends.cpu.tests.table import EXAMPLES
 from qnnkit import DType, ops
+from qnnkit_pytest.examples import Example, exactly
+from qnnkit_pytest.table import EXAMPLES
 
 
 @pytest.fixture(scope="module")

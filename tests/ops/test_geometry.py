@@ -6,8 +6,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import qnnkit
-from backends.cpu.tests.examples import Data, Example, Fixed, exactly, real, weights, whole
 from qnnkit import ops
+from qnnkit_pytest.examples import Data, Example, Fixed, exactly, real, weights, whole
 
 SIZES, STEPS, PADS = st.integers(1, 6), st.integers(1, 4), st.integers(0, 3)
 

@@ -5,8 +5,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from backends.cpu.tests.examples import compute
 from qnnkit import Capability, DType, ErrorCode, QnnError, Quantization
+from qnnkit_pytest.examples import compute
 
 
 def sparse_input(graph, shape, dimensions, most=50, name="", **params):

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from backends.cpu.tests.examples import compute
 from qnnkit import DType, ErrorCode, QnnError, Quantization
+from qnnkit_pytest.examples import compute
 
 INF, NAN = np.inf, np.nan
 LOWEST, HIGHEST = -(2**63), 2**63 - 1

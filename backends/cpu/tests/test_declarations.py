@@ -6,9 +6,8 @@ import pytest
 import qnnkit
 from qnnkit import DType, ErrorCode, QnnError, Quantization
 from qnnkit.ops import htp_limits
-
-from .examples import Example, Fixed, exactly, flags, real, weights, whole
-from .table import EXAMPLES
+from qnnkit_pytest.examples import Example, Fixed, exactly, flags, real, weights, whole
+from qnnkit_pytest.table import EXAMPLES
 
 IMAGE = real(1, 5, 5, 4)
 # These depend on sizes, so with dynamic ones the run must refuse them.

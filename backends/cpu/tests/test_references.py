@@ -5,9 +5,9 @@ import pytest
 
 import qnnkit
 from qnnkit import ops
+from qnnkit_pytest.table import EXAMPLES
 
 from .oracles import ORACLES
-from .table import EXAMPLES
 
 TESTED_ELSEWHERE = {"Buffer", "CreateSparse", "Dequantize", "GetSparseIndices", "GetSparseValues", "SparseToDense"}
 

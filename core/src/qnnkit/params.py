@@ -63,9 +63,14 @@ class Param:
         return _SCALAR_TYPES.get(kind)
 
     @property
+    def element_type(self) -> Any:
+        """The Python type of its value or, for a tuple, of the entries."""
+        return _unwrap(_element(self.annotation)[0])[0]
+
+    @property
     def is_real(self) -> bool:
         """Whether it holds, or may hold, fractions."""
-        return _unwrap(_element(self.annotation)[0])[0] in (float, Number)
+        return self.element_type in (float, Number)
 
     def convert(self, value: object, rank: int) -> Any:
         """The value in its stored, hashable form. Raises `ValueError` with the reason if it does not fit."""

@@ -1,12 +1,13 @@
 """Examples of every standard op that maps dense inputs to dense outputs with no memory of earlier runs."""
 
 import itertools
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from qnnkit import DType, Quantization, ops
-
-from .examples import Example, Fixed, exactly, flags, real, weights, whole
+from qnnkit_pytest.examples import Example, Fixed, exactly, flags, real, weights, whole
 
 INF, NAN = float("inf"), float("nan")
 SPECIAL = exactly([NAN, INF, -INF, 0, -0.0, 0.5, -1.5, 2.5, 100, -100])
@@ -16,7 +17,7 @@ VOLUME = real(2, 4, 5, 4, 2)
 UNEVEN = ((1, 0), (1, 2))
 
 
-def _elementwise():
+def _elementwise() -> Iterator[Example]:
     for name in ["Abs", "Atan", "Ceil", "Cos", "Exp", "Floor", "Neg", "Round", "Sign", "Sin"]:
         yield Example(f"ElementWise{name}", real(3, 37))
     for name in ["Asin", "Log", "Rsqrt", "SquareRoot"]:
@@ -55,7 +56,7 @@ def _elementwise():
     yield Example("ElementWiseSelect", flags(3, 5), whole(5, dtype=np.int64), whole(dtype=np.int64))
 
 
-def _activations():
+def _activations() -> Iterator[Example]:
     for name in ["Relu", "Relu1", "Relu6", "Sigmoid", "Tanh", "Gelu", "Elu", "HardSwish", "ElementWiseSoftplus"]:
         yield Example(name, real(3, 37, low=-8, high=8))
     for name in ["Relu", "Sigmoid", "Tanh"]:
@@ -68,7 +69,7 @@ def _activations():
     yield Example("Prelu", IMAGE, weights(4))
 
 
-def _spellings():
+def _spellings() -> Iterator[Example]:
     for operation in ops.UnaryOperation.__members__:
         x = flags(2, 5) if operation == "NOT" else real(2, 5, low=0.1, high=1)
         yield Example("ElementWiseUnary", x, operation=operation)
@@ -81,7 +82,7 @@ def _spellings():
     yield Example("ElementWiseNeuron", real(2, 9), operation="HARD_SIGMOID", alpha=0.75, beta=0.25)
 
 
-def _casts():
+def _casts() -> Iterator[Example]:
     for dtype in ["float16", "int8", "int32", "int64", "bool"]:
         yield Example("Cast", real(3, 9, low=-99, high=99), dtype=dtype)
     for dtype in ["float32", "uint8", "int16", "int64", "bool"]:
@@ -94,7 +95,7 @@ def _casts():
     yield Example("Quantize", real(Fixed(3), 9), dtype=DType.SFIXED8, quantization=Quantization([0.01, 0.5, 2], axis=0))
 
 
-def _reductions():
+def _reductions() -> Iterator[Example]:
     for name in ["Sum", "Mean", "Prod", "Max", "Min", "SumSquare"]:
         yield Example(f"Reduce{name}", real(3, 4, 5), axes=[1])
         yield Example(f"Reduce{name}", real(3, 4, 2), axes=[0, 2], keep_dims=True)
@@ -116,7 +117,7 @@ def _reductions():
     yield Example("CumulativeSum", whole(3, 9, dtype=np.int64), axis=-1)
 
 
-def _normalization():
+def _normalization() -> Iterator[Example]:
     for name in ["LayerNorm", "RmsNorm"]:
         yield Example(name, real(2, 3, 19), weights(19), weights(19), axes=[2], epsilon=1e-5)
         yield Example(name, real(2, 3, 5), real(3, 5), axes=[1, 2], epsilon=0.01)
@@ -140,7 +141,7 @@ def _normalization():
         yield Example(name, real(3, 5, 4), axis=1, beta=0.5)
 
 
-def _matrices():
+def _matrices() -> Iterator[Example]:
     yield Example("MatMul", real(5, 19), weights(19, 7), weights(7))
     yield Example("MatMul", real(2, 1, 5, 9), real(3, 9, 4))
     yield Example("MatMul", real(2, 9, 5), real(2, 4, 9), transpose_in0=True, transpose_in1=True)
@@ -155,7 +156,7 @@ def _matrices():
     yield Example("FullyConnected", real(4), weights(5, 4))
 
 
-def _convolutions():
+def _convolutions() -> Iterator[Example]:
     channels = real(2, 7, 6, Fixed(4))
     yield Example(
         "Conv1d", real(2, 11, 4), weights(3, 2, 6), weights(6), stride=2, pad_amount=(2, 1), group=2, dilation=2
@@ -193,7 +194,7 @@ def _convolutions():
     )
 
 
-def _windows():
+def _windows() -> Iterator[Example]:
     window = {"filter_size": (3, 3), "stride": (2, 2), "pad_amount": ((1, 0), (1, 1))}
     deep = {"filter_size": (2, 3, 2), "stride": (2, 1, 2), "pad_amount": ((1, 1), (0, 1), (0, 0))}
     for rounding in ["FLOOR", "CEIL"]:
@@ -213,7 +214,7 @@ def _windows():
     yield Example("Col2Im", real(2, 24, 20), **columns, shape=(2, 7, 6, 4))
 
 
-def _movement():
+def _movement() -> Iterator[Example]:
     yield Example("Reshape", IMAGE, shape=(-1, 4, 3))
     yield Example("Reshape", flags(2, 3, 4), exactly([0, -1], np.int32, constant=True))
     yield Example("Reshape", whole(1, 1), shape=())
@@ -250,7 +251,7 @@ def _movement():
     yield Example("ChannelShuffle", real(2, 6, 3), num_groups=3, axis=1)
 
 
-def _indexing():
+def _indexing() -> Iterator[Example]:
     coordinates = whole(2, 5, Fixed(2), low=-3, high=2, dtype=np.int64)
     yield Example("Gather", weights(9, 4), whole(2, 3, low=-9, high=8))
     yield Example("Gather", whole(2, 5, 3), whole(low=0, high=4, dtype=np.uint32), axis=1)
@@ -274,7 +275,7 @@ def _indexing():
     yield Example("NonZero", whole(2, 3, low=0, high=0))
 
 
-def _sampling():
+def _sampling() -> Iterator[Example]:
     for transformation in ops.TransformationMode.__members__:
         for interpolation in ops.InterpolationMode.__members__:
             modes = {"transformation_mode": transformation, "interpolation_mode": interpolation}
@@ -324,7 +325,7 @@ def _sampling():
         )
 
 
-def _detection():
+def _detection() -> Iterator[Example]:
     boxes, scores = real(2, 30, 4, low=0, high=4), real(2, 3, 30, low=0, high=1)
     yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.2, score_threshold=0.4, max_boxes_selected=12)
     yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.5, max_boxes_selected=2)
@@ -332,11 +333,11 @@ def _detection():
     yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.5, max_boxes_selected=2**31)
 
 
-def _sequences():
+def _sequences() -> Iterator[Example]:
     units, inputs = 5, 3
     gate = {"x": weights(units, inputs), "h": weights(units, units), "b": weights(units)}
 
-    def lstm(x, **optional):
+    def lstm(x: Any, **optional: Any) -> list[Any]:
         given = {
             f"{prefix}{name}": gate[kind]
             for prefix, kind in [("w_x", "x"), ("w_h", "h"), ("b_", "b")]

@@ -1,0 +1,166 @@
+"""Examples made from declarations: an op's inputs and parameters, or a rule's patterns.
+
+These are candidates. Inference knows more than a declaration says, so callers keep those that `is_valid` passes.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from qnnkit import Backend, DType, Inputs, OpDef, OptionalInput, QnnError
+from qnnkit.catalog import Catalog
+from qnnkit.opdef import Slot
+from qnnkit.params import REQUIRED, Param
+from qnnkit.patterns import Capture, OpPattern, Rest
+from qnnkit_pytest.examples import Data, Example, Fixed, exactly, flags, real, whole
+
+# Odd lengths leave a tail after any vector width. The long one is split among threads.
+AWKWARD_SHAPES = [(3, 37), (2, 3, 5, 17), (), (1,), (0, 3), (131,), (1, 1, 1), (5, 1, 9), (1, 2, 1, 3, 4), (2, 35001)]
+EDGE_VALUES = [0, -0.0, 1, -1, 2.0**-24, -(2.0**-24), 2.0**-14, 65504, -65504, np.inf, -np.inf, np.nan, 20, -20, 0.5]
+
+_MOST_COMBINATIONS = 32
+_NAMED_SIZE = 6
+
+
+def is_valid(example: Example, backend: Backend, **options: Any) -> bool:
+    """Whether its ops accept an example's inputs and parameters. The options are those of `Example.build`."""
+    with backend.create_context() as context:
+        try:
+            example.build(context.create_graph("example"), **options)
+        except QnnError:
+            return False
+    return True
+
+
+def declared_examples(op: type[OpDef], dtype: DType | None = None) -> Iterator[Example]:
+    """An op on awkward shapes, with and without its optional inputs, and with several values of each parameter."""
+    for number, shape in enumerate(AWKWARD_SHAPES):
+        # Every setting on two shapes; on the others, only until each parameter's values have been seen.
+        settings = list(itertools.islice(_settings(op, {}, len(shape)), _MOST_COMBINATIONS if number < 2 else 4))
+        for inputs, params in itertools.product(_input_lists(op, shape, dtype), settings):
+            yield Example(op, *inputs, **params)
+
+
+def with_edge_values(example: Example) -> Example:
+    """An example whose float inputs hold zeros, subnormals, extremes, infinities and NaN, each at its own pace."""
+    paces = itertools.count()
+
+    def edged(data: Data) -> Data:
+        if data.dtype is not np.float32 or data.constant or data.values is not None:
+            return data
+        return replace(data, values=np.resize(EDGE_VALUES + [3] * next(paces), data.shape))
+
+    return example.with_data(edged)
+
+
+def pattern_examples(pattern: OpPattern, catalog: Catalog) -> Iterator[Example]:
+    """Graphs of a pattern's form, in which each capture is an input or a constant of one of several shapes."""
+    names = list(dict.fromkeys(_captures(pattern)))
+    for shape in [(5, 5), (1, 3, 3, 3)]:  # Equal sizes fit most ops: a product's, a transpose's.
+        kinds = [[real(*shape, name=name), *_constants(name, shape)] for name in names]
+        for chosen in itertools.islice(itertools.product(*kinds), _MOST_COMBINATIONS * 2):
+            if not all(data.constant for data in chosen):
+                examples = _instances(pattern, dict(zip(names, chosen, strict=True)), shape, catalog)
+                yield from itertools.islice(examples, 8)
+
+
+def _constants(name: str, shape: tuple[int, ...]) -> list[Data]:
+    scalars = [Data((), values=value, constant=True, name=name) for value in (0.5, 3, -1.5)]
+    return [*scalars, *(Data(each, constant=True, name=name) for each in (shape[-1:], shape))]
+
+
+def _captures(pattern: OpPattern) -> Iterator[str]:
+    for operand in pattern.operands:
+        if isinstance(operand, OpPattern):
+            yield from _captures(operand)
+        elif isinstance(operand, Capture | Rest):
+            yield operand.name
+
+
+def _instances(
+    pattern: OpPattern, captured: Mapping[str, Data], shape: tuple[int, ...], catalog: Catalog
+) -> Iterator[Example]:
+    choices: list[Sequence[Data | Example | None]] = []
+    for operand in pattern.operands:
+        if isinstance(operand, OpPattern):
+            choices.append(list(itertools.islice(_instances(operand, captured, shape, catalog), 2)))
+        elif isinstance(operand, Capture | Rest):
+            choices.append([captured[operand.name]])
+        else:
+            choices.append([None if operand is None else exactly(operand, constant=True)])
+    for op in (each for each in catalog.ops.values() if issubclass(each, pattern.ops)):
+        if pattern.params.keys() <= op.declared_params.keys():
+            for params in itertools.islice(_settings(op, pattern.params, len(shape)), 4):
+                yield from (Example(op, *inputs, **params) for inputs in itertools.product(*choices))
+
+
+def _input_lists(op: type[OpDef], shape: tuple[int, ...], dtype: DType | None) -> Iterator[list[Data | None]]:
+    """Later inputs have the first one's shape, or only its last axis, as a bias has."""
+    sizes = dict(zip(op.slots[0].shape or (), shape, strict=False)) if op.slots else {}
+    lists: dict[tuple[Data | None, ...], None] = {}
+    for others, optional in itertools.product([shape, shape[-1:]], [True, False]):
+        inputs: list[Data | None] = []
+        for position, slot in enumerate(op.slots):
+            declared = slot.shape and [
+                sizes.get(each, shape[-1] if shape else _NAMED_SIZE) if isinstance(each, str) else Fixed(each)
+                for each in slot.shape
+            ]
+            data = _data(slot, tuple(declared or (others if position else shape)) if slot.shape != () else (), dtype)
+            absent = isinstance(slot, OptionalInput) and not optional
+            inputs += [None if absent else data] * (2 + optional if isinstance(slot, Inputs) else 1)
+        lists[tuple(inputs)] = None
+    return map(list, lists)
+
+
+def _data(slot: Slot, shape: tuple[int, ...], wanted: DType | None) -> Data:
+    allowed = [each for each in DType if not slot.dtypes or each in slot.dtypes]
+    integer = wanted if wanted in allowed and wanted and wanted.is_integer else None
+    if not integer and any(each.is_float or each.is_quantized for each in allowed):
+        return real(*shape, low=-8, high=8)
+    if wanted is DType.BOOL or allowed == [DType.BOOL]:
+        return flags(*shape)
+    if integer:
+        return whole(*shape, low=max(integer.limits[0], -9), dtype=integer.numpy)
+    return whole(*shape, low=0, high=1, dtype=np.int32 if DType.INT32 in allowed else allowed[0].numpy)  # As indices.
+
+
+def _settings(op: type[OpDef], given: Mapping[str, Any], rank: int) -> Iterator[dict[str, Any]]:
+    """The defaults, then each parameter moved off its default, then combinations of those that have none."""
+    free = [param for param in op.declared_params.values() if param.name not in given]
+    required = {param.name: _values(param, rank) for param in free if param.default is REQUIRED}
+    combinations = (dict(zip(required, each, strict=True)) for each in itertools.product(*required.values()))
+    ranked = sorted(itertools.islice(combinations, 999), key=lambda each: len(set(map(str, each.values()))) < len(each))
+    for first in ranked[:1]:
+        yield {**given, **first}
+        varied = [
+            [{param.name: value} for value in _values(param, rank)] for param in free if param.name not in required
+        ]
+        for change in itertools.chain(*itertools.zip_longest(*varied)):
+            if change:
+                yield {**given, **first, **change}
+    yield from ({**given, **each} for each in ranked[1:])
+
+
+def _values(param: Param, rank: int) -> list[Any]:
+    kind = param.element_type
+    if param.from_output:
+        return []
+    if isinstance(kind, type) and issubclass(kind, Enum):
+        values: list[Any] = [member.name for member in kind]
+    else:
+        values = [True, False] if kind is bool else [0.75, 6.0, 0.0, -1.5] if param.is_real else [1, 2, 0, -1]
+    for _ in range(param.rank):
+        values = [(value,) * length for value in values for length in dict.fromkeys([2, rank, 1])]
+    return [value for value in values if _fits(param, value, rank) and value != param.default]
+
+
+def _fits(param: Param, value: object, rank: int) -> bool:
+    try:
+        param.convert(value, rank)
+    except ValueError:
+        return False
+    return True
