@@ -2,6 +2,7 @@
 
 import json
 import logging
+from functools import partial
 
 import numpy as np
 import onnx
@@ -53,6 +54,57 @@ def test_a_model_with_symbolic_sizes_is_prepared_for_each():
         for inputs in (INPUTS, {"tokens": np.int64([[2]])}):
             for name, expected in reference.run(inputs).items():
                 np.testing.assert_allclose(model.run(inputs)[name], expected, atol=2e-3, strict=True)
+
+
+def image(graph):
+    return graph.op("Cast", graph.input("x", (1, 6, 6, 3), np.uint8), dtype=np.float32)
+
+
+def stored(graph):
+    encoded = {"dtype": qnnkit.DType.UFIXED8, "quantization": qnnkit.Quantization(0.25, -100)}
+    return graph.op("Dequantize", graph.op("Cast", graph.input("x", (1, 6, 6, 3), np.uint8), **encoded))
+
+
+def averaged(graph, **params):
+    return graph.op("PoolAvg2d", image(graph), filter_size=(2, 3), pad_amount=((0, 1), (1, 1)), **params)
+
+
+@pytest.mark.parametrize("build", [image, stored, averaged, partial(averaged, count_pad_for_edges=True)])
+def test_what_the_emulator_would_get_wrong_is_respelt(backend, build):
+    def result(opened):
+        graph = opened.create_context().create_graph("g")
+        graph.output("y", build(graph))
+        graph.finalize()
+        return graph.execute({"x": np.random.default_rng(0).integers(0, 256, (1, 6, 6, 3), np.uint8)})["y"]
+
+    with qnnkit.open_backend("cpu") as cpu:
+        np.testing.assert_allclose(result(backend), result(cpu), rtol=3e-3, atol=1e-3)
+
+
+QUANTIZED = onnx.parser.parse_model("""
+<ir_version: 10, opset_import: ["": 20]>
+net (float[1, 2, 4, 4] x) => (float[1, 2, 4, 4] y) <
+    float sx = {0.02}, uint8 zx = {128}, float sy = {0.01}, uint8 zy = {0},
+    int8[2, 2, 1, 1] iw = {100, -50, 20, 127}, float[2] sw = {0.004, 0.002}, int8[2] zw = {0, 0},
+    int32[2] ib = {1000, -2000}, float[2] sb = {0.00008, 0.00004}
+> {
+    qx = QuantizeLinear (x, sx, zx)
+    dx = DequantizeLinear (qx, sx, zx)
+    w = DequantizeLinear <axis = 0> (iw, sw, zw)
+    b = DequantizeLinear <axis = 0> (ib, sb)
+    c = Conv (dx, w, b)
+    r = Relu (c)
+    qy = QuantizeLinear (r, sy, zy)
+    y = DequantizeLinear (qy, sy, zy)
+}""")
+
+
+def test_a_quantized_model_runs_on_fixed_point_tensors():
+    inputs = {"x": np.random.default_rng(0).uniform(-2, 2, (1, 2, 4, 4)).astype(np.float32)}
+    with qnnkit.load(QUANTIZED, "qualcomm") as model, qnnkit.load(QUANTIZED, "cpu") as reference:
+        np.testing.assert_allclose(model.run(inputs)["y"], reference.run(inputs)["y"], atol=0.011)
+        (convolution,) = (node for node in model.graph.describe().nodes if node.type == "Conv2d")
+    assert [str(each.type.dtype) for each in convolution.inputs] == ["ufixed8", "sfixed8", "sfixed32"]
 
 
 def test_compile_writes_the_vendors_binary_and_says_what_it_needs(tmp_path, capsys):

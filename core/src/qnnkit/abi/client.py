@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,13 +22,15 @@ from qnnkit.codes import ErrorCode
 from qnnkit.description import Description, NodeInfo
 from qnnkit.driver import Driver, Executable, GraphOptions, Target
 from qnnkit.errors import QnnError
-from qnnkit.expansion import has_decomposition, in_float32
+from qnnkit.expansion import QuantizedInFloat32, has_decomposition, in_float32
 from qnnkit.files import PathLike
 from qnnkit.ir import Node, Program
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef
 from qnnkit.plugins import Plugins
 from qnnkit.rewrite import replace_node, rewrite
 from qnnkit.rules import Rule
+
+log = logging.getLogger("qnnkit.abi")
 
 _DEEPEST_DECOMPOSITION = 32
 
@@ -61,8 +63,10 @@ class LibraryDriver(Driver):
     """Drives a library through its table. A plugin subclasses it for a library that needs more."""
 
     name = "library"
-    log = logging.getLogger("qnnkit.abi")
+    log = log
     dialect = Dialect()
+    fusions: Sequence[type[Rule]] = ()
+    """Applied once, before constants are folded."""
     rules: Sequence[type[Rule]] = ()
     """They fit nodes to the library. What it still refuses is decomposed."""
 
@@ -92,6 +96,7 @@ class LibraryDriver(Driver):
     def _lower(self, program: Program) -> None:
         """Rewrite a program until the library accepts each node."""
         simplify = partial(clean_up, evaluate=self.catalog.evaluate)
+        rewrite(program, self.fusions, self.catalog)
         accepted: set[Node] = set()
         for _ in range(_DEEPEST_DECOMPOSITION):
             simplify(program)
@@ -146,7 +151,8 @@ class LibraryDriver(Driver):
         for tensor_type in inputs.values():
             wire.largest_shape(tensor_type)  # Unbounded sizes are reported before any work is done.
         self._lower(program)
-        _give_outputs_their_own_tensors(program, self.catalog)
+        for added in _give_outputs_their_own_tensors(program, self.catalog):
+            self._accepts_or_refuses(added)
         if self._context is None:
             self._context = self.session.create("context", self.session.backend, self._device, None)
         try:
@@ -208,7 +214,7 @@ class LibraryDriver(Driver):
 
     def _accepts_or_refuses(self, node: Node) -> bool:
         """False where a decomposition may yet be accepted."""
-        if (refusal := self.refusal(node)) and not has_decomposition(node):
+        if (refusal := self.refusal(node)) and not (has_decomposition(node) or _is_fixed_point(node)):
             raise refusal
         return refusal is None
 
@@ -271,15 +277,21 @@ class LibraryDriver(Driver):
         )
 
 
+def _is_fixed_point(node: Node) -> bool:
+    return isinstance(node, OpDef) and QuantizedInFloat32().constraint(node)
+
+
 def _decomposed(node: OpDef, g: Builder) -> Any:
-    """A decomposition is written for real numbers, so a fixed-point node first becomes a float one."""
-    if node.reads_encodings or not any(tensor.quantization for tensor in (*node.operands, *node.outputs)):
+    """A fixed-point node means a float one between Dequantize and Quantize, and first becomes that."""
+    if not _is_fixed_point(node):
         return node.decompose(g)
+    log.info("%s is refused on fixed-point tensors, and will be computed in floats", node)
     return in_float32(g, node, lambda twin: g.like(twin, *twin.inputs))
 
 
-def _give_outputs_their_own_tensors(program: Program, catalog: Catalog) -> None:
+def _give_outputs_their_own_tensors(program: Program, catalog: Catalog) -> Iterator[Node]:
     """A tensor has one name and one role in QNN, so an output cannot also be an input, a constant or another output."""
     for name, tensor in list(program.outputs.items()):
         if not tensor.producer or tensor.output_names[0] != name:
-            program.set_output(name, Builder(program, catalog).Reshape(tensor, shape=tensor.shape, name=name))
+            program.set_output(name, own := Builder(program, catalog).Reshape(tensor, shape=tensor.shape, name=name))
+            yield own.producer

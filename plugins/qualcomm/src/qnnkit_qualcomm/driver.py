@@ -14,7 +14,7 @@ from qnnkit.catalog import Catalog
 from qnnkit.chips import DEFAULT, find_chip
 from qnnkit.driver import Executable, GraphOptions, Target
 from qnnkit.ir import Node, Program
-from qnnkit_qualcomm import fitting, narrowing
+from qnnkit_qualcomm import fitting, fixed_point, narrowing
 from qnnkit_qualcomm.locate import find_library
 from qnnkit_qualcomm.respelling import rules_of
 
@@ -37,6 +37,7 @@ class QualcommDriver(LibraryDriver):
     name = "qualcomm"
     log = logging.getLogger("qnnkit_qualcomm")
     dialect = HtpDialect()
+    fusions = rules_of(fixed_point)
     rules = rules_of(narrowing, fitting)
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:

@@ -14,7 +14,6 @@ from qnnkit.ir import Node, Program
 from qnnkit_qualcomm.respelling import again, cast_back, encoding, when
 
 _SMALL = {DType.BOOL, DType.INT8, DType.UINT8, DType.INT16, DType.UINT16}
-_WITH_SMALL_TYPES = (ops.Transpose, ops.Gather, ops.Concat, ops.StridedSlice, ops.Split, ops.Tile)
 
 
 def _is_float(node: OpDef) -> bool:
@@ -98,6 +97,25 @@ def overhang_as_padding(g: Builder, node: ops.PoolAvg2d) -> Any:
     return again(g, node, x, pad_amount=widened, rounding_mode="FLOOR", count_pad_for_edges=False)
 
 
+def _is_padded_dense_average(node: ops.PoolAvg2d) -> bool:
+    """The emulator answers these with zeros, or crashes."""
+    return _is_float(node) and node.stride == (1, 1) and node.pad_amount != ((0, 0), (0, 0))
+
+
+@when(ops.PoolAvg2d, _is_padded_dense_average)
+def average_by_convolving(g: Builder, node: ops.PoolAvg2d) -> Any:
+    box = np.full((*node.filter_size, 1, int(node.x.shape[-1])), 1 / np.prod(node.filter_size))
+    y = g.DepthWiseConv2d(node.x, g.constant(box, node.x.dtype), pad_amount=node.pad_amount)
+    if node.count_pad_for_edges:
+        return y
+    shares = [
+        np.convolve(np.pad(np.ones(int(length)), np.array(pads)), np.ones(size) / size, "valid")
+        for length, size, pads in zip(node.x.shape[1:3], node.filter_size, node.pad_amount, strict=True)
+    ]
+    inside = np.outer(*shares)[None, :, :, None]  # How much of each window is not padding.
+    return g.ElementWiseMultiply(y, g.constant(1 / np.where(inside, inside, 1), y.dtype))
+
+
 def _pads_channels_unsoundly(node: ops.Pad) -> bool:
     *others, last = (pads != (0, 0) for pads in node.pad_amount)
     return last and (node.scheme is ops.PadScheme.EDGE or (any(others) and node.pad_constant_value != 0))
@@ -115,6 +133,18 @@ def last_axis_padded_alone(g: Builder, node: ops.Pad) -> Any:
 @when(ops.Gather, lambda node: node.indices.rank == 0)
 def gather_by_a_vector(g: Builder, node: ops.Gather) -> Any:
     return g.Reshape(again(g, node, node.x, g.Reshape(node.indices, shape=(1,))), shape=node.out.shape)
+
+
+@when(ops.GatherNd, lambda node: node.indices.data is not None and node.indices.shape[-1] != 0)
+def gather_from_flat_rows(g: Builder, node: ops.GatherNd) -> Any:
+    """Exported transformers read their attention masks with a GatherNd that the library cannot finalize."""
+    assert node.indices.data is not None
+    coordinates = np.moveaxis(node.indices.data, -1, 0)
+    indexed = tuple(map(int, node.x.shape[: node.batch_dims + len(coordinates)]))
+    batches = np.indices(coordinates.shape[1:], sparse=True)[: node.batch_dims]
+    rows = np.asarray(np.ravel_multi_index((*batches, *coordinates), indexed, mode="wrap"), np.int32)
+    flat = g.Reshape(node.x, shape=(-1, *node.x.shape[len(indexed) :]))
+    return g.Reshape(g.Gather(flat, rows.ravel(), **encoding(node)), shape=node.out.shape)
 
 
 def _may_be_negative(indices: Tensor) -> bool:
@@ -147,6 +177,33 @@ def indices_from_the_start(g: Builder, node: Any) -> Any:
 @when(ops.Cast, lambda node: node.dtype is DType.BOOL and (node.x.dtype.is_float or node.x.dtype is DType.INT32))
 def true_unless_zero(g: Builder, node: ops.Cast) -> Any:
     return g.ElementWiseNotEqual(node.x, 0)
+
+
+@when(ops.Cast, lambda node: node.x.dtype is DType.UINT8 and node.dtype is DType.FLOAT32)
+def bytes_through_int32(g: Builder, node: ops.Cast) -> Any:
+    """The direct cast reads each byte as a boolean."""
+    return again(g, node, g.Cast(node.x, dtype=DType.INT32))
+
+
+def _is_8_bits(tensor: Tensor) -> bool:
+    return tensor.dtype.bits == 8 and bool(tensor.quantization and tensor.quantization.axis is None)
+
+
+@when(ops.Cast, lambda node: _is_8_bits(node.out) and node.x.dtype.is_integer)
+def integers_as_stored(g: Builder, node: ops.Cast) -> Any:
+    """The HTP's Cast keeps the real value, where QNN's keeps the stored integer. Float16 holds any of 8 bits."""
+    assert node.quantization
+    steps = g.ElementWiseAdd(g.Cast(node.x, dtype=DType.FLOAT32), float(node.quantization.offset[0]))
+    return g.Quantize(g.ElementWiseMultiply(steps, node.quantization.scale[0]), **encoding(node))
+
+
+@when(ops.Cast, lambda node: _is_8_bits(node.x) and not node.out.quantization)
+def stored_as_integers(g: Builder, node: ops.Cast) -> Any:
+    assert node.x.quantization
+    steps = g.ElementWiseDivide(g.Dequantize(node.x), node.x.quantization.scale[0])
+    return g.Cast(
+        g.ElementWiseRound(g.ElementWiseSubtract(steps, float(node.x.quantization.offset[0]))), dtype=node.dtype
+    )
 
 
 def _is_whole(x: Tensor) -> bool:
@@ -229,12 +286,7 @@ def nearest_by_gathering(g: Builder, node: ops.Resize) -> Any:
 def _only_selects_small_values(node: OpDef) -> bool:
     selects = node.moves_data or isinstance(node, ops.Comparison | ops.ReduceMax | ops.ReduceMin | ops.ArgReduction)
     x = node.operands[0]
-    return (
-        selects
-        and not isinstance(node, ops.ElementWiseSelect)
-        and x.dtype in _SMALL
-        and not (x.dtype is DType.BOOL and isinstance(node, _WITH_SMALL_TYPES))
-    )
+    return selects and not isinstance(node, ops.ElementWiseSelect) and x.dtype in _SMALL
 
 
 @when(OpDef, lambda node: node.operands and _only_selects_small_values(node))
@@ -248,9 +300,11 @@ def is_miscomputed(node: Node) -> bool:
     """Whether the emulator accepts a node and gets it wrong, in a way that no rule here repairs."""
     match node:
         case ops.TransposeConv2d():
-            return node.groups > 1 and any(node.output_padding)
+            return any(node.output_padding) and (node.groups > 1 or node.pad_amount == ((0, 0), (0, 0)))
         case ops.MatMul():
             return bool(node.bias and node.bias.dtype.is_quantized and node.bias.dtype.bits < 32)
+        case ops.GatherNd():
+            return node.batch_dims > 0
         case ops.Gru():
             return node.x.shape[0 if node.time_major else 1] != 1
         case ops.Quantize():
