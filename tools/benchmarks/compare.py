@@ -6,24 +6,17 @@ python -m tools.benchmarks.compare resnet50 minilm
 
 import argparse
 import json
-import math
 import statistics
 import sys
-import time
-from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
-from typing import Any
-
-import numpy as np
-import onnxruntime
-from numpy.typing import NDArray
+from functools import partial
 
 import qnnkit
-from tools.benchmarks.models import MODELS, fetch
+from tools.benchmarks.models import HEADLINE, MODELS, fetch
+from tools.benchmarks.timing import heading, median_milliseconds, onnxruntime_session, sqnr
 
-ROUNDS = 5
-# Both runtimes' threads spin for a while after a run, and would take a core from the other's block.
-SETTLE_SECONDS = 0.25
+GROUPS = {"headline": HEADLINE, "all": tuple(MODELS)}
 
 
 @dataclass(frozen=True)
@@ -33,52 +26,31 @@ class Result:
     onnxruntime_ms: float
     ratio: float  # Below 1, qnnkit is the faster.
     sqnr_db: float  # Of the worst output.
+    vendor_ms: float | None = None
+
+    def __str__(self) -> str:
+        row = f"{self.model:24}{self.qnnkit_ms:10.2f}{self.onnxruntime_ms:17.2f}{self.ratio:7.2f}{self.sqnr_db:9.1f}"
+        return f"{row}{self.vendor_ms:13.0f}{self.vendor_ms / self.qnnkit_ms:14.0f}" if self.vendor_ms else row
 
 
-def sqnr(expected: NDArray[Any], actual: NDArray[Any]) -> float:
-    """Signal to noise in decibels; minus infinity if `actual` has the wrong shape or is not finite."""
-    if actual.shape != expected.shape or not np.isfinite(actual).all():
-        return -math.inf
-    signal = expected.astype(np.float64)
-    noise = np.square(signal - actual).sum()
-    with np.errstate(divide="ignore"):
-        return float(10 * np.log10(np.square(signal).sum() / noise)) if noise else math.inf
-
-
-def median_milliseconds(runs: Sequence[Callable[[], object]], seconds: float) -> list[float]:
-    """Times each function for about `seconds`, in alternating blocks, so that a noisy spell falls on all alike."""
-    samples: list[list[float]] = [[] for _ in runs]
-    for _ in range(ROUNDS):
-        for run, times in zip(runs, samples, strict=True):
-            time.sleep(SETTLE_SECONDS)
-            run()  # Wakes the threads and warms the caches.
-            end = time.perf_counter() + seconds / ROUNDS
-            while True:
-                start = time.perf_counter()
-                run()
-                times.append(time.perf_counter() - start)
-                if start + times[-1] >= end:
-                    break
-    return [1000 * statistics.median(times) for times in samples]
-
-
-def measure(name: str, backend: str, threads: int, seconds: float) -> Result:
+def measure(name: str, backend: str, threads: int, seconds: float, *, vendor: bool) -> Result:
     path, inputs = fetch(name)
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    model = qnnkit.load(path, backend=backend, threads=threads)
-
-    outputs = model.run(inputs)
-    expected = zip(session.get_outputs(), session.run(None, inputs), strict=True)
-    worst = min(sqnr(array, outputs[output.name]) for output, array in expected)
-    ours, theirs = median_milliseconds([lambda: model.run(inputs), lambda: session.run(None, inputs)], seconds)
-    return Result(name, ours, theirs, ours / theirs, worst)
+    session = onnxruntime_session(path, threads)
+    with ExitStack() as stack:
+        model = stack.enter_context(qnnkit.load(path, backend=backend, threads=threads))
+        outputs = model.run(inputs)
+        expected = zip(session.get_outputs(), session.run(None, inputs), strict=True)
+        worst = min(sqnr(array, outputs[output.name]) for output, array in expected)
+        runs = [partial(model.run, inputs), partial(session.run, None, inputs)]
+        if vendor:
+            shapes = {key: array.shape for key, array in inputs.items()}
+            runs.append(partial(stack.enter_context(qnnkit.load(path, "qualcomm", shapes=shapes)).run, inputs))
+        ours, theirs, *emulated = median_milliseconds(runs, seconds)
+    return Result(name, ours, theirs, ours / theirs, worst, *emulated)
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:18}{model.source:32}{model.summary}" for name, model in MODELS.items())
+    listing = "\n".join(f"  {name:24}{model.source:32}{model.summary}" for name, model in MODELS.items())
     parser = argparse.ArgumentParser(
         prog="compare",
         description=__doc__,
@@ -86,7 +58,9 @@ def parse_arguments() -> argparse.Namespace:
         "cache\nunless QNNKIT_EXPORT_PYTHON names an interpreter with pyproject.toml's `export` group.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("models", nargs="+", choices=[*MODELS, "all"], metavar="MODEL", help="a name below, or all")
+    names = [*MODELS, *GROUPS]
+    parser.add_argument("models", nargs="+", choices=names, metavar="MODEL", help="a name below, headline, or all")
+    parser.add_argument("--vendor", action="store_true", help="also time Qualcomm's emulator, which takes minutes")
     parser.add_argument("--backend", default="htp", help="default: %(default)s")
     parser.add_argument("--threads", type=int, default=2, help="for both runtimes; default: %(default)s")
     parser.add_argument("--seconds", type=float, default=3, help="to time each runtime for; default: %(default)s")
@@ -97,23 +71,26 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> int:
     arguments = parse_arguments()
-    names = list(MODELS) if "all" in arguments.models else arguments.models
+    names = [name for word in arguments.models for name in GROUPS.get(word, [word])]
     if arguments.export_only:
         print(*(fetch(name)[0] for name in names), sep="\n")
         return 0
     if not arguments.json:
-        print(f"Backend {arguments.backend}, {arguments.threads} threads, ONNX Runtime {onnxruntime.__version__}")
-        print(f"{'model':18}{'qnnkit ms':>12}{'ONNX Runtime ms':>18}{'ratio':>8}{'SQNR dB':>10}")
-    status = 0
+        print(heading(arguments.backend, arguments.threads))
+        vendor = f"{'emulator ms':>13}{'times slower':>14}" if arguments.vendor else ""
+        print(f"{'model':24}{'qnnkit ms':>10}{'ONNX Runtime ms':>17}{'ratio':>7}{'SQNR dB':>9}{vendor}")
+    status, ratios = 0, []
     for name in names:
         try:
-            result = measure(name, arguments.backend, arguments.threads, arguments.seconds)
+            result = measure(name, arguments.backend, arguments.threads, arguments.seconds, vendor=arguments.vendor)
         except qnnkit.QnnError as error:
             print(f"{name}: {error}", file=sys.stderr)
             status = 1
             continue
-        row = "{model:18}{qnnkit_ms:12.2f}{onnxruntime_ms:18.2f}{ratio:8.2f}{sqnr_db:10.1f}"
-        print(json.dumps(asdict(result)) if arguments.json else row.format_map(asdict(result)), flush=True)
+        ratios.append(result.ratio)
+        print(json.dumps(asdict(result)) if arguments.json else result, flush=True)
+    if len(ratios) > 1 and not arguments.json:
+        print(f"{'geometric mean':51}{statistics.geometric_mean(ratios):7.2f}")
     return status
 
 

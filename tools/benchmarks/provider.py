@@ -11,8 +11,8 @@ import onnxruntime
 import onnxruntime_qnn
 
 import qnnkit
-from tools.benchmarks.compare import median_milliseconds, sqnr
 from tools.benchmarks.models import MODELS, Arrays, fetch
+from tools.benchmarks.timing import median_milliseconds, sqnr
 
 
 def open_through_provider(path: Path, plain: Any, inputs: Arrays) -> Any:

@@ -4,31 +4,22 @@ tools/bazel run //tools/benchmarks:runs -- call shapes priority
 python -m tools.benchmarks.runs call shapes priority
 """
 
-import argparse
-import json
 import random
 import statistics
 import sys
 import threading
 import time
 import timeit
-from collections.abc import Callable
 
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper
 
 import qnnkit
 from tools.benchmarks.models import fetch
+from tools.benchmarks.timing import milliseconds, onnxruntime_session, report
 
 SMALL = {"x": np.linspace(-1, 1, 64, dtype=np.float32)}
 URGENT_RUNS = 200
-
-
-def milliseconds(action: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    action(*arguments)
-    return 1000 * (time.perf_counter() - start)
 
 
 def small_graph(context: qnnkit.Context) -> qnnkit.Graph:
@@ -43,9 +34,7 @@ def call(backend: str, threads: int) -> dict[str, float]:
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, SMALL["x"].shape) for name in "xy")
     proto = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "small", [x], [y])
     model = helper.make_model(proto, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    session = onnxruntime_session(model.SerializeToString(), threads)
     with qnnkit.open_backend(backend, threads=threads) as opened:
         graph = small_graph(opened.create_context())
         runs = [lambda: graph.execute(SMALL), lambda: session.run(None, SMALL)]
@@ -98,25 +87,5 @@ def priority(backend: str, threads: int) -> dict[str, float]:
     return {"resnet50_ms": alone, "median_ms": statistics.median(waits), "worst_ms": worst, "ratio": worst / alone}
 
 
-BENCHMARKS = {each.__name__: each for each in (call, shapes, priority)}
-
-
-def main() -> int:
-    listing = "\n".join(f"  {name:10}{each.__doc__}" for name, each in BENCHMARKS.items())
-    parser = argparse.ArgumentParser(
-        prog="runs", description=__doc__, epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("benchmarks", nargs="+", choices=[*BENCHMARKS, "all"])
-    parser.add_argument("--backend", default="htp", help="default: %(default)s")
-    parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
-    parser.add_argument("--json", action="store_true", help="print one JSON object a line")
-    arguments = parser.parse_args()
-    for name in BENCHMARKS if "all" in arguments.benchmarks else arguments.benchmarks:
-        figures = BENCHMARKS[name](arguments.backend, arguments.threads)
-        text = f"{name:10}" + "  ".join(f"{key} {value:.3f}" for key, value in figures.items())
-        print(json.dumps({"benchmark": name, **figures}) if arguments.json else text, flush=True)
-    return 0
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(report("runs", __doc__, [call, shapes, priority]))

@@ -1,0 +1,124 @@
+"""Shows where htp spends a model's time, and how near each kernel comes to what this machine can do.
+
+tools/bazel run //tools/benchmarks:kernels -- resnet50 distilgpt2
+python -m tools.benchmarks.kernels resnet50 distilgpt2
+"""
+
+import argparse
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import qnnkit
+from qnnkit import CFunction, DType, Input, Kernel, OpDef, OpPackage, TensorType
+from qnnkit.description import NodeInfo
+from qnnkit_htp.machine import Machine
+from tools.benchmarks.models import MODELS, fetch
+from tools.benchmarks.timing import heading, milliseconds
+
+RUNS = 15
+SHOWN_SHARE = 0.01
+
+
+@qnnkit.op("Peaks::Peak")
+class Peak(OpDef):
+    x = Input()
+    wide: bool
+    multiply_adds: int
+
+    def infer(self) -> TensorType:
+        return TensorType((1,), DType.FLOAT32)
+
+
+PEAKS = OpPackage(
+    "Peaks", [Peak], kernels=[Kernel(Peak, CFunction("peak", source=Path(__file__).with_name("peaks.c")))]
+)
+
+
+def peak(threads: int, multiply_adds: int, floats: int) -> float:
+    """Multiply-adds or, with none, bytes read, in a millisecond."""
+    with qnnkit.open_backend("htp", [PEAKS], threads=threads) as backend:
+        graph = backend.create_context().create_graph("peak")
+        wide = Machine(1).isa == "avx512"
+        graph.output("y", graph.op(Peak, graph.input("x", (floats,)), wide=wide, multiply_adds=multiply_adds))
+        graph.finalize()
+        inputs = {"x": np.ones(floats, np.float32)}
+        return (multiply_adds or 4 * floats) / min(milliseconds(graph.execute, inputs) for _ in range(RUNS))
+
+
+@dataclass
+class Work:
+    """What some steps did together."""
+
+    steps: int = 0
+    ms: float = 0
+    multiply_adds: int = 0
+    traffic: int = 0
+
+
+def multiply_adds(step: NodeInfo) -> int:
+    """As a direct computation counts them, so Winograd's method can pass 100% of the peak."""
+    results = int(step.outputs[0].type.size)
+    depths = [int(x.type.shape[2]) for x in step.inputs[1:] if x.type.rank == 4 and x.type.shape[3] == 16]
+    if step.kernel == "attention":
+        columns = int(step.outputs[0].type.shape[-1])
+        return results // columns * depths[1] * (depths[0] + columns)
+    return results * depths[0] if step.kernel in ("conv", "matmul") else 0
+
+
+def traffic(step: NodeInfo) -> int:
+    tensors = step.outputs * 2 if step.kernel == "gather" else (*step.inputs, *step.outputs)
+    return sum(int(x.type.size) * x.type.dtype.numpy.itemsize for x in tensors)
+
+
+def step_times(profile: qnnkit.Profile) -> Iterator[float]:
+    steps = [step for node in profile.events[0].children for step in node.children]
+    return (step.value / 1000 for step in sorted(steps, key=lambda step: step.start))
+
+
+def work_by_kernel(name: str, threads: int) -> dict[str, Work]:
+    path, inputs = fetch(name)
+    with qnnkit.load(path, shapes={key: array.shape for key, array in inputs.items()}, threads=threads) as model:
+        profile, runs = model.backend.create_profile(), []
+        for _ in range(RUNS):
+            model.run(inputs, profile=profile)
+            runs.append(list(step_times(profile)))
+        totals: defaultdict[str, Work] = defaultdict(Work)
+        for step, times in zip(model.graph.describe().steps, zip(*runs, strict=True), strict=False):
+            work = totals[step.kernel]
+            work.steps += 1
+            work.ms += statistics.median(times)
+            work.multiply_adds += multiply_adds(step)
+            work.traffic += traffic(step)
+    return totals
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="kernels", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("models", nargs="+", choices=MODELS, metavar="MODEL")
+    parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
+    arguments = parser.parse_args()
+    rate, bandwidth = peak(arguments.threads, 1 << 30, 1), peak(arguments.threads, 0, 1 << 27)
+    print(heading("htp", arguments.threads))
+    print(f"Measured limits: {rate / 1e6:.1f} G multiply-adds/s, {bandwidth / 1e6:.1f} GB/s read from memory")
+    print(f"{'model':24}{'kernel':12}{'steps':>6}{'ms':>9}{'of time':>9}{'of peak':>9}{'of bandwidth':>14}")
+    for name in arguments.models:
+        totals = work_by_kernel(name, arguments.threads)
+        whole = sum(work.ms for work in totals.values())
+        for kernel, work in sorted(totals.items(), key=lambda item: -item[1].ms):
+            if work.ms >= SHOWN_SHARE * whole:
+                arithmetic = f"{work.multiply_adds / work.ms / rate:.0%}" if work.multiply_adds else ""
+                shares = f"{work.ms / whole:9.0%}{arithmetic:>9}{work.traffic / work.ms / bandwidth:14.0%}"
+                print(f"{name:24}{kernel:12}{work.steps:6}{work.ms:9.2f}{shares}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
