@@ -29,6 +29,10 @@ _FLOAT16_MAX = float(np.finfo(np.float16).max)
 _SAMPLE_SIZE = 8
 
 
+class ChangedResultError(QnnError):
+    """A rule's replacement does not compute what it replaced."""
+
+
 class RuleChecker:
     """The values of a program's tensors on one sample, computed by the references as they are needed."""
 
@@ -113,7 +117,8 @@ def _random_sample(types: Mapping[str, TensorType]) -> list[Array]:
     for each in types.values():
         shape = [int(size) for size in each.substitute(known).shape]
         low, high = each.dtype.limits if each.quantization else (0, 1)
-        drawn = rng.normal(0, 4, shape) if each.dtype.is_float else rng.integers(low, high, shape, endpoint=True)
+        spread = rng.choice([0.5, 4, 16], shape)
+        drawn = rng.normal(0, spread) if each.dtype.is_float else rng.integers(low, high, shape, endpoint=True)
         arrays.append(np.asarray(drawn, each.dtype.numpy))
     return arrays
 
@@ -144,4 +149,4 @@ def _difference(before: Any, after: Any, tensor: Tensor, *, narrows: bool) -> st
 
 def _changed(summary: str, cause: str, rule: CompiledRule) -> QnnError:
     remedy = f"correct the replacement of rule {rule.name}, or narrow its constraint."
-    return QnnError(ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED, summary, cause, remedy)
+    return ChangedResultError(ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED, summary, cause, remedy)

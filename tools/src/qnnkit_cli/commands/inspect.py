@@ -9,12 +9,14 @@ from qnnkit.description import Description, NodeInfo
 from qnnkit.hookspecs import Command
 from qnnkit_cli.binaries import identify
 from qnnkit_cli.opening import Opened, add_model_flags, model_paths, open_graphs
+from qnnkit_cli.rule_traces import add_trace_flags, run_trace, wants_trace
 from qnnkit_cli.terminal import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json
 
 _EXAMPLES = """\
 examples:
   qnnkit inspect model.onnx
   qnnkit inspect model.onnx --nodes --shape input_ids=1,128
+  qnnkit inspect model.onnx --op_packages ReluFp16 --trace --rule SpecialiseClamp
   qnnkit inspect model.bin
   qnnkit inspect --context_binary model.qnnctx --json_file info.json"""
 
@@ -24,10 +26,13 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_model_flags(parser)
     parser.add_argument("--nodes", action="store_true", help="list every node and step")
     parser.add_argument("--json_file", metavar="FILE", help="also write qnn-context-binary-utility's JSON")
+    add_trace_flags(parser)
     add_json_flag(parser)
 
 
 def _run(arguments: Namespace) -> int:
+    if wants_trace(arguments):
+        return run_trace(arguments)
     paths, importers = model_paths(arguments), Plugins.installed().importers
     size = sum(path.stat().st_size for path in paths)
     binaries = [None if any(each.accepts(path) for each in importers) else identify(path) for path in paths]

@@ -1,0 +1,127 @@
+"""An op package as the vendor's op definition file, with test vectors from its references."""
+
+import inspect
+import json
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from qnnkit import Array, Backend, DType, Inputs, OpDef, OpPackage, OptionalInput, files, open_backend
+from qnnkit.params import REQUIRED, Param
+from qnnkit.tooling import sanitise
+from qnnkit_cli.op_xml import OpEntry, Operand, datatype_name, write_ops
+from qnnkit_cli.terminal import to_json, usage_error
+from qnnkit_pytest.examples import Example
+from qnnkit_pytest.generation import declared_examples, is_valid, with_edge_values
+
+_SETTINGS_PER_OP = 4
+_HALF_AND_SINGLE = (DType.FLOAT16, DType.FLOAT32)
+
+
+def export_package(package: OpPackage, folder: Path) -> tuple[Path, list[Path]]:
+    """Write the definition file and a folder for each test case, and return their paths."""
+    if not package.ops:
+        raise usage_error(f"op package '{package.name}' declares no ops.", "only new ops need a definition file.")
+    entries, contents, cases = [], dict[Path, bytes](), []
+    with open_backend("cpu", [package]) as cpu:
+        for op in package.ops:
+            for number, example in enumerate(_examples(op, cpu)):
+                cases.append(folder / sanitise(op.op_name) / f"case_{number}")
+                node, feeds, outputs = _computed(example, cpu)
+                contents |= {cases[-1] / name: data for name, data in _case_files(node, feeds, outputs).items()}
+            entries.append(_entry(op, node))
+    definition = folder / f"{sanitise(package.name)}.xml"
+    for path, data in {definition: write_ops(package.name, entries), **contents}.items():
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise usage_error(f"cannot write '{path}'.", "choose another --output_dir.", f"{error.strerror}.") from None
+        with files.replacing(path) as file:
+            file.write(data)
+    return definition, cases
+
+
+def _examples(op: type[OpDef], cpu: Backend) -> list[Example]:
+    """Small cases of the ranks that the HTP takes: several settings, then other shapes, then edge values."""
+    by_shape: dict[tuple[int, ...], list[Example]] = {}
+    for example in declared_examples(op):
+        arrays = [array for array in example.arrays() if array is not None]
+        if arrays and all(1 <= x.ndim <= 4 and 0 < x.size < 4096 for x in arrays) and is_valid(example, cpu):
+            by_shape.setdefault(arrays[0].shape, []).append(example)
+    if not by_shape:
+        remedy = "give its parameters defaults, and its inputs a `shape=`, that its inference accepts."
+        raise usage_error(f"no test case can be made for op '{op.op_type}'.", remedy)
+    first, *others = by_shape.values()
+    return [*first[:_SETTINGS_PER_OP], *(examples[0] for examples in others), with_edge_values(first[0])]
+
+
+def _computed(example: Example, cpu: Backend) -> tuple[OpDef, dict[str, Array], dict[str, Array]]:
+    with cpu.create_context() as context:
+        graph = context.create_graph("case")
+        feeds = example.build(graph)
+        node = next(iter(graph._building().program))
+        assert isinstance(node, OpDef)
+        graph.finalize()
+        return node, feeds, dict(graph.execute(feeds))
+
+
+def _case_files(node: OpDef, feeds: dict[str, Array], outputs: dict[str, Array]) -> dict[str, bytes]:
+    """Laid out as qnn-net-run reads its inputs and writes its results."""
+    paths = {name: f"{name}.raw" for name in feeds} | {name: f"expected/Result_0/{name}.raw" for name in outputs}
+    arrays = feeds | outputs
+    tensors = {
+        name: {"file": paths[name], "dataType": datatype_name(DType.of(x.dtype)), "dimensions": x.shape}
+        for name, x in arrays.items()
+    }
+    described = {
+        "op": node.op_type,
+        "params": {name: _plain(value) for name, value in node.params.items() if value is not None},
+        "inputs": {name: tensors[name] for name in feeds},
+        "outputs": {name: tensors[name] for name in outputs},
+    }
+    return {paths[name]: x.tobytes() for name, x in arrays.items()} | {
+        "input_list.txt": (" ".join(f"{name}:={paths[name]}" for name in feeds) + "\n").encode(),
+        "case.json": f"{to_json(described)}\n".encode(),
+    }
+
+
+def _entry(op: type[OpDef], sample: OpDef) -> OpEntry:
+    """Only inference knows the outputs, so they are read from a sample node."""
+    inputs = [
+        Operand(
+            slot.name,
+            tuple(each for each in DType if each in (slot.dtypes or _HALF_AND_SINGLE) and each is not DType.FLOAT64),
+            len(slot.shape) or 1 if slot.shape is not None else None,  # The format has no tensors of rank 0.
+            mandatory=not isinstance(slot, OptionalInput),
+            repeated=isinstance(slot, Inputs),
+        )
+        for slot in op.slots
+    ]
+    outputs = [
+        Operand(f"out{number}", inputs[0].dtypes if y.dtype is sample.operands[0].dtype else (y.dtype,))
+        for number, y in enumerate(sample.outputs)
+    ]
+    params = [_parameter(param) for param in op.declared_params.values() if not param.from_output]
+    return OpEntry(op.op_name, " ".join((inspect.cleandoc(op.__doc__ or op.op_name)).split()), inputs, outputs, params)
+
+
+def _parameter(param: Param) -> Operand:
+    kind, default = param.element_type, param.default
+    members = list(kind) if isinstance(kind, type) and issubclass(kind, Enum) else []
+    numbered_in_order = [member.value for member in members] == list(range(len(members)))
+    if default is not REQUIRED and default is not None:
+        default = default if kind is str else json.dumps(_plain(kind[default] if isinstance(default, str) else default))
+    return Operand(
+        param.name,
+        () if kind is str else (param.dtype or DType.FLOAT32,),
+        param.rank,
+        mandatory=param.default is REQUIRED,
+        default=default if isinstance(default, str) else None,
+        choices=tuple(member.name for member in members if numbered_in_order),
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple | list):
+        return [_plain(each) for each in value]
+    return _plain(value.value) if isinstance(value, Enum) else int(value) if isinstance(value, bool) else value
