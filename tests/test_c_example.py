@@ -28,3 +28,9 @@ def test_it_runs_with_no_environment(relu, backend):
     result = subprocess.run([relu, library], env={}, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert result.stdout.splitlines()[-1] == "0 0 0.5 2"
+
+
+def test_another_pythons_variables_do_no_harm(relu):
+    environment = {"PYTHONHOME": "/no/such/python", "PYTHONPATH": "/no/such/modules"}
+    result = subprocess.run([relu, qnnkit.library_path("cpu")], env=environment, capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("0 0 0.5 2\n", "")

@@ -67,7 +67,8 @@ def model_and_inputs(text):
 
 @pytest.fixture(scope="module")
 def open_session():
-    onnxruntime.register_execution_provider_library(onnxruntime_qnn.EP_NAME, onnxruntime_qnn.get_library_path())
+    if not any(each.ep_name == onnxruntime_qnn.EP_NAME for each in onnxruntime.get_ep_devices()):
+        onnxruntime.register_execution_provider_library(onnxruntime_qnn.EP_NAME, onnxruntime_qnn.get_library_path())
 
     def open_session(model, backend, settings=(), **provider_options):
         options = onnxruntime.SessionOptions()
@@ -99,6 +100,23 @@ def test_models_run_wholly_on_the_library(open_session, backend, text):
     y, *_ = check(open_session(model, backend), model, inputs, tolerance)
     if text is not QUANTIZED:  # Which proves where it ran.
         assert np.array_equal(y, y.astype(np.float16)) == (backend == "htp")
+
+
+def test_a_model_in_several_parts(open_session):
+    """ONNX Runtime keeps Det for itself, and may prepare the parts around it on other threads."""
+    model, inputs = model_and_inputs("""
+    net (float[2, 3, 3] x) => (float[2, 3, 3] y) <int64[2] axes = {1, 2}> {
+        a = Tanh (x)
+        d = Det (a)
+        u = Unsqueeze (d, axes)
+        m = Mul (u, a)
+        e = Det (m)
+        v = Unsqueeze (e, axes)
+        y = Add (v, m)
+    }""")
+    session = open_session(model, "htp", {"session.disable_cpu_ep_fallback": "0"}, num_graph_prepare_threads="2")
+    (y,) = check(session, model, inputs, 5e-3)
+    assert np.array_equal(y, y.astype(np.float16))
 
 
 def test_performance_modes_and_a_chip_are_accepted(open_session):

@@ -199,6 +199,48 @@ def test_threads_share_a_library(published):
     assert sorted(results) == sorted([*range(4)] * 10)
 
 
+def test_a_refused_binary_can_be_collected(tmp_path):
+    (tmp_path / "cut.bin").write_bytes(b"not a context binary")
+    program = """
+import gc, qnnkit, sys
+try:
+    qnnkit.load(sys.argv[1], qnnkit.library_path("htp"))
+except qnnkit.QnnError as error:
+    error.cycle = error
+gc.collect()
+"""
+    result = subprocess.run([sys.executable, "-c", program, tmp_path / "cut.bin"], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_backend_from_another_distribution_can_be_published(tmp_path):
+    (tmp_path / "mine.py").write_text("""
+from qnnkit import hookimpl
+from qnnkit_cpu.driver import CpuDriver
+
+class Mine(CpuDriver):
+    name = "my backend"
+    polls_attention = False
+
+@hookimpl
+def qnnkit_backends():
+    return [Mine]
+""")
+    (info := tmp_path / "mine-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[qnnkit]\nmine = mine\n")
+    program = "import sys; sys.path.append(sys.argv[1]); import qnnkit; print(qnnkit.library_path('my backend'))"
+    library = subprocess.check_output([sys.executable, "-c", program, tmp_path], text=True).strip()
+    client = """
+import sys, qnnkit
+sys.path.append(sys.argv[1])
+(qnn,) = qnnkit.abi.providers(sys.argv[2])
+print(qnn.signalCreate(qnn.create("backendCreate", None, None), None, qnnkit.abi.new("Qnn_SignalHandle_t")))
+print(qnn.propertyHasCapability(qnnkit.Capability.SIGNAL_SUPPORT_ABORT))
+"""
+    assert subprocess.check_output([sys.executable, "-c", client, tmp_path, library], text=True) == "1000\n1000\n"
+
+
 def test_a_process_may_end_with_everything_still_open():
     program = """
 import qnnkit

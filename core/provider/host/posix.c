@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "qp_engine.h"
 
@@ -50,7 +49,7 @@ qp_code qp_platform_map(int32_t fd, uint64_t offset, uint64_t size, qp_mapping *
   bool has_size = S_ISREG(file.st_mode) || file.st_size > 0;
   if (has_size && (offset > (uint64_t)file.st_size || size > (uint64_t)file.st_size - offset))
     return QNN_MEM_ERROR_INVALID_SHAPE;
-  size_t lead = offset % (uint64_t)sysconf(_SC_PAGESIZE);
+  size_t lead = offset % QP_LARGEST_PAGE;
   char *base = mmap(NULL, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)(offset - lead));
   if (base == MAP_FAILED) return QNN_MEM_ERROR_MAPPING;
   *mapping = (qp_mapping){base + lead, {file.st_dev, file.st_ino}, base, lead + size};

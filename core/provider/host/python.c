@@ -20,12 +20,12 @@
 /* Evaluated with the record's path and the addresses to fill in. It borrows only the standard
  * library, so that it can still say what went wrong where qnnkit itself has gone. */
 static const char bootstrap[] =
-    "import os, sys\n"
+    "import importlib.util, os, sys\n"
     "try:\n"
     "    _, _, backend, *folders = os.fsdecode(record).split('\\0')[:-1]\n"
     "    if embedded:\n"
     "        sys.path[:] = folders\n"
-    "    else:\n"
+    "    elif not importlib.util.find_spec('qnnkit'):\n"
     "        sys.path += [folder for folder in folders if folder not in sys.path]\n"
     "    from qnnkit.abi.bridge import attach\n"
     "    attach(backend, engine)\n"
@@ -129,6 +129,9 @@ static bool attach(qp_call *call) {
   pthread_mutex_lock(&starting);
   bool found = find_python(call, libpython, interpreter), embedded = found && !Py_IsInitialized();
   if (embedded) {
+    /* The host's PYTHONHOME and PYTHONPATH are meant for some other Python. */
+    int *ignore_environment = dlsym(RTLD_DEFAULT, "Py_IgnoreEnvironmentFlag");
+    if (ignore_environment) *ignore_environment = 1;
     Py_SetProgramName(Py_DecodeLocale(interpreter, NULL));
     Py_InitializeEx(0); /* the host keeps its signal handlers */
     PyEval_SaveThread();

@@ -21,6 +21,7 @@
 #include "qnn_system.h"
 
 #define QP_MAX_RANK 16
+#define QP_LARGEST_PAGE 65536 /* A mapping that starts at a multiple of it suits every system. */
 #define QP_MESSAGE_SIZE 2048
 
 /* QNN_SUCCESS, or the code that the client will get. */

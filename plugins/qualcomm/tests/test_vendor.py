@@ -128,10 +128,13 @@ def test_compile_writes_the_vendors_binary_and_says_what_it_needs(tmp_path, caps
 
 
 def test_each_context_keeps_its_own_chip(backend):
-    contexts = {soc: backend.create_context(backend.create_device(soc=soc)) for soc in ("SM8550", "SM8750")}
-    for context in contexts.values():
-        finalized(context)
-    assert [describe(memoryview(context.to_bytes()))["chip"] for context in contexts.values()] == list(contexts)
+    contexts = {soc: backend.create_context(backend.create_device(soc=soc)) for soc in ("SM8850", "SM8450")}
+    graphs = [finalized(context) for context in contexts.values()]
+    binaries = [context.to_bytes() for context in contexts.values()]
+    assert [describe(memoryview(binary))["chip"] for binary in binaries] == list(contexts)
+    graphs += [backend.load_context(binary).graph("g") for binary in binaries]
+    for graph in graphs:
+        np.testing.assert_allclose(graph.execute({"x": np.eye(8, dtype=np.float32)})["y"], np.eye(8), atol=1e-6)
 
 
 def test_a_binary_holds_several_graphs_and_a_damaged_one_is_refused(backend):
@@ -145,7 +148,7 @@ def test_a_binary_holds_several_graphs_and_a_damaged_one_is_refused(backend):
     with qnnkit.open_backend("htp") as htp:
         finalized(ours := htp.create_context())
         for bad in (binary[: len(binary) // 2], b"", ours.to_bytes()):
-            with pytest.raises(QnnError, match="binary"):
+            with pytest.raises(QnnError, match="(?i)binary"):
                 backend.load_context(bad)
 
 

@@ -28,11 +28,11 @@ def read_binary_info(library: Path, binary: memoryview) -> BinaryInfo:
     system = newest_compatible(system_providers(path), C.QNN_SYSTEM_API_VERSION_MAJOR, path)
     handle = system.create("systemContextCreate")
     try:
-        found, arguments = ffi.new("const QnnSystemContext_BinaryInfo_t **"), (ffi.from_buffer(binary), len(binary))
+        found, data = ffi.new("const QnnSystemContext_BinaryInfo_t **"), wire.pointer_to(binary)
         if "systemContextGetMetaData" in system.slots:
-            system.call("systemContextGetMetaData", handle, *arguments, found)
+            system.call("systemContextGetMetaData", handle, data, len(data), found)
         else:
-            system.call("systemContextGetBinaryInfo", handle, *arguments, found, ffi.new("uint64_t *"))
+            system.call("systemContextGetBinaryInfo", handle, data, len(data), found, ffi.new("uint64_t *"))
         info = getattr(found[0], f"contextBinaryInfoV{found[0].version}", None)
         if info is None:
             summary = f"'{path}' describes binaries in a form newer than qnnkit knows, version {found[0].version}."

@@ -3,8 +3,7 @@
 import contextlib
 import copy
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from qnnkit.abi import wire
@@ -12,27 +11,21 @@ from qnnkit.abi.binaries import read_binary_info
 from qnnkit.abi.composer import Composer, Dialect
 from qnnkit.abi.declarations import NULL, C, CData, ffi, new, text
 from qnnkit.abi.library import Provider, newest_compatible, providers
+from qnnkit.abi.lowering import can_be_respelt, lower
 from qnnkit.abi.remote_graph import RemoteGraph
 from qnnkit.abi.session import Session
-from qnnkit.builder import Builder
 from qnnkit.capabilities import Capability
 from qnnkit.catalog import Catalog
-from qnnkit.cleanup import clean_up
 from qnnkit.codes import ErrorCode
 from qnnkit.description import Description, NodeInfo
 from qnnkit.driver import Driver, Executable, GraphOptions, Target
 from qnnkit.errors import QnnError
-from qnnkit.expansion import QuantizedInFloat32, has_decomposition, in_float32
 from qnnkit.files import PathLike
 from qnnkit.ir import Node, Program
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef
 from qnnkit.plugins import Plugins
-from qnnkit.rewrite import replace_node, rewrite
+from qnnkit.rewrite import rewrite
 from qnnkit.rules import Rule
-
-log = logging.getLogger("qnnkit.abi")
-
-_DEEPEST_DECOMPOSITION = 32
 
 # What both the library and this client must be able to do. The core provides the rest by itself.
 _PASSED_ON = (
@@ -63,7 +56,7 @@ class LibraryDriver(Driver):
     """Drives a library through its table. A plugin subclasses it for a library that needs more."""
 
     name = "library"
-    log = log
+    log = logging.getLogger("qnnkit.abi")
     dialect = Dialect()
     fusions: Sequence[type[Rule]] = ()
     """Applied once, before constants are folded."""
@@ -93,38 +86,27 @@ class LibraryDriver(Driver):
             raise QnnError(ErrorCode.DEVICE_ERROR_INVALID_CONFIG, summary, remedy="leave it out, or use 'qualcomm'.")
         return None
 
-    def _lower(self, program: Program) -> None:
-        """Rewrite a program until the library accepts each node."""
-        simplify = partial(clean_up, evaluate=self.catalog.evaluate)
-        rewrite(program, self.fusions, self.catalog)
-        accepted: set[Node] = set()
-        for _ in range(_DEEPEST_DECOMPOSITION):
-            simplify(program)
-            rewrite(program, self.rules, self.catalog, after_pass=simplify)
-            refused = [node for node in program if node not in accepted and not self._accepts_or_refuses(node)]
-            if not refused:
-                return
-            accepted = set(program).difference(refused)
-            for node in refused:
-                assert isinstance(node, OpDef)
-                if any(tensor.uses for tensor in node.outputs):
-                    replace_node(program, self.catalog, node, partial(_decomposed, node), f"{node.op_type}.decompose")
-        raise self.blame(refused[0], QnnError(ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED, "it decomposes without end."))
-
     def for_context(self, target: Target) -> Driver:
         twin = copy.copy(self)
-        twin.target, twin._keep = target, []
-        config = self.device_config(target, twin._keep)
-        if "deviceCreate" in self.provider.slots:
-            try:
-                twin._device = self.session.create("device", self.session.logger, config)
-            except QnnError as error:
-                if config is not None or error.code != ErrorCode.COMMON_ERROR_NOT_SUPPORTED:
-                    raise
+        twin._keep = []
+        twin.move_to(target)
         return twin
 
+    def move_to(self, target: Target) -> None:
+        """Give this context, which has no graphs yet, its device."""
+        if self._device is not None:
+            self.session.free(self._device)
+        self.target, self._device = target, None
+        config = self.device_config(target, self._keep)
+        try:
+            self._device = self.session.create("device", self.session.logger, config)
+        except QnnError as error:  # Some libraries have only their default device.
+            if config is not None or error.code != ErrorCode.COMMON_ERROR_NOT_SUPPORTED:
+                raise
+
     def validate(self, node: Node) -> None:
-        self._accepts_or_refuses(node)
+        if (refusal := self.refusal(node)) and not can_be_respelt(node):
+            raise refusal
 
     def refusal(self, node: Node) -> QnnError | None:
         """Why the library will not take a node as it is, if so."""
@@ -150,9 +132,8 @@ class LibraryDriver(Driver):
         outputs = {name: tensor.type for name, tensor in program.outputs.items()}
         for tensor_type in inputs.values():
             wire.largest_shape(tensor_type)  # Unbounded sizes are reported before any work is done.
-        self._lower(program)
-        for added in _give_outputs_their_own_tensors(program, self.catalog):
-            self._accepts_or_refuses(added)
+        rewrite(program, self.fusions, self.catalog)
+        lower(program, self.catalog, self.rules, self.refusal)
         if self._context is None:
             self._context = self.session.create("context", self.session.backend, self._device, None)
         try:
@@ -182,7 +163,7 @@ class LibraryDriver(Driver):
         if Capability.CONTEXT_SUPPORT_CACHING not in self.capabilities:
             return super().restore(binary, target)
         handle = ffi.new("Qnn_ContextHandle_t *")
-        data = ffi.from_buffer(binary)
+        data = wire.pointer_to(binary)
         self.session.call(
             "contextCreateFromBinary", self.session.backend, self._device, None, data, len(data), handle, None
         )
@@ -211,12 +192,6 @@ class LibraryDriver(Driver):
         with contextlib.suppress(QnnError):  # Without the list, validation decides.
             self.session.call("backendGetSupportedOperations", self.session.backend, count, listed)
         return frozenset(text(listed[0][index].name) for index in range(count[0]))
-
-    def _accepts_or_refuses(self, node: Node) -> bool:
-        """False where a decomposition may yet be accepted."""
-        if (refusal := self.refusal(node)) and not (has_decomposition(node) or _is_fixed_point(node)):
-            raise refusal
-        return refusal is None
 
     def _compose(self, program: Program, options: GraphOptions) -> tuple[CData, Composer]:
         handle = self._create_graph(self._context, options)
@@ -275,23 +250,3 @@ class LibraryDriver(Driver):
             " ".join(filter(None, [error.summary, error.cause])),
             "change its types or ranks, build it from other ops, or use backend 'htp'.",
         )
-
-
-def _is_fixed_point(node: Node) -> bool:
-    return isinstance(node, OpDef) and QuantizedInFloat32().constraint(node)
-
-
-def _decomposed(node: OpDef, g: Builder) -> Any:
-    """A fixed-point node means a float one between Dequantize and Quantize, and first becomes that."""
-    if not _is_fixed_point(node):
-        return node.decompose(g)
-    log.info("%s is refused on fixed-point tensors, and will be computed in floats", node)
-    return in_float32(g, node, lambda twin: g.like(twin, *twin.inputs))
-
-
-def _give_outputs_their_own_tensors(program: Program, catalog: Catalog) -> Iterator[Node]:
-    """A tensor has one name and one role in QNN, so an output cannot also be an input, a constant or another output."""
-    for name, tensor in list(program.outputs.items()):
-        if not tensor.producer or tensor.output_names[0] != name:
-            program.set_output(name, own := Builder(program, catalog).Reshape(tensor, shape=tensor.shape, name=name))
-            yield own.producer

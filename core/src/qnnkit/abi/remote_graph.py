@@ -62,6 +62,14 @@ class RemoteGraph(Executable):
         self._input_structs = self._structs(ends.inputs, C.QNN_TENSOR_TYPE_APP_WRITE)
         self._output_structs = self._structs(ends.outputs, C.QNN_TENSOR_TYPE_APP_READ)
         self._largest = {name: wire.largest_shape(end.type) for name, end in ends.outputs.items()}
+        for name, shape in self._largest.items():
+            if fault := ends.outputs[name].type.with_shape(shape).fault():
+                raise QnnError(
+                    ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
+                    f"output '{name}' has no useful maximum, and a run through a library needs room for that.",
+                    fault,
+                    "give the inputs fixed or smaller sizes.",
+                )
         self._dynamic = {name for side in ends for name, end in side.items() if any(end.type.dynamic)}
 
     def run(

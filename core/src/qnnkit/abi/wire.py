@@ -73,6 +73,11 @@ def point_at(struct: CData, array: Array) -> CData:
     return pointer
 
 
+def pointer_to(binary: memoryview) -> CData:
+    """Through numpy, because CPython crashes on collecting a memoryview in a cycle with cffi's hold on it."""
+    return ffi.from_buffer(np.frombuffer(binary if binary.c_contiguous else binary.tobytes(), np.uint8))
+
+
 def read_type(struct: CData, name: str) -> TensorType:
     """What a struct declares. Each dynamic axis gets a symbol of its own, named after the tensor."""
     tensor = struct.v1

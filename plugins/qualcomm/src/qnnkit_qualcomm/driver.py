@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from qnnkit import ErrorCode, OpDef, QnnError, ops
 from qnnkit.abi import wire
+from qnnkit.abi.binaries import read_binary_info
 from qnnkit.abi.client import LibraryDriver, backend_provider
 from qnnkit.abi.composer import Dialect
 from qnnkit.abi.declarations import NULL, C, CData, ffi, new
@@ -88,6 +89,13 @@ class QualcommDriver(LibraryDriver):
     def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:
         with self._chip_selected():
             return super().save(graphs)
+
+    def restore(self, binary: memoryview, target: Target) -> dict[str, Executable]:
+        with self.session.alone():
+            if target.soc is None and (model := read_binary_info(self.provider.library, binary).soc_model):
+                self.move_to(Target(target.device, str(model)))  # The binary's own chip, not the default one.
+            with self._chip_selected():
+                return super().restore(binary, target)
 
     @contextlib.contextmanager
     def _chip_selected(self) -> Iterator[None]:
