@@ -1,6 +1,7 @@
 """The public models that the benchmarks run, and the cache outside the tree that they are exported into."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -78,7 +79,7 @@ def _repair(original: str, folder: Path) -> None:
     report = check(path, inputs, fix=folder / "model.onnx")
     if not (report.repair and report.repair.path):
         sys.exit(str(report))
-    np.savez(folder / "inputs.npz", **inputs)
+    shutil.copy(path.with_name("inputs.npz"), folder)
 
 
 def _export_environment() -> Path:
