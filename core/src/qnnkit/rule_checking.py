@@ -60,8 +60,18 @@ class RuleChecker:
                 raise _changed(subject, f"{error.summary} {error.cause}", rule) from error
             if old is not None and (cause := _difference(old, after, new, narrows=rule.flag is Flag.RELAXED_PRECISION)):
                 raise _changed(subject, cause, rule)
-            self._values[new] = old  # Small differences must not add up along the graph.
+            if not np.array_equal(old, after):
+                self._forget_after(new)
         return all(old is not None for old in before)
+
+    def _forget_after(self, changed: Tensor) -> None:
+        """Both sides of a later firing must start from the same values, or it would be blamed for this difference."""
+        pending = [changed]
+        while pending:
+            stale = [y for reader in pending.pop().consumers for y in reader.outputs if y in self._values]
+            for tensor in stale:
+                del self._values[tensor]
+            pending += stale
 
     def _value(self, wanted: Tensor) -> Any:
         pending = [wanted]
