@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+WORK = ROOT / "build/native"
 TABLE = runpy.run_path(str(ROOT / "tools/native/table.bzl"))
 ROWS: dict[str, dict[str, Any]] = TABLE["ROWS"]
 GLIBC_MINOR: int = TABLE["GLIBC_MINOR"]
@@ -48,36 +49,53 @@ def published_headers() -> dict[Path, Path]:
     }
 
 
-def build(name: str, library: Path, work: Path) -> None:
-    """Brings `library` up to date with a row, keeping objects in `work`. Several processes may call this at once."""
-    work = work / name
-    with _locked(work), ThreadPoolExecutor(os.cpu_count()) as pool:
-        commands = [[*_compiler(row), str(source)] for row in _with_deps(name) for source in _sources(row)]
-        objects = list(pool.map(partial(_compile, work=work), commands))
-        target = f"{MACHINE}-linux-gnu.2.{GLIBC_MINOR}"
+def file_name(name: str) -> str:
+    """The library or program that a row makes."""
+    return Path(ROWS[name].get("file") or ROWS[name]["library"]).name
+
+
+def build(name: str, file: Path, work: Path) -> None:
+    """Brings `file` up to date with a row, keeping objects in `work`. Several processes may call this at once."""
+    work = work / "host"
+    with locked(work):
+        objects = compile_rows(name, _host_flags(), work)
+        kind = ["build-lib", "-dynamic", f"-fsoname={file.name}"] if file.suffix == ".so" else ["build-exe"]
         # Zig's compiler_rt would put its own memcpy and expf in the place of glibc's faster ones.
-        link = ["build-lib", "-dynamic", "-target", target, "-OReleaseFast", "-lc", "-fno-compiler-rt", "-flld"]
-        link += ["-z", "defs", f"-fsoname={library.name}", *map(str, objects)]
-        linked = work / f"{_digest(link)}.so"
-        if _is_stale(linked, objects):
-            _produce(linked, link)
-        if not library.exists() or library.stat().st_mtime_ns != linked.stat().st_mtime_ns:
-            # Never write into the old file: a running process may have it mapped.
-            library.parent.mkdir(parents=True, exist_ok=True)
-            Path(shutil.copy2(linked, library.with_suffix(".new.so"))).replace(library)
+        options = ["-target", f"{MACHINE}-linux-gnu.2.{GLIBC_MINOR}", "-OReleaseFast", "-lc", "-fno-compiler-rt"]
+        link([*kind, *options, "-flld", "-z", "defs", *map(str, objects)], objects, file, work)
+
+
+def compile_rows(name: str, flags: list[str], work: Path, srcs: str = "srcs") -> list[Path]:
+    """The objects of a row and its deps. `flags` choose the target, and `srcs` is the key to prefer."""
+    commands = [[*_compiler(row, flags), str(source)] for row in _with_deps(name) for source in _sources(row, srcs)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(partial(_compile, work=work), commands))
+
+
+def link(command: list[str], inputs: list[Path], file: Path, work: Path) -> None:
+    """Brings `file` up to date with a linker's command."""
+    linked = work / f"{_digest(command)}{file.suffix}"
+    if is_stale(linked, inputs):
+        _produce(linked, command)
+    if not file.exists() or file.stat().st_mtime_ns != linked.stat().st_mtime_ns:
+        # Never write into the old file: a running process may have it mapped.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Path(shutil.copy2(linked, file.with_suffix(".new.so"))).replace(file)
 
 
 def _with_deps(name: str) -> list[str]:
     return list(dict.fromkeys([name, *(row for dep in ROWS[name].get("deps", []) for row in _with_deps(dep))]))
 
 
-def _sources(name: str) -> list[Path]:
+def _sources(name: str, key: str) -> list[Path]:
     package = ROOT / ROWS[name]["package"]
-    return sorted({path.relative_to(ROOT) for pattern in ROWS[name].get("srcs", []) for path in package.glob(pattern)})
+    patterns = ROWS[name].get(key, ROWS[name].get("srcs", []))
+    return sorted({path.relative_to(ROOT) for pattern in patterns for path in package.glob(pattern)})
 
 
 @cache
-def _ziglang() -> Path:
+def ziglang() -> Path:
+    """The compiler's folder."""
     if sys.platform != "linux" or MACHINE not in TABLE["GLIBC_INCLUDES"]:
         raise BuildError(f"qnnkit builds on Linux for x86-64 and arm64, not on {sys.platform} for {MACHINE}.")
     spec = importlib.util.find_spec("ziglang")
@@ -86,22 +104,23 @@ def _ziglang() -> Path:
     return Path(spec.origin).parent
 
 
-def _compiler(name: str) -> list[str]:
-    # `zig clang` is the plain driver that Bazel's toolchain uses too; `zig cc` would add flags of its own.
+def _host_flags() -> list[str]:
     system = ["include", *(f"libc/include/{folder}" for folder in TABLE["GLIBC_INCLUDES"].get(MACHINE, []))]
+    flags = [f"--target={MACHINE}-linux-gnu", f"-D__GLIBC_MINOR__={GLIBC_MINOR}", "-nostdinc"]
+    return [*flags, *(f"-isystem{ziglang()}/lib/{folder}" for folder in system)]
+
+
+def _compiler(name: str, flags: list[str]) -> list[str]:
+    # `zig clang` is the plain driver that Bazel's toolchain uses too; `zig cc` would add flags of its own.
     rows = [ROWS[row] for row in _with_deps(name)]
-    return [
-        *["clang", f"--target={MACHINE}-linux-gnu", f"-D__GLIBC_MINOR__={GLIBC_MINOR}", "-nostdinc", "-fPIC", "-c"],
-        *(f"-isystem{_ziglang()}/lib/{folder}" for folder in system),
-        *(f"-I{row['package']}/{folder}" for row in rows for folder in row.get("includes", [])),
-        *TABLE["COPTS"],
-    ]
+    includes = [f"-I{row['package']}/{folder}" for row in rows for folder in row.get("includes", [])]
+    return ["clang", *flags, "-fPIC", "-c", *includes, *TABLE["COPTS"]]
 
 
 def _compile(command: list[str], work: Path) -> Path:
     compiled = work / f"{Path(command[-1]).stem}-{_digest(command)}.o"
     depfile = compiled.with_suffix(".d")
-    if not depfile.exists() or _is_stale(compiled, _read_depfile(depfile)):
+    if not depfile.exists() or is_stale(compiled, _read_depfile(depfile)):
         compiled.unlink(missing_ok=True)
         _produce(compiled, [*command, "-MMD", "-MT", "object", "-MF", str(depfile)])
     return compiled
@@ -111,7 +130,8 @@ def _read_depfile(depfile: Path) -> list[Path]:
     return [ROOT / word for word in shlex.split(depfile.read_text().replace("\\\n", " "))[1:]]
 
 
-def _is_stale(output: Path, inputs: list[Path]) -> bool:
+def is_stale(output: Path, inputs: list[Path]) -> bool:
+    """Whether a file is missing, or older than one of those that it was made from."""
     try:
         built = output.stat().st_mtime_ns
         # An input's ctime moves even when an older file is renamed over it.
@@ -125,9 +145,9 @@ def _produce(output: Path, arguments: list[str]) -> None:
     started = time.time_ns()
     unfinished = output.with_stem("unfinished-" + output.stem)
     zig_cache = os.environ.get("ZIG_GLOBAL_CACHE_DIR") or str(output.parents[1] / "zig")
-    destination = ["-o", str(unfinished)] if arguments[0] == "clang" else [f"-femit-bin={unfinished}"]
+    destination = ["-o", str(unfinished)] if arguments[0] in ("clang", "ld.lld") else [f"-femit-bin={unfinished}"]
     result = subprocess.run(
-        [_ziglang() / "zig", *arguments, *destination],
+        [ziglang() / "zig", *arguments, *destination],
         cwd=ROOT,
         env=os.environ | {"ZIG_GLOBAL_CACHE_DIR": zig_cache, "ZIG_LOCAL_CACHE_DIR": zig_cache},
         capture_output=True,
@@ -149,7 +169,8 @@ def _digest(command: list[str]) -> str:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other processes from building in a folder."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -158,8 +179,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def update_checkout() -> None:
     """Puts the libraries, and links to the published headers, beside the checkout's Python modules."""
-    work = ROOT / "build/native"
-    with _locked(work):
+    with locked(WORK):
         for folder, place in published_headers().items():
             if not (link := ROOT / place).is_symlink():
                 link.parent.mkdir(parents=True, exist_ok=True)
@@ -167,7 +187,7 @@ def update_checkout() -> None:
     failures = []
     for name, place in libraries().items():
         try:
-            build(name, ROOT / place, work)
+            build(name, ROOT / place, WORK)
         except BuildError as error:
             failures.append(f"Could not build {place}:\n{error}")
     if failures:

@@ -19,11 +19,13 @@ COPTS = [
 # A row is a set of C files, and a cc_library of the same name. Its paths are relative to its package.
 #
 #   package   The component's folder.
-#   srcs      Globs of the files to compile.
+#   srcs      Globs of the files to compile. On Hexagon, hexagon_srcs takes its place if it is there.
 #   hdrs      Globs of the files that they include.
 #   includes  Folders on the include path, here and in the rows that depend on this one.
 #   deps      Rows whose headers this one includes and whose code it links.
 #   library   Where the Python package finds this row, with its deps, as a shared library.
+#   file      For a row that is not such a library: the shared library or program that it makes, with its deps.
+#   emulated  Where the Python package finds that file for each emulated device, in a folder named for the target.
 #   publish   Folder of headers -> where the Python package finds them.
 ROWS = {
     "core_headers": {
@@ -40,10 +42,15 @@ ROWS = {
         "deps": ["core_headers"],
         "publish": {"provider/include": "src/qnnkit/abi/include"},
     },
+    "provider_posix": {
+        "package": "core",
+        "srcs": ["provider/host/posix.c"],
+        "deps": ["provider"],
+    },
     "python_provider": {
         "package": "core",
-        "srcs": ["provider/host/*.c"],
-        "deps": ["provider"],
+        "srcs": ["provider/host/python.c"],
+        "deps": ["provider_posix"],
         "library": "src/qnnkit/abi/libqnnkit_provider.so",
     },
     "htp_runtime": {
@@ -54,11 +61,53 @@ ROWS = {
         "deps": ["core_headers"],
         "publish": {"runtime/include": "src/qnnkit_htp/include"},
     },
-    "htp_posix": {
+    "htp_platform": {
         "package": "backends/htp",
         "srcs": ["runtime/platform/posix.c"],
+        "hexagon_srcs": ["runtime/platform/hexagon.c"],
         "deps": ["htp_runtime"],
         "library": "src/qnnkit_htp/libqnnkit_htp.so",
+    },
+    "htp_service": {
+        "package": "backends/htp",
+        "srcs": ["device/*.c"],
+        "hdrs": ["device/*.h", "device/include/*.h"],
+        "includes": ["device", "device/include"],
+        "deps": ["htp_platform"],
+        "publish": {"device/include": "src/qnnkit_htp/emulation/include"},
+    },
+    "htp_runner": {
+        "package": "backends/htp",
+        "srcs": ["device/runner/*.c"],
+        "hdrs": ["device/runner/*.h"],
+        "deps": ["htp_service"],
+        "file": "qnnkit-run",
+        "emulated": "src/qnnkit_htp",
+    },
+    "htp_skel": {
+        "package": "backends/htp",
+        "srcs": ["device/skel/*.c"],
+        "deps": ["htp_service"],
+        "file": "libqnnkit_skel.so",
+    },
+    "htp_engine": {
+        "package": "backends/htp",
+        "srcs": ["device/engine/*.c"],
+        "hdrs": ["device/engine/**/*.h"],
+        "includes": ["device/engine/include"],
+        "deps": ["htp_service", "provider_posix"],
+    },
+    "htp_on_cpu": {
+        "package": "backends/htp",
+        "srcs": ["device/links/local.c"],
+        "deps": ["htp_engine"],
+        "file": "libqnnkit_cpu.so",
+    },
+    "htp_on_dsp": {
+        "package": "backends/htp",
+        "srcs": ["device/links/fastrpc.c"],
+        "deps": ["htp_engine"],
+        "file": "libqnnkit_dsp.so",
     },
     "relu_fp16_kernels": {
         "package": "oppackages/relu_fp16",
@@ -66,6 +115,7 @@ ROWS = {
         "hdrs": ["kernels/*.h", "kernels/*.inc"],
         "deps": ["core_headers"],
         "library": "src/qnnkit_relu_fp16/librelu_fp16.so",
+        "emulated": "src/qnnkit_relu_fp16",
     },
 }
 

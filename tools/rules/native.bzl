@@ -2,7 +2,9 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("//tools/native:table.bzl", "COPTS", "ROWS")
+load(":devices.bzl", "for_emulated_devices")
 
+_HEXAGON = Label("//tools/platforms:hexagon")
 _HOST_TOOLCHAIN = Label("//tools/toolchains:linux_x86_64")
 _EXTRA_TOOLCHAINS = "//command_line_option:extra_toolchains"
 
@@ -34,9 +36,22 @@ package_data = rule(
     },
 )
 
+def _linked(file, row, visibility):
+    shared = file.endswith(".so")
+
+    # On the DSP, a library takes its C functions from the process that loads it.
+    complete = select({_HEXAGON: [], "//conditions:default": ["-Wl,-z,defs"]})
+    cc_binary(
+        name = file,
+        linkopts = complete + ["-Wl,-soname," + file] if shared else [],
+        linkshared = shared,
+        visibility = visibility,
+        deps = [row],
+    )
+
 # buildifier: disable=unnamed-macro
 def native_rows(visibility):
-    """Declares a cc_library for each of this package's rows, and a shared library where the row asks for one.
+    """Declares a cc_library for each of this package's rows, and the library or program that it makes.
 
     Args:
       visibility: Who may use them.
@@ -50,7 +65,10 @@ def native_rows(visibility):
             continue
         cc_library(
             name = name,
-            srcs = native.glob(row["srcs"]) if "srcs" in row else [],
+            srcs = select({
+                _HEXAGON: native.glob(row.get("hexagon_srcs", row["srcs"])),
+                "//conditions:default": native.glob(row["srcs"]),
+            }) if "srcs" in row else [],
             hdrs = native.glob(row.get("hdrs", []), allow_empty = True),
             copts = COPTS,
             includes = row.get("includes", []),
@@ -58,17 +76,14 @@ def native_rows(visibility):
             deps = [Label("//%s:%s" % (ROWS[dep]["package"], dep)) for dep in row.get("deps", [])],
             alwayslink = True,
         )
+        file = row.get("file", row.get("library", "")).rpartition("/")[2]
+        if file:
+            _linked(file, name, visibility)
         if "library" in row:
-            folder, _, file = row["library"].rpartition("/")
-            cc_binary(
-                name = file,
-                linkopts = ["-Wl,-z,defs", "-Wl,-soname," + file],
-                linkshared = True,
-                visibility = visibility,
-                deps = [name],
-            )
             data.append(name + "_library")
-            package_data(name = data[-1], srcs = [file], folder = folder)
+            package_data(name = data[-1], srcs = [file], folder = row["library"].rpartition("/")[0])
+        if "emulated" in row:
+            for_emulated_devices(name = name + "_emulated", srcs = [file], folder = row["emulated"], visibility = visibility)
         for headers, folder in row.get("publish", {}).items():
             data.append(name + "_" + headers.replace("/", "_"))
             package_data(name = data[-1], srcs = native.glob([headers + "/*.h"]), folder = folder)

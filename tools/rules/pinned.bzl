@@ -5,8 +5,11 @@
                                --@qnnkit_pypi//:numpy=@pip//numpy
 @qnnkit_python                 The toolchain of the host's interpreter.
 @qnnkit_zig                    The C compiler.
+@qnnkit_sysroot                What Android's and Hexagon's files are linked with.
+@qnnkit_emulators//:root.txt   The folder that holds the emulators.
 """
 
+load("//tools/toolchains:device_repositories.bzl", "emulators_repository", "sysroot_repository")
 load("//tools/toolchains:zig_repository.bzl", "zig_repository")
 load(":host.bzl", "PYTHON_ATTRS", "find_python", "python_toolchain", "run")
 
@@ -69,7 +72,10 @@ def _pinned(mctx):
     flags = [_FLAG.format(name = name, repository = _repository(name)) for name in packages]
     text_files(name = "qnnkit_pypi", files = {"BUILD.bazel": "".join(flags)})
 
-    zig_repository(name = "qnnkit_zig", wheel = "@%s//:requirement.txt" % _repository("ziglang"))
+    ziglang = "@%s//:requirement.txt" % _repository("ziglang")
+    zig_repository(name = "qnnkit_zig", wheel = ziglang)
+    sysroot_repository(name = "qnnkit_sysroot", wheel = ziglang, **interpreter)
+    emulators_repository(name = "qnnkit_emulators", **interpreter)
     return mctx.extension_metadata(reproducible = True)
 
 pinned = module_extension(_pinned)

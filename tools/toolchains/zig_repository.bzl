@@ -1,5 +1,6 @@
 """Lays out the ziglang wheel's clang, lld, headers and glibc stubs as Bazel targets."""
 
+load("//backends/htp:src/qnnkit_htp/emulation/targets.bzl", "TARGETS")
 load("//tools/native:table.bzl", "GLIBC_INCLUDES", "GLIBC_MINOR")
 load("//tools/rules:host.bzl", "run")
 
@@ -23,6 +24,7 @@ exports_files(glob(["bin/*"]))
 filegroup(name = "tools", srcs = glob(["bin/*"]) + ["ziglang/zig"])
 filegroup(name = "compiler_headers", srcs = glob(["ziglang/lib/include/**"]))
 filegroup(name = "glibc_headers", srcs = glob({glibc_headers}))
+filegroup(name = "musl_headers", srcs = glob({musl_headers}))
 filegroup(name = "glibc_stubs", srcs = glob(["glibc/*"]))
 """
 
@@ -42,7 +44,8 @@ def _zig_repository(rctx):
     rctx.delete("tmp")
 
     headers = ["ziglang/lib/libc/include/%s/**" % folder for folder in GLIBC_INCLUDES["x86_64"]]
-    rctx.file("BUILD.bazel", _BUILD.format(glibc_headers = headers))
+    musl = {"ziglang/lib/libc/include/%s/**" % folder: None for each in TARGETS.values() for folder in each["libc_includes"]}
+    rctx.file("BUILD.bazel", _BUILD.format(glibc_headers = headers, musl_headers = musl.keys()))
 
 zig_repository = repository_rule(
     _zig_repository,

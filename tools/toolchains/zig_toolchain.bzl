@@ -11,9 +11,10 @@ _UNUSED_TOOLS = ["ar", "cpp", "gcc", "ld", "nm", "objdump", "strip"]
 
 def _config(ctx):
     zig = ctx.file._clang.dirname.removesuffix("/bin")
+    sysroot = ctx.file.sysroot.dirname if ctx.file.sysroot else ""
 
     def flags(actions, values):
-        expanded = [value.replace("{zig}", zig) for value in values]
+        expanded = [value.replace("{zig}", zig).replace("{sysroot}", sysroot) for value in values]
         return [flag_set(actions = actions, flag_groups = [flag_group(flags = expanded)])] if values else []
 
     def each(variable, *values):
@@ -64,6 +65,7 @@ _toolchain_config = rule(_config, attrs = {
     "copts": attr.string_list(),
     "executable_linkopts": attr.string_list(),
     "linkopts": attr.string_list(),
+    "sysroot": attr.label(allow_single_file = True),
     "system_includes": attr.string_list(),
     "triple": attr.string(mandatory = True),
     "_ar": attr.label(default = "@qnnkit_zig//:bin/ar", allow_single_file = True),
@@ -79,7 +81,8 @@ def zig_toolchain(name, constraints, headers = [], libraries = [], **config):
       headers: The C library's headers, if it has one.
       libraries: The files that every link reads.
       **config: The `triple`, `system_includes` under ziglang's lib folder, and `copts`, `linkopts` and
-        `executable_linkopts`, in which {zig} stands for the folder of @qnnkit_zig.
+        `executable_linkopts`, in which {zig} stands for the folder of @qnnkit_zig, and {sysroot} for that of the
+        file `sysroot`.
     """
     tools = Label("@qnnkit_zig//:tools")
     _toolchain_config(name = name + "_config", **config)

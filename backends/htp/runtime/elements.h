@@ -5,6 +5,13 @@
 #include "base.h"
 #include "qnnkit_half.h"
 
+/* For Hexagon, the compiler turns `a > b ? a : b` into an instruction that drops NaN. This gives `x` its NaN back. */
+#ifdef __hexagon__
+#define QK_KEEPING_NAN(x, choice) ((x) != (x) ? (x) : (choice))
+#else
+#define QK_KEEPING_NAN(x, choice) (choice)
+#endif
+
 /* A uint64 comes back as its bits. */
 static inline int64_t qk_get_integer(const void *data, uint32_t dtype, ptrdiff_t i) {
   switch (dtype) {
@@ -50,7 +57,7 @@ static inline int64_t qk_get_rank(const void *data, uint32_t dtype, ptrdiff_t i)
 static inline float qk_fold_floats(uint32_t fold, float a, float b) {
   if (fold == QK_FOLD_SUM) return a + b;
   if (fold == QK_FOLD_PRODUCT) return a * b;
-  return (fold == QK_FOLD_MAX ? a > b : a < b) || a != a ? a : b;
+  return QK_KEEPING_NAN(b, (fold == QK_FOLD_MAX ? a > b : a < b) || a != a ? a : b);
 }
 
 static inline bool qk_less(uint32_t dtype, int64_t a, int64_t b) {

@@ -100,6 +100,6 @@ typedef struct qk_isa {
 /* The rows that this processor can run, fastest first; NULL past the last. */
 const qk_isa *qk_isa_at(size_t index);
 
-extern const qk_isa qk_isa_avx512, qk_isa_avx2, qk_isa_portable;
+extern const qk_isa qk_isa_avx512, qk_isa_avx2, qk_isa_neon, qk_isa_hvx, qk_isa_portable;
 
 #endif

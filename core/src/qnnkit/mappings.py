@@ -17,6 +17,8 @@ class SharedMapping(mmap.mmap):
 
     identity: tuple[int, ...]
     """The same for every descriptor of one buffer, where the system can tell."""
+    descriptor: int
+    """Its own, for handing the buffer to another process."""
 
 
 _mappings: "weakref.WeakValueDictionary[tuple[object, ...], SharedMapping]" = weakref.WeakValueDictionary()
@@ -36,7 +38,8 @@ def map_descriptor(fd: int) -> SharedMapping:
             raise QnnError(ErrorCode.MEM_ERROR_INVALID_SHAPE, f"descriptor {fd} is empty.", remedy=remedy)
         if (mapping := _mappings.get((identity, size, read_only))) is None:
             mapping = SharedMapping(fd, size, access=mmap.ACCESS_READ if read_only else mmap.ACCESS_WRITE)
-            mapping.identity = identity
+            mapping.identity, mapping.descriptor = identity, os.dup(fd)
+            weakref.finalize(mapping, os.close, mapping.descriptor)
             if is_file:
                 _mappings[identity, size, read_only] = mapping
     except (OSError, OverflowError, ValueError) as error:
@@ -51,6 +54,11 @@ def map_descriptor(fd: int) -> SharedMapping:
 
 def is_shared(array: object) -> bool:
     """Whether an array lies in such a mapping."""
+    return mapping_of(array) is not None
+
+
+def mapping_of(array: object) -> SharedMapping | None:
+    """The mapping that an array lies in, if any."""
     while isinstance(array, np.ndarray | memoryview):
         array = array.base if isinstance(array, np.ndarray) else array.obj
-    return isinstance(array, SharedMapping)
+    return array if isinstance(array, SharedMapping) else None

@@ -21,11 +21,31 @@ static void clamp_elements(const uint16_t *x, uint16_t *restrict y, size_t count
   }
 }
 
+#ifdef __HVX__
+enum { LANES = 64 };
+typedef int16_t halves __attribute__((ext_vector_type(LANES), aligned(2)));
+
+/* The same clamp on whole HVX vectors. Returns how many elements those were. */
+static size_t clamp_vectors(const uint16_t *x, uint16_t *restrict y, size_t count, int16_t floor, int16_t ceiling) {
+  const halves zero = 0;
+  for (size_t i = 0; i < count / LANES; i++) {
+    halves bits = ((const halves *)x)[i], magnitude = bits & (int16_t)~SIGN;
+    halves limited = __builtin_elementwise_min(magnitude, bits < 0 ? (halves)floor : (halves)ceiling);
+    ((halves *)y)[i] = magnitude > (int16_t)INFINITE ? bits : limited | (floor ? bits & (int16_t)SIGN : zero);
+  }
+  return count / LANES * LANES;
+}
+#else
+#define clamp_vectors(...) 0
+#endif
+
 static void clamp_part(void *context, size_t part, void *scratch) {
   (void)scratch;
   const clamp *job = context;
   size_t start = part * ELEMENTS_PER_TASK, left = job->count - start;
-  clamp_elements(job->x + start, job->y + start, left < ELEMENTS_PER_TASK ? left : ELEMENTS_PER_TASK, job->floor, job->ceiling);
+  size_t count = left < ELEMENTS_PER_TASK ? left : ELEMENTS_PER_TASK;
+  size_t done = clamp_vectors(job->x + start, job->y + start, count, job->floor, job->ceiling);
+  clamp_elements(job->x + start + done, job->y + start + done, count - done, job->floor, job->ceiling);
 }
 
 static qk_status run(const qk_call *call, uint16_t floor, uint16_t ceiling) {

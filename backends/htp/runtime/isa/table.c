@@ -10,8 +10,14 @@ static const struct {
 #ifdef __x86_64__
     {HAS_AVX2 | HAS_AVX512, &qk_isa_avx512},
     {HAS_AVX2, &qk_isa_avx2},
+#elif defined(__aarch64__)
+    {0, &qk_isa_neon},
 #endif
+#ifdef __HVX__
+    {0, &qk_isa_hvx},
+#else
     {0, &qk_isa_portable},
+#endif
 };
 
 #ifdef __x86_64__

@@ -60,7 +60,9 @@ static void activate(const layer *l, uint8_t op, float *to, const float *from, s
   l->isa->evaluate(&program, &operand, &result, 1, count, l->scratch);
 }
 
-static float clipped(float value, float bound) { return value > bound ? bound : value < -bound ? -bound : value; }
+static float clipped(float value, float bound) {
+  return QK_KEEPING_NAN(value, value > bound ? bound : value < -bound ? -bound : value);
+}
 
 /* Completes one of a sequence's gates from the recurrent product that it holds. */
 static void open_gate(const layer *l, float *gates, const float *drive, const float *cell, size_t gate, uint8_t op) {

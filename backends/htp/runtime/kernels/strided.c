@@ -1,5 +1,7 @@
 #include "strided.h"
 
+#include "isa/hvx.h"
+
 static void measure(qk_reader *reader, qk_space *space) {
   space->batches = 1;
   for (size_t axis = 0; axis + 2 < space->rank; axis++) space->batches = qk_times(reader, space->batches, space->shape[axis]);
@@ -38,13 +40,18 @@ void qk_read_strided(qk_reader *reader, const qk_space *space, const qk_tensor *
                                              : lowest >= -QK_SIZE_LIMIT && highest <= QK_SIZE_LIMIT));
 }
 
+static inline void copy_row(char *to, const char *from, size_t bytes) {
+  size_t done = qk_hvx_copy(to, from, bytes);
+  qk_copy(to + done, from + done, bytes - done);
+}
+
 static inline __attribute__((always_inline)) void move_elements(char *to, size_t pitch, qk_view from, size_t rows,
                                                                 size_t columns, size_t size) {
   const char *origin = (const char *)from.data + from.offset * (ptrdiff_t)size;
   for (size_t row = 0; row < rows; row++, to += pitch * size) {
     const char *source = origin + (ptrdiff_t)row * from.row_stride * (ptrdiff_t)size;
     if (from.column_stride == 1 && columns * size == 32) qk_copy(to, source, 32); /* A panel's row: worth no call. */
-    else if (from.column_stride == 1) qk_copy(to, source, columns * size);
+    else if (from.column_stride == 1) copy_row(to, source, columns * size);
     else for (size_t i = 0; i < columns; i++) qk_copy(to + i * size, source + (ptrdiff_t)(i * size) * from.column_stride, size);
   }
 }

@@ -26,7 +26,7 @@ INLINE reals floor_of(reals x) {
 INLINE reals exponential(reals x) {
   const float lowest = -86.9f, highest = 89.0f, shift = 0x1.8p23f + 126;
   reals clamped = lowest > x ? splat(lowest) : x;
-  clamped = highest < clamped ? splat(highest) : clamped;
+  clamped = QK_KEEPING_NAN(x, highest < clamped ? splat(highest) : clamped);
   /* The shift rounds x / ln 2 to an integer n, and leaves the exponent field of 2^(n - 1) in the low bits. */
   reals shifted = multiply_add(clamped, splat(1.44269504f), splat(shift)), n = shifted - shift;
   reals r = multiply_add(n, splat(-LN2_LOW), multiply_add(n, splat(-LN2_HIGH), clamped));

@@ -7,6 +7,7 @@
  *   TILE_ROWS         The sums that a matrix product keeps in registers: rows,
  *   TILE_PANELS       and panels of columns.
  *   WIDEN_ABOVE_ROWS  With more rows than this, float16 weights are widened once instead of at each use. */
+#include "isa/hvx.h"
 #include "kernels/elementary.h"
 #include "kernels/integers.h"
 

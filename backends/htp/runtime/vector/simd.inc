@@ -12,8 +12,8 @@ typedef uint16_t halves __attribute__((ext_vector_type(LANES)));
 INLINE reals splat(float x) { return x; }
 INLINE reals absolute(reals x) { return __builtin_elementwise_abs(x); }
 INLINE reals with_sign_of(reals magnitude, reals x) { return __builtin_elementwise_copysign(magnitude, x); }
-INLINE reals larger(reals a, reals b) { return a != a ? a : a > b ? a : b; }
-INLINE reals smaller(reals a, reals b) { return a != a ? a : a < b ? a : b; }
+INLINE reals larger(reals a, reals b) { return a != a ? a : QK_KEEPING_NAN(b, a > b ? a : b); }
+INLINE reals smaller(reals a, reals b) { return a != a ? a : QK_KEEPING_NAN(b, a < b ? a : b); }
 INLINE reals truth(ints mask) { return AS(reals, mask & AS(ints, splat(1))); }
 
 INLINE reals multiply_add(reals a, reals b, reals c) {
@@ -29,14 +29,20 @@ typedef _Float16 native_halves __attribute__((ext_vector_type(LANES)));
 INLINE reals from_halves(halves x) { return CONVERT(reals, AS(native_halves, x)); }
 INLINE halves to_halves(reals x) { return AS(halves, CONVERT(native_halves, x)); }
 #else
-INLINE reals from_halves(halves x) {
+#if LANES == 1 /* A copy in every unrolled step would triple the code. */
+#define CONVERSION static __attribute__((noinline))
+#else
+#define CONVERSION INLINE
+#endif
+
+CONVERSION reals from_halves(halves x) {
   ints all = CONVERT(ints, x), magnitude = all & 0x7fff;
   ints normal = (magnitude << 13) + (magnitude >= 0x7c00 ? (ints)(224 << 23) : (ints)(112 << 23));
   ints subnormal = AS(ints, CONVERT(reals, magnitude) * 0x1p-24f);
   return AS(reals, AS(bits, magnitude < 0x400 ? subnormal : normal) | AS(bits, all & 0x8000) << 16);
 }
 
-INLINE halves to_halves(reals x) {
+CONVERSION halves to_halves(reals x) {
   bits magnitude = AS(bits, absolute(x));
   bits normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
   /* Beside 0.5, a float32's last bit is worth a float16 subnormal's, so the addition does the rounding. */

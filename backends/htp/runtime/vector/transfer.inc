@@ -10,7 +10,9 @@ INLINE void widen_reals(float *to, size_t pitch, const qk_view *from, size_t row
     } else if (stride == 1 && columns >= LANES) {
       /* The last vector overlaps the one before it, so that nothing is read past the row. */
       size_t last = columns - LANES;
-      for (size_t i = 0; i < last; i += LANES) store(to + i, load_real(data, half, at + (ptrdiff_t)i));
+      size_t done = half ? qk_hvx_widen(to, (const uint16_t *)data + at, columns)
+                         : qk_hvx_copy((char *)to, (const char *)((const float *)data + at), 4 * columns) / 4;
+      for (size_t i = done; i < last; i += LANES) store(to + i, load_real(data, half, at + (ptrdiff_t)i));
       if (columns % LANES) store(to + columns / LANES * LANES, splat(0)); /* Stale padding may be slow subnormals. */
       store(to + last, load_real(data, half, at + (ptrdiff_t)last));
     } else {
@@ -44,8 +46,8 @@ static void widen(float *to, size_t pitch, const qk_view *from, size_t rows, siz
 INLINE void finish_vector(const qk_epilogue *e, size_t row, size_t column, reals x) {
   if (e->rounds) x = from_halves(to_halves(x));
   if (e->addend) x += load_real(e->addend, true, (ptrdiff_t)row * e->addend_pitch + (ptrdiff_t)column);
-  x = e->lowest > x ? splat(e->lowest) : x; /* NaN fails both comparisons, and stays. */
-  store_real(e->out, true, (ptrdiff_t)(row * e->out_pitch + column), e->highest < x ? splat(e->highest) : x);
+  x = QK_KEEPING_NAN(x, e->lowest > x ? splat(e->lowest) : x); /* NaN fails both comparisons, and stays. */
+  store_real(e->out, true, (ptrdiff_t)(row * e->out_pitch + column), QK_KEEPING_NAN(x, e->highest < x ? splat(e->highest) : x));
 }
 
 INLINE void narrow_row(void *data, ptrdiff_t at, const float *from, size_t columns, bool half) {
@@ -58,7 +60,9 @@ INLINE void narrow_row(void *data, ptrdiff_t at, const float *from, size_t colum
     return;
   }
   ptrdiff_t last = (ptrdiff_t)columns - LANES;
-  for (ptrdiff_t i = 0; i < last; i += LANES) store_real(data, half, at + i, load(from + i));
+  size_t done = half ? qk_hvx_narrow((uint16_t *)data + at, from, columns)
+                     : qk_hvx_copy((char *)((float *)data + at), (const char *)from, 4 * columns) / 4;
+  for (ptrdiff_t i = (ptrdiff_t)done; i < last; i += LANES) store_real(data, half, at + i, load(from + i));
   store_real(data, half, at + last, load(from + last));
 }
 

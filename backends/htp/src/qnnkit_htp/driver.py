@@ -9,6 +9,7 @@ from qnnkit.driver import Driver, Executable, GraphOptions, Target
 from qnnkit.ir import Node, Program
 
 if TYPE_CHECKING:
+    from qnnkit_htp.emulation.devices import EmulatedDevices
     from qnnkit_htp.machine import Machine
 
 
@@ -18,6 +19,7 @@ class HtpDriver(Driver):
     name = "htp"
     summary = "float16 with op packages and rules, as on the HTP, in tuned C (not Qualcomm's library)"
     polls_attention = True
+    devices = ("host", "android-qemu", "hexagon-qemu")
     capabilities = frozenset(
         {
             Capability.GRAPH_SUPPORT_EXECUTE,
@@ -40,6 +42,18 @@ class HtpDriver(Driver):
 
         return Machine(self.threads)
 
+    @cached_property
+    def emulated(self) -> "EmulatedDevices":
+        """The other devices."""
+        from qnnkit_htp.emulation.devices import EmulatedDevices
+
+        return EmulatedDevices(self.threads)
+
+    def for_context(self, target: Target) -> Driver:
+        if target.device != "host":
+            self.emulated.link(target.device)  # A missing emulator is reported before any work is done.
+        return self
+
     def validate(self, node: Node) -> None:
         from qnnkit_htp.selection import KernelChooser
         from qnnkit_htp.sparsity import is_sparse
@@ -52,21 +66,28 @@ class HtpDriver(Driver):
         from qnnkit_htp.executable import HostExecutable
         from qnnkit_htp.preparation import prepare
 
-        return HostExecutable(*prepare(program, options, self.catalog, self.machine), self.machine)
+        plan, description = prepare(program, options, self.catalog, self.machine)
+        if options.target.device != "host":
+            return self.emulated.open_plan(options.target.device, plan, description)
+        return HostExecutable(plan, description, self.machine)
 
     def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:
         from qnnkit_htp.binary_writer import write_binary
-        from qnnkit_htp.executable import HostExecutable
+        from qnnkit_htp.executable import PlanExecutable
 
-        return write_binary({name: cast(HostExecutable, each).plan for name, each in graphs.items()})
+        return write_binary({name: cast(PlanExecutable, each).plan for name, each in graphs.items()})
 
     def restore(self, binary: memoryview, target: Target) -> dict[str, Executable]:
         from qnnkit_htp import binaries
         from qnnkit_htp.executable import HostExecutable
 
         plans = binaries.restore(binary, self.catalog)
+        if target.device != "host":
+            return self.emulated.open_binary(target.device, [binary], plans)
         return {name: HostExecutable(plan, None, self.machine) for name, plan in plans.items()}
 
     def close(self) -> None:
+        if "emulated" in vars(self):
+            self.emulated.close()
         if "machine" in vars(self):
             self.machine.close()

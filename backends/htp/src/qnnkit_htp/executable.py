@@ -22,13 +22,30 @@ _address_of = ffi.from_buffer
 _BYTES = ffi.typeof("char[]")
 
 
-class HostExecutable(Executable):
-    """A plan opened in the runtime."""
+class PlanExecutable(Executable):
+    """A plan, wherever it runs. One that came from a file has no description beyond its steps."""
 
-    def __init__(self, plan: Plan, description: Description | None, machine: Machine) -> None:
+    def __init__(self, plan: Plan, description: Description | None) -> None:
         self.plan = plan
         self.inputs, self.outputs = plan.inputs, plan.outputs
         self._description = description
+
+    def describe(self) -> Description:
+        if self._description:
+            return self._description
+        steps = tuple(NodeInfo(node, kernel, kernel, node) for node, kernel in self.plan.steps)
+        return Description(steps, steps)
+
+    def _timings(self, clock: Array) -> list[tuple[str, str, int, int]]:
+        """The steps that ran, from the runtime's starts and ends."""
+        return [(*step, start, end) for step, (start, end) in zip(self.plan.steps, clock.tolist(), strict=True) if end]
+
+
+class HostExecutable(PlanExecutable):
+    """A plan opened in this process's runtime."""
+
+    def __init__(self, plan: Plan, description: Description | None, machine: Machine) -> None:
+        super().__init__(plan, description)
         self._machine = machine  # It owns the threads, and the packages' libraries.
         self._graph = _open(plan, machine)
         functions = (kernel.function for kernel in plan.kernels if not isinstance(kernel, str))
@@ -61,12 +78,6 @@ class HostExecutable(Executable):
         elif status := lib.qk_graph_run(self._graph, buffers, self._options):
             status = self._continue(status)
         return self._as_produced(results) if status or self._dynamic else results
-
-    def describe(self) -> Description:
-        if self._description:
-            return self._description
-        steps = tuple(NodeInfo(node, kernel, kernel, node) for node, kernel in self.plan.steps)
-        return Description(steps, steps)
 
     def close(self) -> None:
         ffi.release(self._graph)
@@ -112,9 +123,7 @@ class HostExecutable(Executable):
             return self._continue(lib.qk_graph_run(self._graph, self._buffers, self._options))
         finally:
             self._options.timings = ffi.NULL
-            timings += [
-                (*step, start, end) for step, (start, end) in zip(self.plan.steps, clock.tolist(), strict=True) if end
-            ]
+            timings += self._timings(clock)
 
     def _as_produced(self, results: dict[str, Array]) -> dict[str, Array]:
         """Leave out what an early end kept from being computed, and cut the rest to the sizes found in the data."""

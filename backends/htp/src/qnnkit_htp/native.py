@@ -19,14 +19,14 @@ _HEADERS = [
 ]
 
 
-def _declarations(header: Path) -> str:
+def declarations(header: Path) -> str:
     """A header without its preprocessor lines, which cffi does not take."""
     return re.sub(r"^#ifdef __cplusplus$.*?^#endif$|^#[^\n]*", "", header.read_text(), flags=re.DOTALL | re.MULTILINE)
 
 
 ffi: Any = cffi.FFI()
 try:
-    ffi.cdef("".join(map(_declarations, _HEADERS)))
+    ffi.cdef("".join(map(declarations, _HEADERS)))
     lib: Any = ffi.dlopen(str(_LIBRARY))
 except OSError as error:
     raise QnnError(

@@ -1,0 +1,64 @@
+"""Makes the files that stand in for the NDK's and the Hexagon SDK's when linking. Bazel and make.py both run this."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+TARGETS_FILE = ROOT / "backends/htp/src/qnnkit_htp/emulation/targets.bzl"
+SOURCES = ROOT / "tools/toolchains"
+TARGETS = runpy.run_path(str(TARGETS_FILE))["TARGETS"]
+
+# All that Android's files may import. Each is in bionic from API level 24, with the types that musl declares.
+BIONIC = {
+    "libc.so": """
+        __cxa_finalize __libc_init __register_atfork calloc clock_gettime close exit fprintf free fstat getpid lseek
+        madvise malloc memcmp memcpy memmove memset mkdir mmap munmap open posix_memalign pthread_cond_broadcast
+        pthread_cond_wait pthread_create pthread_join pthread_mutex_lock pthread_mutex_unlock pthread_self
+        pthread_sigmask recvmsg sched_getaffinity sched_yield sigfillset stderr syscall write""",
+    "libdl.so": "dlclose dlerror dlopen dlsym",
+    "libm.so": """
+        acosf asinf atan2f atanf ceilf cosf coshf erff exp exp2f expf expm1f fabsf floorf fmaxf fminf fmodf log log1pf
+        log2f logf pow powf rintf roundf sinf sinhf sqrt sqrtf tanf tanh tanhf""",
+}
+
+
+def compiler_flags(ziglang: Path, target: str) -> list[str]:
+    """What clang needs in order to compile for a device."""
+    settings = TARGETS[target]
+    folders = ["include", *(f"libc/include/{folder}" for folder in settings["libc_includes"])]
+    system = [f"-isystem{ziglang}/lib/{folder}" for folder in folders]
+    return [f"--target={settings['triple']}", *settings["copts"], "-nostdinc", *system]
+
+
+def fill(ziglang: Path, folder: Path) -> None:
+    """Write the `system_files` and `program_files` of every target."""
+
+    def zig(*arguments: str | Path, source: str = "") -> None:
+        subprocess.run([ziglang / "zig", *arguments], input=source, text=True, check=True)
+
+    def clang(target: str) -> list[str]:
+        strict = ["-Wall", "-Wextra", "-Werror", "-fno-strict-aliasing"]
+        return ["clang", *compiler_flags(ziglang, target), *strict, "-O2", "-fPIC", "-c"]
+
+    for system, target in [("android", "android-arm64"), ("hexagon", "hexagon-v68")]:
+        (folder / system).mkdir(parents=True, exist_ok=True)
+        for name in ("common", "start"):
+            zig(
+                *clang(target),
+                "-fvisibility=hidden",
+                SOURCES / system / f"{name}.c",
+                "-o",
+                folder / system / f"{name}.o",
+            )
+    for library, symbols in BIONIC.items():
+        stub = folder / "android/stub.o"
+        lines = [f"void *{name};" if name == "stderr" else f"void {name}(void) {{}}" for name in symbols.split()]
+        zig(*clang("android-arm64"), "-xc", "-", "-o", stub, source="\n".join(lines))
+        zig("ld.lld", "-shared", f"-soname={library}", stub, "-o", folder / "android" / library)
+        stub.unlink()
+
+
+if __name__ == "__main__":
+    fill(*map(Path, sys.argv[1:]))
