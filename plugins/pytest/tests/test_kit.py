@@ -6,6 +6,7 @@ import pytest
 from qnnkit import (
     FLOATS,
     Capability,
+    DType,
     Input,
     Kernel,
     OpDef,
@@ -52,6 +53,16 @@ def suite(examples=(), **parts):
 def test_a_right_kernel_and_op_pass():
     suite().test_op(Leak)
     suite().test_kernel(Kernel(Leak, right))
+
+
+def test_an_op_that_takes_only_float16_gets_examples():
+    @op("Sample::Half")
+    class Half(OpDef):
+        x = Input(frozenset({DType.FLOAT16}))
+
+    made = suite(ops=[Half], references=[reference(Half)(lambda x: -x)])
+    made.test_op(Half)
+    made.test_kernel(Kernel(Half, np.negative))
 
 
 def drops_the_tail(x, bias, slope):

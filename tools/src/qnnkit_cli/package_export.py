@@ -12,7 +12,7 @@ from qnnkit.tooling import sanitise
 from qnnkit_cli.op_xml import OpEntry, Operand, datatype_name, write_ops
 from qnnkit_cli.terminal import to_json, usage_error
 from qnnkit_pytest.examples import Example
-from qnnkit_pytest.generation import declared_examples, is_valid, with_edge_values
+from qnnkit_pytest.generation import declared_examples, with_edge_values
 
 _SETTINGS_PER_OP = 4
 _HALF_AND_SINGLE = (DType.FLOAT16, DType.FLOAT32)
@@ -44,9 +44,9 @@ def export_package(package: OpPackage, folder: Path) -> tuple[Path, list[Path]]:
 def _examples(op: type[OpDef], cpu: Backend) -> list[Example]:
     """Small cases of the ranks that the HTP takes: several settings, then other shapes, then edge values."""
     by_shape: dict[tuple[int, ...], list[Example]] = {}
-    for example in declared_examples(op):
+    for example in declared_examples(op, cpu):
         arrays = [array for array in example.arrays() if array is not None]
-        if arrays and all(1 <= x.ndim <= 4 and 0 < x.size < 4096 for x in arrays) and is_valid(example, cpu):
+        if arrays and all(1 <= x.ndim <= 4 and 0 < x.size < 4096 for x in arrays):
             by_shape.setdefault(arrays[0].shape, []).append(example)
     if not by_shape:
         remedy = "give its parameters defaults, and its inputs a `shape=`, that its inference accepts."

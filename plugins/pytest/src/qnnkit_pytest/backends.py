@@ -11,7 +11,7 @@ from qnnkit import Backend, Capability, ErrorCode, OpDef, Plugins, QnnError, ope
 from qnnkit.catalog import Catalog
 from qnnkit.driver import Driver
 from qnnkit_pytest.examples import Example, exactly, real
-from qnnkit_pytest.generation import declared_examples, is_valid, with_edge_values
+from qnnkit_pytest.generation import declared_examples, with_edge_values
 from qnnkit_pytest.probes import PROBES, REFUSED_WITHOUT, X, expect_error, relu_graph
 from qnnkit_pytest.suite import Suite, blaming
 from qnnkit_pytest.table import EXAMPLES
@@ -106,7 +106,6 @@ def _trials(op: type[OpDef], cpu: Backend, *, dynamic: bool) -> Iterator[tuple[E
         yield example, {}
         yield example, {"relaxed": True, "dynamic": dynamic}
     if issubclass(op, ops.Unary | ops.Binary):
-        valid = (each for each in declared_examples(op) if is_valid(each, cpu))
-        by_shape = itertools.groupby(valid, lambda each: each.arrays()[0].shape)
+        by_shape = itertools.groupby(declared_examples(op, cpu), lambda each: each.leaves()[0])
         for number, example in enumerate(next(examples) for _, examples in by_shape):
             yield example if number else with_edge_values(example), {}

@@ -28,12 +28,17 @@ class Data:
     constant: bool = False
     name: str | None = None
 
+    @property
+    def is_real(self) -> bool:
+        """Whether it holds floats."""
+        return np.dtype(self.dtype).kind == "f"
+
     def make(self, rng: np.random.Generator) -> Array:
         """Draw its values."""
         if self.values is not None:
             return np.array(self.values, self.dtype)
-        if self.dtype is np.float32:  # Values that float16 holds, so that every precision starts from the same ones.
-            return np.array(rng.uniform(self.low, self.high, self.shape), np.float16).astype(np.float32)
+        if self.is_real:  # Values that float16 holds, so that every precision starts from the same ones.
+            return np.array(rng.uniform(self.low, self.high, self.shape), np.float16).astype(self.dtype)
         return np.array(rng.integers(int(self.low), int(self.high), self.shape, endpoint=True), self.dtype)
 
 

@@ -1,6 +1,6 @@
 """Examples made from declarations: an op's inputs and parameters, or a rule's patterns.
 
-These are candidates. Inference knows more than a declaration says, so callers keep those that `is_valid` passes.
+Inference knows more than a declaration says, so candidates are tried on the cpu backend, and those that fit are kept.
 """
 
 import itertools
@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import Backend, DType, Inputs, OpDef, OptionalInput, QnnError
+from qnnkit import Backend, DType, ErrorCode, Inputs, OpDef, OptionalInput, QnnError
 from qnnkit.catalog import Catalog
 from qnnkit.opdef import Slot
 from qnnkit.params import REQUIRED, Param
@@ -36,13 +36,28 @@ def is_valid(example: Example, backend: Backend, **options: Any) -> bool:
     return True
 
 
-def declared_examples(op: type[OpDef], dtype: DType | None = None) -> Iterator[Example]:
-    """An op on awkward shapes, with and without its optional inputs, and with several values of each parameter."""
-    for number, shape in enumerate(AWKWARD_SHAPES):
-        # Every setting on two shapes; on the others, only until each parameter's values have been seen.
-        settings = list(itertools.islice(_settings(op, {}, len(shape)), _MOST_COMBINATIONS if number < 2 else 4))
-        for inputs, params in itertools.product(_input_lists(op, shape, dtype), settings):
-            yield Example(op, *inputs, **params)
+def can_run(example: Example, cpu: Backend) -> bool:
+    """Whether a generated example is valid, and finds its random indices in range."""
+    if not is_valid(example, cpu):
+        return False
+    try:
+        if any(data and not data.is_real for data in example.leaves()):
+            example.run(cpu)
+    except QnnError as error:
+        return error.code != ErrorCode.GRAPH_ERROR_INVALID_TENSOR
+    return True
+
+
+def declared_examples(op: type[OpDef], cpu: Backend, dtype: DType | None = None) -> Iterator[Example]:
+    """An op with and without its optional inputs and with several values of each parameter, then on awkward shapes."""
+    most = None
+    for shape in AWKWARD_SHAPES:
+        settings = itertools.islice(_settings(op, {}, len(shape)), _MOST_COMBINATIONS)
+        combinations = itertools.product(settings, _input_lists(op, shape, dtype))
+        candidates = (Example(op, *inputs, **params) for params, inputs in combinations)
+        for example in itertools.islice((each for each in candidates if can_run(each, cpu)), most):
+            most = 2  # The first shape that fits has covered the settings.
+            yield example
 
 
 def with_edge_values(example: Example) -> Example:
@@ -50,22 +65,22 @@ def with_edge_values(example: Example) -> Example:
     paces = itertools.count()
 
     def edged(data: Data) -> Data:
-        if data.dtype is not np.float32 or data.constant or data.values is not None:
+        if not data.is_real or data.constant or data.values is not None:
             return data
         return replace(data, values=np.resize(EDGE_VALUES + [3] * next(paces), data.shape))
 
     return example.with_data(edged)
 
 
-def pattern_examples(pattern: OpPattern, catalog: Catalog) -> Iterator[Example]:
+def pattern_examples(pattern: OpPattern, cpu: Backend) -> Iterator[Example]:
     """Graphs of a pattern's form, in which each capture is an input or a constant of one of several shapes."""
     names = list(dict.fromkeys(_captures(pattern)))
     for shape in [(5, 5), (1, 3, 3, 3)]:  # Equal sizes fit most ops: a product's, a transpose's.
         kinds = [[real(*shape, name=name), *_constants(name, shape)] for name in names]
         for chosen in itertools.islice(itertools.product(*kinds), _MOST_COMBINATIONS * 2):
             if not all(data.constant for data in chosen):
-                examples = _instances(pattern, dict(zip(names, chosen, strict=True)), shape, catalog)
-                yield from itertools.islice(examples, 8)
+                examples = _instances(pattern, dict(zip(names, chosen, strict=True)), shape, cpu.catalog)
+                yield from (each for each in itertools.islice(examples, 8) if can_run(each, cpu))
 
 
 def _constants(name: str, shape: tuple[int, ...]) -> list[Data]:
@@ -120,7 +135,8 @@ def _data(slot: Slot, shape: tuple[int, ...], wanted: DType | None) -> Data:
     allowed = [each for each in DType if not slot.dtypes or each in slot.dtypes]
     integer = wanted if wanted in allowed and wanted and wanted.is_integer else None
     if not integer and any(each.is_float or each.is_quantized for each in allowed):
-        return real(*shape, low=-8, high=8)
+        half_only = DType.FLOAT16 in allowed and DType.FLOAT32 not in allowed
+        return Data(shape, np.float16 if half_only else np.float32, low=-8, high=8)
     if wanted is DType.BOOL or allowed == [DType.BOOL]:
         return flags(*shape)
     if integer:

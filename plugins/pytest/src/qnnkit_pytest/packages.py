@@ -11,13 +11,11 @@ import numpy as np
 from qnnkit import (
     Backend,
     DType,
-    ErrorCode,
     Kernel,
     KernelFlag,
     OpDef,
     OpPackage,
     Plugins,
-    QnnError,
     Rule,
     Trace,
     open_backend,
@@ -109,7 +107,7 @@ class PackageConformance(Suite):
     def _examples_of(self, family: type[OpDef], cpu: Backend, dtype: DType | None = None) -> Iterator[Example]:
         ops = [op for op in cpu.catalog.ops.values() if issubclass(op, family)]
         yield from (each for each in (*self.examples, *EXAMPLES) if cpu.catalog.op(each.op) in ops)
-        yield from (each for op in ops for each in declared_examples(op, dtype) if _can_run(each, cpu))
+        yield from (each for op in ops for each in declared_examples(op, cpu, dtype))
 
     def _trials(self, kernel: Kernel, cpu: Backend) -> Iterator[tuple[Example, dict[str, Any]]]:
         """Examples in each type that a kernel may take: at fixed sizes, at dynamic ones, and with edge values."""
@@ -130,20 +128,9 @@ class PackageConformance(Suite):
 
     def _graphs_for(self, rule: CompiledRule, cpu: Backend) -> Iterator[Example]:
         yield from self.examples
-        sources = [pattern_examples(pattern, cpu.catalog) for pattern in rule.patterns]
+        sources = [pattern_examples(pattern, cpu) for pattern in rule.patterns]
         # A pattern of one node says little about that node's inputs; its op's declaration says more.
         roots = (op for op in self._package.ops if rule.may_match(op))
-        sources += [declared_examples(op) for op in roots]
+        sources += [declared_examples(op, cpu) for op in roots]
         in_turn = itertools.chain.from_iterable(itertools.zip_longest(*sources))
-        yield from (example for example in in_turn if example and _can_run(example, cpu))
-
-
-def _can_run(example: Example, cpu: Backend) -> bool:
-    """Whether a generated example is valid, and a standard op in it finds its random indices in range."""
-    if not is_valid(example, cpu):
-        return False
-    try:
-        example.run(cpu)
-    except QnnError as error:
-        return error.code != ErrorCode.GRAPH_ERROR_INVALID_TENSOR
-    return True
+        yield from filter(None, in_turn)
