@@ -203,6 +203,14 @@ def test_functions_that_expand_without_bound_are_refused(depth, last, message):
     assert message in str(refusal(parse("(float[1] x) => (float y)", "y = local.f0(x)", extra=extra)))
 
 
+def test_nested_loops_are_refused_after_one_round():
+    body = "b = Neg(a)"
+    for _ in range(3):
+        step = f"step (int64 i, bool going, float[1] a) => (bool more, float[1] b) {{ more = Identity(going) {body} }}"
+        body = f'b = Loop<body = {step}>(count, "", a)'
+    assert "unrolling it goes past" in str(refusal(parse("(float[1] a) => (float b)", body, count=500)))
+
+
 def test_a_long_chain_needs_no_recursion():
     body = "\n".join(f"t{i + 1} = Neg(t{i})" for i in range(3000))
     assert qnnkit.load(parse("(float[1] t0) => (float t3000)", body), "cpu").run({"t0": [2]})["t3000"] == 2

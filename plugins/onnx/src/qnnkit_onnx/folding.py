@@ -82,6 +82,8 @@ class Folder(Builder):
             self.input(name, tensor_type)
         self._input_symbols = {s for each in inputs.values() for size in each.shape for s in sizes.symbols_of(size)}
         self.has_dynamic_inputs = bool(self._input_symbols)
+        self.nodes_visited = 0
+        """How many ONNX nodes it has been asked for, with functions inlined and loops unrolled."""
         self._keeps_precision = False
         self._spare_bytes = MAX_COMPUTED_BYTES
         self._computed_atoms: dict[Atom, Tensor] = {}

@@ -53,7 +53,6 @@ class Translator:
         self._g = g
         self._parser = parser
         self._functions = functions
-        self._visited = 0
 
     def main(self, graph: OnnxGraph, opsets: Mapping[str, int], declared: Mapping[str, TensorType]) -> dict[str, Value]:
         """Translate the model's graph, and return its tensors by name."""
@@ -65,8 +64,8 @@ class Translator:
         return {name: values.get(name) for name in [*graph.outputs, *(o for n in graph.nodes for o in n.outputs if o)]}
 
     def _walk(self, graph: OnnxGraph, frame: _Frame) -> None:
-        self._visited += len(graph.nodes) + 1
-        if self._visited > MAX_NODES:
+        self._g.nodes_visited += len(graph.nodes) + 1
+        if self._g.nodes_visited > MAX_NODES:
             raise _TooLargeError(f"unrolling its loops goes past the limit of {MAX_NODES:,} nodes.")
         for name, stored in graph.constants.items():
             try:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 from qnnkit import DType, Tensor
 from qnnkit_onnx.emitter import Emitter, axis_of
 from qnnkit_onnx.errors import require
-from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
+from qnnkit_onnx.limits import MAX_NODES, MAX_UNROLLED_STEPS
 from qnnkit_onnx.registry import converts
 
 Body: TypeAlias = Callable[..., list[Any]]
@@ -23,10 +23,11 @@ def branch(g: Emitter, condition: Tensor, *, then_branch: Body, else_branch: Bod
 def loop(g: Emitter, count: Tensor | None, condition: Tensor | None, *state: Any, body: Body) -> tuple[Any, ...]:
     limit = int(g.integers(count, "trip count")[0]) if count else None
     going = condition or g.full((), True, DType.BOOL)
+    expected = limit if limit is not None and limit <= MAX_UNROLLED_STEPS else 1  # A larger one stands for "while".
     steps: list[list[Tensor]] = []
     while (limit is None or len(steps) < limit) and (not condition or g.array(going, "condition").item()):
         require(len(steps) < MAX_UNROLLED_STEPS, _TOO_LONG)
-        going, *results = body(g.sizes(len(steps)), going, *state)
+        going, *results = _step(g, body, expected, g.sizes(len(steps)), going, *state)
         state = tuple(results[: len(state)])
         steps.append(results[len(state) :])
     return (*state, *(g.stack(each, 0) for each in zip(*steps, strict=True)))
@@ -54,7 +55,7 @@ def scan(
         columns.append([g.pick(x, axis, index) for index in order])
     steps = []
     for elements in zip(*columns, strict=True):
-        results = body(*state, *elements)
+        results = _step(g, body, len(columns[0]), *state, *elements)
         state = tuple(results[: len(state)])
         steps.append(results[len(state) :])
     stacked = []
@@ -62,6 +63,16 @@ def scan(
         axis = axis_of(_entry(scan_output_axes, position), parts[0].rank + 1)
         stacked.append(g.stack(parts[::-1] if _entry(scan_output_directions, position) else parts, axis))
     return (*state, *stacked)
+
+
+def _step(g: Emitter, body: Body, steps: int, *inputs: Any) -> list[Any]:
+    """One of a number of steps. If they would be too large together, the first already shows it."""
+    before = g.nodes_visited
+    results = body(*inputs)
+    require(
+        (g.nodes_visited - before) * steps <= MAX_NODES, f"unrolling it goes past the limit of {MAX_NODES:,} nodes."
+    )
+    return results
 
 
 def _entry(attribute: Sequence[int], position: int) -> int:

@@ -46,7 +46,8 @@ def _log_sum(g: Emitter, x: Tensor, axes: Sequence[int]) -> Tensor:
 
 def _log_sum_exp(g: Emitter, x: Tensor, axes: Sequence[int]) -> Tensor:
     top = g.reduce("ReduceMax", x, axes)
-    shift = g.where(g.each("IsInf", top), 0.0, top)
+    is_finite = g.each("ElementWiseEqual", g.sub(top, top), 0.0)  # The HTP cannot prepare IsInf.
+    shift = g.where(is_finite, top, 0.0)
     count = sizes.product(x.shape[axis] for axis in axes)
     share = _LARGEST_SUM / count if isinstance(count, int) and count > _LARGEST_SUM else 1
     logarithm = _log_sum(g, g.scale(g.each("ElementWiseExp", g.sub(x, shift)), share), axes)

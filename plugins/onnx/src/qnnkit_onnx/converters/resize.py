@@ -10,7 +10,7 @@ import numpy as np
 
 from qnnkit import Tensor
 from qnnkit.dtypes import Array
-from qnnkit.sizes import Expr, Size
+from qnnkit.sizes import Expr, Shape, Size
 from qnnkit_onnx.emitter import Emitter, axes_of
 from qnnkit_onnx.errors import require
 from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
@@ -81,6 +81,8 @@ def resize(
         stretches = [Stretch(s.old, s.new, s.given_scale, (a, b)) for s, (a, b) in zip(stretches, regions, strict=True)]
     changed = {axis: s for axis, s in zip(resized, stretches, strict=True) if s != Stretch(s.old, s.old)}
     require(opset >= 11 or mode != "nearest" or all(each.scale >= 1 for each in changed.values()), "use opset 11.")
+    if any(each.new == 0 for each in changed.values()):
+        return g.full(_resized_shape(x, changed), 0, x.dtype)
     method = Method(mode, transformation, nearest_mode, cubic_coeff_a, bool(exclude_outside), bool(antialias))
     if changed and (result := _with_qnn_op(g, x, changed, method)):
         return result
@@ -190,7 +192,7 @@ def _with_qnn_op(g: Emitter, x: Tensor, changed: dict[int, Stretch], method: Met
     channels_last = x.rank - 1 not in changed and (1 in changed or g.stored(x)[0] is x)
     if x.rank not in (4, 5) or 0 in changed or (1 in changed and not channels_last):
         return None
-    shape = [changed[axis].new if axis in changed else size for axis, size in enumerate(x.shape)]
+    shape = _resized_shape(x, changed)
     y: Tensor = g.Resize(
         x if channels_last else g.channels_last(x),
         shape=shape if channels_last else (shape[0], *shape[2:], shape[1]),
@@ -201,6 +203,10 @@ def _with_qnn_op(g: Emitter, x: Tensor, changed: dict[int, Stretch], method: Met
         exclude_outside=method.excludes_outside and method.mode == "cubic",
     )
     return y if channels_last else g.channels_first(y)
+
+
+def _resized_shape(x: Tensor, changed: dict[int, Stretch]) -> Shape:
+    return tuple(changed[axis].new if axis in changed else size for axis, size in enumerate(x.shape))
 
 
 def _repeats_pixels(stretch: Stretch, method: Method) -> bool:
