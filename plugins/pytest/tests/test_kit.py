@@ -1,5 +1,7 @@
 """The kit catches a wrong kernel, a wrong rule and a false capability."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,7 @@ from qnnkit import (
     rule,
 )
 from qnnkit_cpu.driver import CpuDriver, Interpreter
+from qnnkit_htp.driver import HtpDriver
 from qnnkit_pytest import BackendConformance, Example, PackageConformance, real
 
 
@@ -179,6 +182,20 @@ def test_a_false_capability_is_caught(claim):
     assert claim in BoastfulSuite().cases()["claimed"].values()
     with pytest.raises(AssertionError, match=f"the claim to {claim.name}"):
         BoastfulSuite().test_claimed_capability(claim)
+
+
+def test_a_backend_that_has_only_float16_can_say_so():
+    class HalfOnly(HtpDriver):
+        def prepare(self, program, options):
+            return super().prepare(program, replace(options, relaxed_precision=True))
+
+    class Suite(BackendConformance):
+        backend = HalfOnly
+
+    with pytest.raises(AssertionError, match="is wrong"):
+        Suite().test_op(ops.Tanh)
+    Suite.float32 = False
+    Suite().test_op(ops.Tanh)
 
 
 def test_a_wrong_op_is_caught_even_if_it_is_not_said_to_be_supported():

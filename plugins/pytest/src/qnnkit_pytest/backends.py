@@ -24,6 +24,8 @@ class BackendConformance(Suite):
     """An installed backend's name, a QNN library's path, or a driver class."""
     supported_ops: ClassVar[Collection[str] | None] = None
     """The ops that must run; by default, all. It may refuse another with a `QnnError`, but not get it wrong."""
+    float32: ClassVar[bool] = True
+    """Whether it can do without relaxed precision."""
 
     def cases(self) -> Mapping[str, Mapping[str, object]]:
         names = dict.fromkeys(example.op for example in EXAMPLES)
@@ -49,6 +51,7 @@ class BackendConformance(Suite):
             dynamic = backend.has_capability(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
             for example, options in _trials(op, cpu, dynamic=dynamic):
                 total += 1
+                options = options if self.float32 else {**options, "relaxed": True}
                 with blaming(f"{example} with {options}"):
                     try:
                         results = example.run(backend, **options)
@@ -88,7 +91,7 @@ class BackendConformance(Suite):
             }
             if self._must_run("Gather"):
                 mistakes["an index out of range"] = (
-                    lambda: wrong_index.run(backend),
+                    lambda: wrong_index.run(backend, relaxed=True),
                     ErrorCode.GRAPH_ERROR_INVALID_TENSOR,
                 )
             for mistake, (action, code) in mistakes.items():

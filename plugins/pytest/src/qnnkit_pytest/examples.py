@@ -31,7 +31,7 @@ class Data:
     @property
     def is_real(self) -> bool:
         """Whether it holds floats."""
-        return np.dtype(self.dtype).kind == "f"
+        return bool(np.dtype(self.dtype).kind == "f")
 
     def make(self, rng: np.random.Generator) -> Array:
         """Draw its values."""
