@@ -8,6 +8,7 @@ from qnnkit import ErrorCode, Plugins, QnnError, TensorType, files
 from qnnkit.description import Description, NodeInfo
 from qnnkit.hookspecs import Command
 from qnnkit_cli.binaries import identify
+from qnnkit_cli.op_xml import datatype_name
 from qnnkit_cli.opening import Opened, add_model_flags, model_paths, open_graphs
 from qnnkit_cli.rule_traces import add_trace_flags, run_trace, wants_trace
 from qnnkit_cli.terminal import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json
@@ -151,7 +152,6 @@ def _vendor_report(graphs: list[tuple[str, Any, Any]], size: int) -> dict[str, A
 
 
 def _vendor_tensor(number: int, name: str, declared: TensorType) -> dict[str, Any]:
-    family = ("INT", "UINT", "FLOAT", "SFIXED_POINT", "UFIXED_POINT", "BOOL")[declared.dtype.value >> 8]
     quantize: dict[str, Any] = {
         "definition": "QNN_DEFINITION_UNDEFINED",
         "quantizationEncoding": "QNN_QUANTIZATION_ENCODING_UNDEFINED",
@@ -169,7 +169,7 @@ def _vendor_tensor(number: int, name: str, declared: TensorType) -> dict[str, An
     info = {
         "id": number,
         "name": name,
-        "dataType": f"QNN_DATATYPE_{family}_{declared.dtype.bits}",
+        "dataType": datatype_name(declared.dtype),
         "rank": declared.rank,
         "dimensions": declared.max_shape,
         "quantizeParams": quantize,
