@@ -87,12 +87,12 @@ class Causes:
         origin = None
         while zeroed := [each for each in self.sources(origin or name) if self.drift(each).zeroed]:
             origin = zeroed[-1]
-            if self.run.alone.get(origin, _UNMEASURED).zeroed and not self._zeroed_alone(self.sources(origin)):
+            if self.run.alone.get(origin, _UNMEASURED).flushed and not self._any_flushed(self.sources(origin)):
                 return origin
         return None
 
-    def _zeroed_alone(self, names: tuple[str, ...]) -> bool:
-        return any(self.run.alone.get(each, _UNMEASURED).zeroed for each in names)
+    def _any_flushed(self, names: tuple[str, ...]) -> bool:
+        return any(self.drift(each).flushed for each in names)
 
     def _loses_alone(self, name: str) -> bool:
         return (sqnr := self.own_sqnr(name)) is not None and sqnr < SOUND_DB

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from qnnkit_accuracy.diagnosis import Diagnosis
 from qnnkit_accuracy.findings import Finding, Record, counted
+from qnnkit_accuracy.statistics import FLOAT16_MAX
 from qnnkit_accuracy.survey import Survey
 from qnnkit_accuracy.topology import Topology
 
@@ -22,7 +23,7 @@ class Layer(Record):
     tensor: str
     shape: tuple[int, ...]
     status: Literal["ok", "cause", "inherited", "unfused", "absorbed"]
-    """An "unfused" one is a cause only where it is not fused."""
+    """An "unfused" one breaks only where it is not fused."""
     fused: bool
     """It lies inside one of qnnkit's fused ops, so its figures are those of the run with no fusing."""
     peak: float
@@ -122,18 +123,20 @@ def layers_of(topology: Topology, survey: Survey, diagnosis: Diagnosis, findings
     statuses |= {each.tensor: "absorbed" for each in findings if each.kind == "absorbed"}
     causing = ("overflow", "nan", "underflow", "divergence")
     statuses |= {each.tensor: "cause" for each in findings if each.kind in causing and each.severity != "warning"}
+    behind_faults = set(topology.downstream(diagnosis.fused.harmful))
     for name, node in topology.producers.items():
         hidden = survey.fused.aliases.get(name, name) not in survey.fused.ranges
         causes = diagnosis.written if hidden else diagnosis.fused
         if extent := causes.run.ranges.get(measured := causes.run.aliases.get(name, name)):
             device, quantized = survey.device.get(name) or survey.device.get(measured), survey.quantized.get(name)
-            inherited = name in causes.inheritors and (not hidden or bool(diagnosis.fused.harmful))
+            inherited = name in causes.inheritors and name in behind_faults
+            unfused = hidden and extent.peak > FLOAT16_MAX
             yield Layer(
                 node.name,
                 node.qualified_op,
                 name,
                 causes.run.shapes[name],
-                statuses.get(name, "inherited" if inherited else "ok"),
+                statuses.get(name, "inherited" if inherited else "unfused" if unfused else "ok"),
                 hidden,
                 extent.peak,
                 causes.drift(name).sqnr if measured in causes.run.drift else None,

@@ -14,6 +14,7 @@ FLOAT16_SMALLEST_NORMAL = 2.0**-14
 MASK_FLOOR = 8192.0
 """In a masked tensor, magnitudes from here up are the mask's."""
 
+_FLOAT16_SMALLEST = 2.0**-24
 _BLOCK = 1 << 16  # Stays in the cache, and keeps a float32 sum accurate.
 _FAINTEST_SUM = 1e-20  # Below this, squares may have underflowed float32.
 
@@ -28,10 +29,13 @@ class Agreement:
     """Elements that are infinite or NaN, and should not be."""
     zeroed: int = 0
     """Elements that are zero, and should not be."""
+    flushed: int = 0
+    """Those of them that are too small for float16."""
 
     def merged(self, other: Self) -> "Agreement":
         """The figures of both sets of samples."""
-        return Agreement(min(self.sqnr, other.sqnr), self.broken + other.broken, self.zeroed + other.zeroed)
+        counts = self.broken + other.broken, self.zeroed + other.zeroed, self.flushed + other.flushed
+        return Agreement(min(self.sqnr, other.sqnr), *counts)
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ def compare(expected: Array, actual: Array) -> Agreement:
     if expected.shape != actual.shape:
         return Agreement(-math.inf)
     signal = noise = 0.0
-    broken = zeroed = 0
+    broken = zeroed = flushed = 0
     with np.errstate(all="ignore"):
         for wanted, got in zip(_blocks(expected), _blocks(actual), strict=True):
             energies = _energies(wanted, got)
@@ -90,10 +94,12 @@ def compare(expected: Array, actual: Array) -> Agreement:
                 broken += int(np.count_nonzero(~np.isfinite(got)))
                 energies = _energies(wanted, got)
             signal, noise = signal + energies[0], noise + energies[1]
-            zeroed += int(np.count_nonzero((got == 0) & (wanted != 0)))
+            if (lost := (got == 0) & (wanted != 0)).any():
+                zeroed += int(np.count_nonzero(lost))
+                flushed += int(np.count_nonzero(np.abs(wanted[lost]) < _FLOAT16_SMALLEST))
     if broken or (noise and not signal):
-        return Agreement(-math.inf, broken, zeroed)
-    return Agreement(10 * math.log10(signal / noise) if noise else math.inf, 0, zeroed)
+        return Agreement(-math.inf, broken, zeroed, flushed)
+    return Agreement(10 * math.log10(signal / noise) if noise else math.inf, 0, zeroed, flushed)
 
 
 def _blocks(array: Array) -> Iterator[Array]:

@@ -63,7 +63,7 @@ class Chart {
     const [width, height, ratio] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
     Object.assign(canvas, { width: width * ratio, height: height * ratio });
     const [low, high] = [ticks[0], ticks.at(-1)];
-    [this.left, this.right, this.top, this.bottom] = [44, width - 6, 8, height - 20];
+    [this.left, this.right, this.top, this.bottom] = [50, width - 6, 8, height - 20];
     this.step = (this.right - this.left) / Math.max(layers.length, 1);
     this.x = (index) => this.left + (index + 0.5) * this.step;
     this.y = (value) => this.bottom - ((Math.min(Math.max(value, low), high) - low) / (high - low)) * (this.bottom - this.top);
@@ -123,17 +123,25 @@ function showKeys(selector, keys) {
 function drawRange() {
   const sized = layers.filter((layer) => layer.peak > 0), powers = sized.map((layer) => Math.log10(layer.peak));
   const low = Math.floor(powers.reduce((a, b) => Math.min(a, b), 0)), high = powers.reduce((a, b) => Math.max(a, b), 5.5);
-  const stride = Math.ceil((high - low) / 6), count = Math.ceil((high - low) / stride) + 1;
+  const stride = Math.ceil((high - low) / 7), count = Math.ceil((high - low) / stride) + 1;
   const ticks = Array.from({ length: count }, (_, i) => low + i * stride);
-  const chart = new Chart(find("#range"), ticks, (power) => (Math.abs(power) > 2 ? `1e${power}` : `${+(10 ** power).toPrecision(1)}`));
+  const crowded = (power) => Math.abs(power - Math.log10(FLOAT16_MAX)) < (count * stride) / 16;
+  const label = (power) => (crowded(power) ? "" : Math.abs(power) > 2 ? `1e${power}` : `${+(10 ** power).toPrecision(1)}`);
+  const chart = new Chart(find("#range"), ticks, label);
   const limit = chart.y(Math.log10(FLOAT16_MAX)), width = chart.right - chart.left;
   chart.box("cause", chart.left, chart.top, width, limit - chart.top, 0.05);
   chart.box("cause", chart.left, limit, width, 1);
-  chart.write("cause", "float16 ends at 65,504", chart.left + 5, chart.top + 14, "left");
+  chart.write("cause", "65,504", chart.left - 5, limit + 4, "right");
   const present = Object.entries(STATUSES).filter(([status]) => sized.some((layer) => layer.status === status));
   for (const [status] of present) {
     const points = sized.filter((layer) => layer.status === status).map((layer) => [layer.index, Math.log10(layer.peak)]);
-    chart.dots(status, points, { cause: 4.5, unfused: 3.5 }[status]);
+    chart.dots(status, points, { cause: 4.5, unfused: 2.8 }[status]);
+  }
+  const first = sized.find((layer) => layer.status === "cause");
+  if (first) {
+    const [x, onTheLeft] = [chart.x(first.index), first.index > layers.length * 0.7];
+    chart.box("cause", x - 0.5, chart.top + 4, 1, chart.y(Math.log10(first.peak)) - chart.top - 4);
+    chart.write("cause", `first: ${first.node.slice(-48)}`, x + (onTheLeft ? -6 : 6), chart.top + 14, onTheLeft ? "right" : "left");
   }
   showKeys("#legend", present);
 }
@@ -142,7 +150,7 @@ function drawSqnr() {
   const chart = new Chart(find("#sqnr"), [0, 20, 40, 60, 80], String);
   const places = new Map(layers.map((layer) => [layer.tensor, layer.index]));
   const points = (source, key) =>
-    source.filter((each) => each[key] !== null && places.has(each.tensor) && (key !== "sqnr" || !each.fused) && each[key] < BEYOND)
+    source.filter((each) => each[key] !== null && places.has(each.tensor) && (!each.fused || key === "device_sqnr") && each[key] < BEYOND)
       .map((each) => [places.get(each.tensor), each[key]]);
   const own = points(layers, "own_sqnr");
   chart.dots("absorbed", own, layers.length > 100 ? 1.2 : 2.5);
@@ -163,7 +171,7 @@ class Table {
   columns = [
     { key: "index", title: "#", width: 64, kind: "number", format: whole },
     { key: "node", title: "node", kind: "name" },
-    { key: "op", title: "op", width: 130, format: (op, layer) => op + (layer.fused ? " (fused)" : "") },
+    { key: "op", title: "op", width: 190, format: (op, layer) => op + (layer.fused ? " (fused)" : "") },
     { key: "shape", title: "shape", width: 140, format: (shape) => shape.join("×"), order: (shape) => shape.reduce((a, b) => a * b, 1) },
     { key: "peak", title: "magnitude", width: 100, kind: "number", format: magnitude },
     { key: "sqnr", title: "SQNR", width: 90, kind: "number", format: decibels },

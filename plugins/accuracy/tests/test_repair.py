@@ -1,0 +1,210 @@
+"""A repaired model is judged by ONNX Runtime: the same function, and every tensor in range, on unseen inputs too."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from onnx import TensorProto, helper, numpy_helper
+
+import qnnkit
+from qnnkit_accuracy import check
+from qnnkit_accuracy.repair import storage
+
+from .models import (
+    BLOCKS,
+    FLOAT32_MIN,
+    HOMOGENEOUS,
+    NORMS,
+    WIDTH,
+    Net,
+    blocks,
+    every_tensor,
+    found,
+    grow,
+    overflowing_block,
+    plant_overflow,
+    run,
+    sqnr,
+)
+
+
+def assert_repairs(net, model, path, floor=40):
+    before = model.SerializeToString()
+    repair = check(model, net.sample, fix=path).repair
+    assert repair.path == path and repair.changes, repair.reason
+    assert model.SerializeToString() == before
+    repaired = onnx.load(path)
+    onnx.checker.check_model(repaired, full_check=True)
+    assert not {kind for kind, _ in found(repair.report, "warning")} - {"htp_limit"}
+    for sample in (net.sample, {**net.sample, "x": np.flip(net.sample["x"], 0) * np.float32(1.25)}):
+        expected, tensors = run(model, sample), every_tensor(repaired, sample)
+        stored = [numpy_helper.to_array(each) for each in repaired.graph.initializer]
+        assert all(np.abs(array).max() < 65504 for array in [*tensors.values(), *stored] if array.dtype.kind == "f")
+        with qnnkit.load(path) as loaded:
+            for name, half in loaded.run(sample).items():
+                assert sqnr(expected[name], tensors[name]) >= 100
+                assert sqnr(expected[name], half) >= floor
+    return repaired
+
+
+@settings(max_examples=30)
+@given(blocks(BLOCKS, 3), blocks(HOMOGENEOUS), st.sampled_from(sorted(NORMS)), st.floats(7e4, 1e8), st.integers(0, 999))
+def test_a_planted_overflow_before_a_norm_is_repaired(tmp_path_factory, before, region, norm, peak, seed):
+    net = Net(seed=seed)
+    tensors = [net.input()]
+    tensors.append(plant_overflow(net, grow(net, tensors, before), peak))
+    model = net.model(grow(net, tensors, [*region, norm, "affine"]))
+    assert_repairs(net, model, tmp_path_factory.mktemp("repair") / "out.onnx")
+
+
+def large(net, shape=(4, WIDTH)):
+    return net.Mul(net.Mul(net.input(array=net.normal(*shape)), 300.0), 300.0)
+
+
+def convolutions(net):
+    x = net.MaxPool(net.Relu(large(net, (2, 4, 8, 8))), kernel_shape=[2, 2])
+    x = net.Conv(net.Pad(x, np.array([0, 0, 1, 1] * 2), 5e3), net.normal(4, 4, 3, 3), net.normal(4, scale=1e3))
+    return net.InstanceNormalization(x, net.normal(4), net.normal(4))
+
+
+def batch_norm(net):
+    statistics = net.normal(4, scale=1e4), np.full(4, 8e9, np.float32)
+    return net.BatchNormalization(large(net, (2, 4, 3, 3)), net.normal(4), net.normal(4), *statistics)
+
+
+def scaled_after_the_product(net):
+    q, k = (net.MatMul(x, net.matrix(150)) for x in [net.input()] * 2)
+    return net.Softmax(net.Div(net.MatMul(q, net.Transpose(k)), 60000.0))
+
+
+def shared_weights(net):
+    weights = net.constant(net.matrix(300))
+    hidden = net.MatMul(net.input(), weights)
+    return net.Add(net.layer_norm(net.MatMul(hidden, weights)), net.Div(hidden, 300.0))
+
+
+def swish(net):
+    x = large(net)
+    return net.layer_norm(net.Mul(x, net.Sigmoid(x)))
+
+
+def compared(net):
+    x = large(net)
+    return net.layer_norm(net.Where(net.Greater(x, 7e4), net.Neg(x), net.Clip(x, -1e5)))
+
+
+def through_a_subgraph(net):
+    tight = net.Mul(large(net), 0.05)
+    total = net.layer_norm(net.Add(tight, net.Mul(tight, 20.0)))
+    result = helper.make_tensor_value_info("inner", TensorProto.FLOAT, (4, WIDTH))
+    branch = helper.make_graph([helper.make_node("Neg", [tight], ["inner"])], "branch", [], [result])
+    return net.Add(total, net.Div(net.If(np.array(True), then_branch=branch, else_branch=branch), 1e4))
+
+
+def masked_attention(net):
+    keep = net.input("keep", np.arange(WIDTH)[None] < 11)
+    lowest = net.Constant(value=numpy_helper.from_array(np.float32(FLOAT32_MIN)))
+    return net.Softmax(net.Add(net.input(), net.Mul(net.Sub(1.0, net.Cast(keep, to=1)), lowest)))
+
+
+CASES = {
+    "only a square": lambda net: net.rms_norm(net.MatMul(net.input(), net.matrix(400))),
+    "convolutions": convolutions,
+    "batch norm": batch_norm,
+    "scaled after the product": scaled_after_the_product,
+    "shared weights": shared_weights,
+    "swish": swish,
+    "compared": compared,
+    "through a subgraph": through_a_subgraph,
+    "masked attention": masked_attention,
+    "a sum, then a mean": lambda net: net.Div(net.ReduceSum(net.Abs(net.Mul(net.input(), 3e3))), 64.0),
+    "a huge divisor": lambda net: net.Div(net.Mul(net.input(), 1000.0), 1e6),
+    "huge scores": lambda net: net.Softmax(large(net)),
+    "a length": lambda net: net.Div(x := large(net), net.Sqrt(net.ReduceSumSquare(x))),
+    "underflow": lambda net: net.Mul(net.Mul(net.Mul(net.Mul(net.input(), 1e-4), 2e-4), 1e4), 1e4),
+    "beyond one factor": lambda net: net.rms_norm(net.Mul(net.Mul(large(net), 6e4), 6e4)),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_law_repairs(case, tmp_path):
+    net = Net()
+    assert_repairs(net, net.model(CASES[case](net)), tmp_path / "out.onnx")
+
+
+@pytest.mark.parametrize("opset", [9, 11, 13])
+def test_older_opsets_get_their_own_spellings(opset, tmp_path):
+    net = Net(opset)
+    x = large(net)
+    assert_repairs(net, net.model(net.Softmax(x), net.spelt_layer_norm(x)), tmp_path / "out.onnx")
+
+
+def test_factors_fold_into_weights_and_a_norm_stays_fusable(tmp_path):
+    net = Net()
+    stream = net.Gather(net.normal(9, WIDTH, scale=50), net.input("ids", np.arange(4)))
+    stream = net.Add(stream, net.MatMul(net.Mul(net.input(), 300.0), net.matrix(300)))
+    model = net.model(net.rms_norm(stream))
+    repaired = assert_repairs(net, model, tmp_path / "out.onnx")
+    assert len(repaired.graph.node) == len(model.graph.node) + 1  # Only the square's own factor.
+    with qnnkit.load(repaired) as loaded:
+        assert "RmsNorm" in [node.type for node in loaded.graph.describe().nodes]
+
+
+@pytest.mark.parametrize(
+    ("build", "reason"),
+    [
+        (large, "the output .* itself reaches"),
+        (lambda net: net.Sin(large(net)), "needs the true values"),
+        (lambda net: net.Log(net.Exp(net.Mul(net.input(), 8.0))), "Exp does not commute"),
+        (lambda net: net.Sub(net.Add(net.input(), 2000.0), 2000.0), "leaves a fault"),
+    ],
+)
+def test_where_there_is_no_exact_repair_nothing_is_written(build, reason, command, tmp_path):
+    net = Net()
+    (tmp_path / "out.onnx").write_text("earlier")
+    result = command(net.model(build(net)), net.sample, "--fix", "out.onnx", "--json")
+    assert result.status == 1 and re.search(reason, result.json["repair"]["reason"])
+    assert (tmp_path / "out.onnx").read_text() == "earlier"
+
+
+def test_a_mask_stays_where_clamping_would_change_a_row(tmp_path):
+    net = Net()
+    scores = overflowing_block(net)
+    keep = net.input("keep", np.tril(np.ones((4, WIDTH), bool), -1))  # The first row has nothing to attend to.
+    model = net.model(net.Softmax(net.Add(scores, net.Where(keep, 0.0, FLOAT32_MIN))))
+    repair = check(model, net.sample, fix=tmp_path / "out.onnx").repair
+    assert found(repair.report, "warning")[0][0] == "clamped"
+    assert sqnr(*run(model, net.sample).values(), *run(repair.path, net.sample).values()) >= 100
+
+
+def test_a_healthy_model_is_written_unchanged(tmp_path):
+    net = Net()
+    model = net.model(net.layer_norm(net.MatMul(net.input(), net.matrix())))
+    repair = check(model, net.sample, fix=tmp_path / "out.onnx").repair
+    assert not repair.changes and onnx.load(repair.path) == model
+
+
+def test_weights_may_lie_beside_either_model(tmp_path, monkeypatch):
+    net = Net()
+    model = net.model(overflowing_block(net))
+    expected = run(model, net.sample)
+    onnx.save(model, tmp_path / "in.onnx", save_as_external_data=True, location="out.onnx.data", size_threshold=0)
+    weights = (tmp_path / "out.onnx.data").read_bytes()
+    monkeypatch.setattr(storage, "_LARGEST_MESSAGE", 100)
+    repair = check(tmp_path / "in.onnx", iter([net.sample]), fix=tmp_path / "out.onnx").repair
+    assert (tmp_path / "out.onnx.data").read_bytes() == weights and (tmp_path / "out.onnx.2.data").exists()
+    assert sqnr(*expected.values(), *run(repair.path, net.sample).values()) >= 100
+
+
+@pytest.mark.parametrize("flag", ["--fix", "--html"])
+def test_the_original_is_never_replaced(flag, command, tmp_path):
+    net = Net()
+    model = net.model(overflowing_block(net))
+    (tmp_path / "link.onnx").symlink_to("model.onnx")
+    for target in ("model.onnx", "link.onnx", "missing/out.onnx", "."):
+        result = command(model, net.sample, flag, target)
+        assert result.status == 2 and "cannot write" in result.err
+    assert onnx.load(tmp_path / "model.onnx") == model
