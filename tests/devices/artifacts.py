@@ -9,6 +9,8 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
+from core.tests import compiler
+from qnnkit import abi
 from qnnkit_htp.emulation.emulators import EMULATORS, ROOT_VARIABLE
 
 ROOT = Path(__file__).parents[2]
@@ -47,10 +49,36 @@ def artifact(target, name):
     return file
 
 
-def run_program(device, program, *arguments, **options):
-    """Runs a program on the host or under a device's emulator."""
+def build_c(target, name, output):
+    """Builds a file of c/ for a target: a program, or a library if the output is named like one."""
+    source = Path(__file__).parent / "c" / name
+    includes = [f"-I{ROOT}/backends/htp/device/{folder}" for folder in ("include", "engine/include")]
+    if target == "host":
+        return compiler.build(output, source, *includes)
+    sysroot, ziglang = SimpleNamespace(**runpy.run_path(str(ROOT / "tools/native/sysroot.py"))), compiler.ZIG.parent
+    system, compiled = output.parent / "sysroot", output.with_suffix(".o")
+    if not system.exists():
+        sysroot.fill(ziglang, system)
+    flags = [
+        *sysroot.compiler_flags(ziglang, target),
+        *includes,
+        f"-I{abi.INCLUDE}",
+        "-O2",
+        "-fPIC",
+        "-Wall",
+        "-Werror",
+    ]
+    compiler.zig("clang", *flags, "-c", source, "-o", compiled)
+    compiler.zig(*sysroot.link_command(target, system, output, [compiled]), "-o", output)
+    return output
+
+
+def run_program(device, program, *arguments, libraries=(), **options):
+    """Runs a program on the host or under a device's emulator. On Android, `libraries` are found by name."""
     set_up_emulators()
     with tempfile.TemporaryDirectory() as scratch:
+        for library in libraries:
+            Path(scratch, library.name).symlink_to(library)
         start = [program] if device == "host" else EMULATORS[device].command(program, Path(scratch))
         return subprocess.run([*start, *arguments], capture_output=True, text=True, timeout=120, **options)
 

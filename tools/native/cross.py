@@ -27,7 +27,7 @@ def emulated_files() -> dict[Path, tuple[str, str]]:
 
 def build(name: str, target: str, file: Path, work: Path) -> None:
     """Brings `file` up to date with a row, keeping objects in `work`."""
-    settings, work, ziglang = sysroot.TARGETS[target], work / target, make.ziglang()
+    work, ziglang = work / target, make.ziglang()
     with make.locked(work):
         system = work / "sysroot"
         sources = [Path(sysroot.__file__), sysroot.TARGETS_FILE, *sysroot.SOURCES.glob("*/*")]
@@ -35,11 +35,9 @@ def build(name: str, target: str, file: Path, work: Path) -> None:
             sysroot.fill(ziglang, system)
             (system / "complete").touch()
         flags = sysroot.compiler_flags(ziglang, target)
-        inputs = make.compile_rows(name, flags, work, "hexagon_srcs" if target.startswith("hexagon") else "srcs")
-        shared = file.suffix == ".so"
-        inputs += [system / each for each in settings["system_files"] + ([] if shared else settings["program_files"])]
-        kind = ["-shared", f"-soname={file.name}"] if shared else settings["program_linkopts"]
-        make.link(["ld.lld", *kind, *settings["linkopts"], *map(str, inputs)], inputs, file, work)
+        objects = make.compile_rows(name, flags, work, "hexagon_srcs" if target.startswith("hexagon") else "srcs")
+        command = sysroot.link_command(target, system, file, objects) + make.export_flags(name)
+        make.link(command, [*objects, system / "complete"], file, work)
 
 
 def update_checkout() -> None:

@@ -62,7 +62,13 @@ def build(name: str, file: Path, work: Path) -> None:
         kind = ["build-lib", "-dynamic", f"-fsoname={file.name}"] if file.suffix == ".so" else ["build-exe"]
         # Zig's compiler_rt would put its own memcpy and expf in the place of glibc's faster ones.
         options = ["-target", f"{MACHINE}-linux-gnu.2.{GLIBC_MINOR}", "-OReleaseFast", "-lc", "-fno-compiler-rt"]
-        link([*kind, *options, "-flld", "-z", "defs", *map(str, objects)], objects, file, work)
+        link([*kind, *options, "-flld", "-z", "defs", *export_flags(name), *map(str, objects)], objects, file, work)
+
+
+def export_flags(name: str) -> list[str]:
+    """What the linker needs in order to heed a row's `exports`."""
+    row = ROWS[name]
+    return ["--version-script", f"{row['package']}/{row['exports']}"] if "exports" in row else []
 
 
 def compile_rows(name: str, flags: list[str], work: Path, srcs: str = "srcs") -> list[Path]:

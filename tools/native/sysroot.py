@@ -32,6 +32,14 @@ def compiler_flags(ziglang: Path, target: str) -> list[str]:
     return [f"--target={settings['triple']}", *settings["copts"], "-nostdinc", *system]
 
 
+def link_command(target: str, folder: Path, file: Path, objects: list[Path]) -> list[str]:
+    """Zig's arguments, but for the output, to make a library or a program. `folder` is one that `fill` wrote."""
+    settings, shared = TARGETS[target], file.suffix == ".so"
+    system = [folder / each for each in settings["system_files"] + ([] if shared else settings["program_files"])]
+    kind = ["-shared", f"-soname={file.name}"] if shared else settings["program_linkopts"]
+    return ["ld.lld", *kind, *settings["linkopts"], *map(str, [*objects, *system])]
+
+
 def fill(ziglang: Path, folder: Path) -> None:
     """Write the `system_files` and `program_files` of every target."""
 

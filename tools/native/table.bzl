@@ -25,6 +25,7 @@ COPTS = [
 #   deps      Rows whose headers this one includes and whose code it links.
 #   library   Where the Python package finds this row, with its deps, as a shared library.
 #   file      For a row that is not such a library: the shared library or program that it makes, with its deps.
+#   exports   A linker's version script for that file.
 #   emulated  Where the Python package finds that file for each emulated device, in a folder named for the target.
 #   publish   Folder of headers -> where the Python package finds them.
 ROWS = {
@@ -89,6 +90,7 @@ ROWS = {
         "srcs": ["device/skel/*.c"],
         "deps": ["htp_service"],
         "file": "libqnnkit_skel.so",
+        "exports": "device/exports.map",
     },
     "htp_engine": {
         "package": "backends/htp",
@@ -102,12 +104,14 @@ ROWS = {
         "srcs": ["device/links/local.c"],
         "deps": ["htp_engine"],
         "file": "libqnnkit_cpu.so",
+        "exports": "device/exports.map",
     },
     "htp_on_dsp": {
         "package": "backends/htp",
         "srcs": ["device/links/fastrpc.c"],
         "deps": ["htp_engine"],
         "file": "libqnnkit_dsp.so",
+        "exports": "device/exports.map",
     },
     "relu_fp16_kernels": {
         "package": "oppackages/relu_fp16",

@@ -8,6 +8,9 @@ _HEXAGON = Label("//tools/platforms:hexagon")
 _HOST_TOOLCHAIN = Label("//tools/toolchains:linux_x86_64")
 _EXTRA_TOOLCHAINS = "//command_line_option:extra_toolchains"
 
+# On the DSP, a library takes its C functions from the process that loads it.
+NO_UNDEFINED_SYMBOLS = select({_HEXAGON: [], "//conditions:default": ["-Wl,-z,defs"]})
+
 def _prefer_pinned_compiler(settings, _attr):
     if not _HOST_TOOLCHAIN.repo_name:
         return {}  # The root module has registered it.
@@ -38,12 +41,11 @@ package_data = rule(
 
 def _linked(file, row, visibility):
     shared = file.endswith(".so")
-
-    # On the DSP, a library takes its C functions from the process that loads it.
-    complete = select({_HEXAGON: [], "//conditions:default": ["-Wl,-z,defs"]})
+    scripts = [ROWS[row]["exports"]] if "exports" in ROWS[row] else []
     cc_binary(
         name = file,
-        linkopts = complete + ["-Wl,-soname," + file] if shared else [],
+        additional_linker_inputs = scripts,
+        linkopts = NO_UNDEFINED_SYMBOLS + ["-Wl,-soname," + file] + ["-Wl,--version-script=$(location %s)" % each for each in scripts] if shared else [],
         linkshared = shared,
         visibility = visibility,
         deps = [row],

@@ -3,13 +3,15 @@
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library")
 load("@rules_python//python:defs.bzl", "py_test")
 load("//tools/native:table.bzl", "COPTS")
-load(":native.bzl", "package_data")
+load(":devices.bzl", "for_emulated_devices")
+load(":native.bzl", "NO_UNDEFINED_SYMBOLS", "package_data")
 
 def qnnkit_kernels(name, srcs, library, hdrs = [], copts = [], deps = [], visibility = None):
     """Builds an op package's C kernels with the pinned compiler. Put the target in the Python library's `data`.
 
     Args:
-      name: The target that holds the shared library. `NAME_cc` is the plain cc_library.
+      name: The target that holds the shared library. `NAME_emulated` holds its twins for Android and Hexagon,
+        and `NAME_cc` is the plain cc_library.
       srcs: C files, which may include qnnkit_kernel.h and qnnkit_half.h.
       library: Where the package's `CFunction` looks for it, such as "src/my_ops/libkernels.so".
       hdrs: The package's own headers.
@@ -27,7 +29,8 @@ def qnnkit_kernels(name, srcs, library, hdrs = [], copts = [], deps = [], visibi
         deps = deps + [Label("//core:core_headers")],
         alwayslink = True,
     )
-    cc_binary(name = name + "/" + file, linkopts = ["-Wl,-z,defs"], linkshared = True, deps = [name + "_cc"])
+    cc_binary(name = name + "/" + file, linkopts = NO_UNDEFINED_SYMBOLS, linkshared = True, deps = [name + "_cc"])
+    for_emulated_devices(name = name + "_emulated", srcs = [name + "/" + file], folder = folder, visibility = visibility)
     package_data(name = name, srcs = [name + "/" + file], folder = folder or ".", visibility = visibility)
 
 def qnnkit_test(name, srcs, deps = [], **kwargs):

@@ -90,15 +90,16 @@ int qk_serve(int socket) {
   server *self = qk_allocate_array(1, sizeof *self);
   if (!self) return 3;
   for (;;) {
-    struct {
+    union {
+      char room[CMSG_SPACE(sizeof(int))];
       struct cmsghdr head;
-      int descriptor;
     } rights = {0};
     struct iovec body = {&self->packet, sizeof self->packet};
     struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
     ssize_t bytes = recvmsg(socket, &message, 0);
     if (bytes <= 0) break;
-    int descriptor = rights.head.cmsg_type == SCM_RIGHTS ? rights.descriptor : -1;
+    int descriptor = -1;
+    if (rights.head.cmsg_type == SCM_RIGHTS) qk_copy(&descriptor, CMSG_DATA(&rights.head), sizeof descriptor);
     qk_answer reply = answer(self, (size_t)bytes, descriptor);
     if (descriptor >= 0) close(descriptor);
     if (write(socket, &reply, sizeof reply) != sizeof reply) break;

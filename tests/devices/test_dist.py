@@ -1,0 +1,79 @@
+"""The headers, exports and imports of what is shipped. Under Bazel these are the files of //:dist."""
+
+import os
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+import qnnkit_htp
+
+from .artifacts import ROOT, UNDER_BAZEL, artifact
+from .elf import Elf
+
+SYSROOT = runpy.run_path(str(ROOT / "tools/native/sysroot.py"))
+# Without Bazel, building for every Hexagon would take minutes.
+HEXAGONS = [target for target in SYSROOT["TARGETS"] if "hexagon" in target][: None if UNDER_BAZEL else 1]
+PROVIDER = {"QnnInterface_getProviders", "QnnSystemInterface_getProviders", "qnnkit_context_from_descriptor"}
+DSP_FUNCTIONS = {
+    "memcpy",
+    "memset",
+    "memalign",
+    "free",
+    "HAP_perf_get_time_us",
+    "dlopen",
+    "dlsym",
+    "dlclose",
+    "dlerror",
+}
+
+
+def declared_functions():
+    headers = Path(qnnkit_htp.__file__).parent / "include"
+    text = "".join((headers / f"qnnkit_{name}.h").read_text() for name in ("runtime", "binary"))
+    return set(re.findall(r"^(?!typedef)\w[\w *]*?\b(qk_\w+)\(", text, re.MULTILINE))
+
+
+EXPORTS = {
+    "libqnnkit_htp.so": declared_functions(),
+    "librelu_fp16.so": {"relu_f16", "relu1_f16", "relux_f16"},
+    "libqnnkit_cpu.so": PROVIDER,
+    "libqnnkit_dsp.so": PROVIDER,
+    "libqnnkit_skel.so": {"qnnkit_skel_handle_invoke"},
+}
+
+
+def library(target, name):
+    path = artifact(target, name)
+    elf = Elf(path)
+    assert (elf.soname, elf.exports) == (name, EXPORTS[name])
+    assert path.stat().st_size < 1_000_000
+    assert os.fsencode(path.resolve().parents[2]) not in elf.data, "it depends on where it was built"
+    return elf
+
+
+@pytest.mark.parametrize("name", ["libqnnkit_htp.so", "librelu_fp16.so", "libqnnkit_cpu.so"])
+def test_the_hosts_libraries_export_only_what_is_public(name):
+    library("host", name)
+
+
+@pytest.mark.parametrize("name", [name for name in EXPORTS if "skel" not in name])
+def test_androids_libraries_need_only_bionic_and_suit_16_kb_pages(name):
+    elf = library("android-arm64", name)
+    assert (elf.machine, elf.alignments) == (183, {16384})
+    assert elf.needed == set(SYSROOT["BIONIC"])
+    assert elf.imports <= set(" ".join(SYSROOT["BIONIC"].values()).split())
+    assert b"Android\0" + (24).to_bytes(4, "little") in elf.data
+
+
+def test_androids_runner_asks_for_its_linker():
+    assert b"/system/bin/linker64\0" in Elf(artifact("android-arm64", "qnnkit-run")).data
+
+
+@pytest.mark.parametrize("name", ["libqnnkit_htp.so", "librelu_fp16.so", "libqnnkit_skel.so"])
+@pytest.mark.parametrize("target", HEXAGONS)
+def test_hexagons_libraries_import_only_what_the_dsp_has(target, name):
+    elf = library(target, name)
+    assert (elf.machine, f"hexagon-v{elf.flags:x}", elf.needed) == (164, target, set())
+    assert elf.imports <= DSP_FUNCTIONS
