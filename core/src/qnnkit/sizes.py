@@ -6,7 +6,6 @@ such as `int(size)` or `size < 4`, raises `UnknownSizeError`.
 """
 
 import math
-import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
@@ -181,7 +180,7 @@ def symbol(name: str, maximum: Size | None = None) -> Expr:
 
 def product(sizes: Iterable[Size]) -> Size:
     """The product of sizes: the element count of a shape."""
-    return reduce(operator.mul, sizes, 1)
+    return math.prod(sizes)
 
 
 def ceil_divide(size: Size, divisor: Size) -> Size:

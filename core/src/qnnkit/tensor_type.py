@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,7 +65,7 @@ class TensorType:
         """The number of axes."""
         return len(self.shape)
 
-    @cached_property
+    @property
     def size(self) -> Size:
         """The number of elements."""
         return sizes.product(self.shape)
@@ -97,7 +96,7 @@ class TensorType:
     def fault(self) -> str | None:
         """Why no tensor can have this type, if so."""
         fixed = [size for size in self.shape if isinstance(size, int)]
-        if self.rank > MAX_RANK:
+        if len(self.shape) > MAX_RANK:
             return f"its rank is {self.rank}, and the limit is {MAX_RANK}."
         if min(fixed, default=0) < 0:
             return f"its shape {format_shape(self.shape)} has a negative size."

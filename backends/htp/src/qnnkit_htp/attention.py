@@ -1,5 +1,6 @@
 """The rule that joins a matrix product, a softmax and a second product, so that the scores are never stored."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from qnnkit import Builder, Pass, Pattern, Rule, Tensor, rule, sizes
@@ -42,7 +43,7 @@ class Attention(Rule):
         assert weighing and scoring and node.tail
         inputs = [*scoring.inputs[:3], *node.inputs[1:3]]
         words: list[Size] = []
-        stages = [
+        stages: list[tuple[Formula, Sequence[Tensor | None], Sequence[Size]]] = [
             (*_in_scratch(scoring), scoring.words),
             (*_in_scratch(weighing), weighing.words),
             (node.tail, node.inputs[node.arity :], node.words[: -len(node.tail.shape) - 1]),  # It has no left factor.

@@ -25,14 +25,11 @@ class Access:
             strides[axis - 1] = strides[axis] * shape[axis]
         return cls(shape, tuple(strides))
 
-    @property
+    @cached_property
     def is_dense(self) -> bool:
         """Whether it reads elements 0, 1, 2... in order."""
-        return self.offset == 0 and self._coalesced.strides in ((), (1,))
-
-    @cached_property
-    def _coalesced(self) -> "Access":
-        return coalesced([self])[0]
+        axes = zip(self.shape, self.strides, Access.dense(self.shape).strides, strict=True)
+        return self.offset == 0 and all(size == 1 or stride == dense for size, stride, dense in axes)
 
     @property
     def repeats(self) -> bool:
@@ -73,7 +70,7 @@ class Access:
         """What `outer` would read from a dense copy of these elements, read from the original; if strides can."""
         if self.is_dense:
             return outer
-        inner = self._coalesced
+        (inner,) = coalesced([self])
         if not inner.shape:
             return Access(outer.shape, (0,) * len(outer.shape), inner.offset)
         units = Access.dense(inner.shape).strides

@@ -232,6 +232,8 @@ class Folder(Builder):
             except UnknownSizeError:
                 return None
             return self.sizes(result, DType.BOOL if op_type in _SIZE_COMPARISONS else operands[-1].dtype)
+        if (plain := _plainly_moved(op_type, values, params)) is not None:
+            return self.sizes(plain, operands[0].dtype)
         return self._move_sizes(op_type, operands, values, params) if op_type in _MOVED_INPUTS else None
 
     def _divide(self, a: Size, b: Size) -> Size:
@@ -276,3 +278,16 @@ class Folder(Builder):
             f"its {what} must be known before the graph runs.",
             remedy="give the inputs fixed sizes.",
         )
+
+
+def _plainly_moved(op_type: str, values: Sequence[Array], params: Mapping[str, Any]) -> Any:
+    """The idiom with which exporters build a shape: pick a size, make it a list, join the lists. It needs no node."""
+    first = values[0]
+    if op_type == "Gather" and first.ndim == 1 and values[1].ndim == 0 and values[1].dtype != object:
+        return first[int(values[1])] if 0 <= values[1] < len(first) else None
+    if op_type == "Reshape" and first.size == 1 and tuple(params.get("shape", ())) == (1,):
+        return first.reshape(1)
+    if op_type == "Concat" and params["axis"] == 0 and all(each.ndim == 1 for each in values):
+        joined = [size for each in values for size in each.tolist()]
+        return joined if len(joined) <= _LONGEST_SIZE_TENSOR else None
+    return None
