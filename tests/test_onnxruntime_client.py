@@ -143,3 +143,10 @@ def test_profiling(open_session, tmp_path):
     del session
     events = (tmp_path / "events.csv").read_text()
     assert "EXECUTE" in events and "NODE" in events
+
+
+def test_random_numbers(open_session):
+    text = "g (float[4, 500] x) => (float[4, 500] y) {y = RandomUniformLike<low=2.0, high=3.0>(x)}"
+    model, inputs = model_and_inputs(text)
+    (y,) = open_session(model, "htp").run(None, inputs)
+    assert 1.99 <= y.min() < 2.05 and 2.95 < y.max() <= 3.01 and abs(y.mean() - 2.5) < 0.03

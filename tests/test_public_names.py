@@ -16,10 +16,9 @@ def arguments(name, value):
     if call_form(name, value) == name:
         return []
     parameters = [each for each in inspect.signature(value).parameters.values() if each.name != "self"]
-    return [
-        f"{name}({'' if each.kind is each.KEYWORD_ONLY else f'{i}: '}{each.name}{'' if each.default is each.empty else '='})"
-        for i, each in enumerate(parameters)
-    ]
+    places = ["" if each.kind is each.KEYWORD_ONLY else f"{i}: " for i, each in enumerate(parameters)]
+    marks = ["" if each.default is each.empty else "=" for each in parameters]
+    return [f"{name}({place}{each.name}{mark})" for place, each, mark in zip(places, parameters, marks, strict=True)]
 
 
 def surface():

@@ -16,7 +16,6 @@ MISSING = {
     "DetectionOutput DistributeFpnProposals GenerateProposals HeatMapMaxKeyPoint MultiClassNms",
     "Camera formats": "ArgbToRgb Nv12ToRgb Nv21ToRgb",
     "Subgraphs": "If",
-    "Random numbers": "RandomUniformLike",
 }
 
 

@@ -10,6 +10,7 @@ from qnnkit_pytest.table import EXAMPLES
 from .oracles import ORACLES
 
 TESTED_ELSEWHERE = {"Buffer", "CreateSparse", "Dequantize", "GetSparseIndices", "GetSparseValues", "SparseToDense"}
+TESTED_ELSEWHERE |= {"RandomUniformLike"}
 
 
 @pytest.fixture(scope="module")

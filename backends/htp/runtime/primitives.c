@@ -4,7 +4,7 @@
 static const struct {
   const char *name;
   qk_kernel *run;
-  size_t (*state_bytes)(const qk_call *call);
+  qk_state_size *state_bytes;
 } primitives[] = {
     {"attention", qk_attention, NULL},
     {"buffer", qk_buffer, qk_buffer_state_bytes},
@@ -19,6 +19,7 @@ static const struct {
     {"nonzero", qk_nonzero, NULL},
     {"normalize", qk_normalize, NULL},
     {"pack", qk_pack, NULL},
+    {"random", qk_random, qk_random_state_bytes},
     {"reduce", qk_reduce, NULL},
     {"regions", qk_regions, NULL},
     {"scan", qk_scan, NULL},

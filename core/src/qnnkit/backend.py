@@ -108,7 +108,7 @@ def open_backend(
     threads: int | None = None,
     plugins: Plugins | None = None,
 ) -> Backend:
-    """Open a backend by its name, or any QNN library by its path. `threads` defaults to the cores that this process may use."""
+    """Open a backend by its name, or any QNN library by its path. `threads` defaults to every usable core."""
     if threads is not None and (not isinstance(threads, int) or threads < 1):
         raise QnnError(
             ErrorCode.BACKEND_ERROR_INVALID_CONFIG,

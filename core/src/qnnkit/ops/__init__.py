@@ -124,6 +124,7 @@ from qnnkit.ops.pools import PoolAvg3d as PoolAvg3d
 from qnnkit.ops.pools import PoolMax2d as PoolMax2d
 from qnnkit.ops.pools import PoolMax3d as PoolMax3d
 from qnnkit.ops.pools import RoundingMode as RoundingMode
+from qnnkit.ops.randomness import RandomUniformLike as RandomUniformLike
 from qnnkit.ops.recurrent import Direction as Direction
 from qnnkit.ops.recurrent import Gru as Gru
 from qnnkit.ops.recurrent import Lstm as Lstm

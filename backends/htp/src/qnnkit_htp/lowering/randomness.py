@@ -1,0 +1,15 @@
+"""Random numbers."""
+
+from typing import Any
+
+from qnnkit import Builder, ops
+from qnnkit_htp.lowering.declaration import lowers
+from qnnkit_htp.primitives import elementwise, primitive, value
+from qnnkit_htp.terms import REAL
+
+
+@lowers(ops.RandomUniformLike)
+def random_uniform(g: Builder, node: ops.RandomUniformLike) -> Any:
+    unit = primitive(g, "random", [], node.out.type.with_dtype(REAL), words=[node.key], stateful=True)
+    spread = elementwise(g, value(unit) * (node.high - node.low) + node.low)
+    return g.Convert(spread, dtype=node.dtype, quantization=node.quantization)
