@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.devices.artifacts import set_up_emulators
 from tools import reference_pages
 
 ROOT = Path(__file__).parents[1]
@@ -23,6 +24,8 @@ def examples(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_order(page, tmp_path):
+    if "-qemu" in "".join(examples(page)):
+        set_up_emulators()
     script = tmp_path / "page.py"
     script.write_text("\n".join(examples(page)), encoding="utf-8")
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=240)

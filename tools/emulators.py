@@ -42,9 +42,8 @@ def root() -> Path:
 def _install(lines: list[str], folder: Path) -> None:
     folder.mkdir()
     for line in lines:
-        with tarfile.open(
-            fileobj=io.BytesIO(_data_archive(_download(*line.split("#"), folder))), mode="r|*"
-        ) as archive:
+        path, sha256 = line.split("#")
+        with tarfile.open(fileobj=io.BytesIO(_data_archive(_download(path, sha256, folder))), mode="r|*") as archive:
             for member in archive:
                 if member.isfile() and member.name.startswith(_WANTED) and (content := archive.extractfile(member)):
                     (file := folder / member.name).parent.mkdir(parents=True, exist_ok=True)

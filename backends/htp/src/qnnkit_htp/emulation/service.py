@@ -91,7 +91,7 @@ class Service:
         block = Block(self.link, [sum(memoryview(piece).nbytes for piece in pieces) for pieces in buffers])
         for array, pieces in zip(block.arrays, buffers, strict=True):
             np.concatenate([np.frombuffer(piece, np.uint8) for piece in pieces], out=array)
-        reply = Caller(self).call(operation, block.places, **fields)
+        reply = Caller(self).call(operation, block.places, (), **fields)
         if reply.status:
             raise QnnError(
                 _LOAD_FAILURES.get(reply.status, ErrorCode.CONTEXT_ERROR_CREATE_FROM_BINARY),
