@@ -208,3 +208,26 @@ def test_the_original_is_never_replaced(flag, command, tmp_path):
         result = command(model, net.sample, flag, target)
         assert result.status == 2 and "cannot write" in result.err
     assert onnx.load(tmp_path / "model.onnx") == model
+
+
+def test_a_local_function_is_repaired_inside(tmp_path):
+    body = [helper.make_node("Mul", ["a", "a"], ["b"]), helper.make_node("Sqrt", ["b"], ["c"])]
+    function = helper.make_function("own", "Length", ["a"], ["c"], body, [helper.make_opsetid("", 18)])
+    net = Net()
+    y = net.Length(net.MatMul(net.input(), net.matrix(300)), domain="own")
+    model = net.model(y, functions=[function], opsets=[helper.make_opsetid("own", 1)])
+    assert_repairs(net, model, tmp_path / "out.onnx")
+
+
+def test_constants_that_nodes_compute_are_rescaled_too(tmp_path):
+    net = Net()
+    positions = net.Mul(net.Sin(net.Cast(np.arange(WIDTH), to=TensorProto.FLOAT)), 1e4)
+    turned = net.MatMul(net.Add(large(net), positions), net.Transpose(net.Identity(net.matrix(3))))
+    assert_repairs(net, net.model(net.layer_norm(turned)), tmp_path / "out.onnx")
+
+
+def test_a_float16_model_is_not_repaired(tmp_path):
+    net = Net()
+    x = net.input(array=np.full(3, 300, np.float16))
+    repair = check(net.model(net.Sqrt(net.Mul(x, x))), net.sample, fix=tmp_path / "out.onnx").repair
+    assert repair.path is None and "already computes in float16" in repair.reason

@@ -39,6 +39,12 @@ class Causes:
         """The largest magnitude that float16 has to hold for a tensor."""
         return self.run.ranges[name].peak if name in self.run.sources else 0.0
 
+    @cached_property
+    def widest_inside(self) -> dict[OnnxNode | None, str]:
+        """For each node, the source of the largest of its tensors that have no ONNX name."""
+        rising = sorted(self.run.inner, key=lambda source: self.run.inner[source].peak)
+        return {self._topology.owner(source): source for source in rising}
+
     def drift(self, name: str) -> Agreement:
         """How a tensor fares when the whole model runs in float16."""
         return self.run.drift.get(self.run.aliases.get(name, name), _UNMEASURED)
@@ -49,14 +55,14 @@ class Causes:
         return self.run.alone[name].sqnr if judged else None
 
     @cached_property
-    def breaks(self) -> list[str]:
+    def breaks(self) -> dict[str, None]:
         """The tensors that become infinite or NaN by their own node's doing."""
-        return [name for name in self.tensors if self._breaks_alone(name) or self._breaks_first(name)]
+        return {name: None for name in self.tensors if self._breaks_alone(name) or self._breaks_first(name)}
 
     @cached_property
-    def harmful(self) -> list[str]:
+    def harmful(self) -> dict[str, None]:
         """The breaks that no later node makes good."""
-        return [name for name in self.breaks if not self._is_absorbed(name)]
+        return {name: None for name in self.breaks if not self._is_absorbed(name)}
 
     @cached_property
     def inheritors(self) -> set[str]:
@@ -80,7 +86,8 @@ class Causes:
             if lasts and (self.run.aliases.get(name, name) not in self.run.drift or self.drift(name).sqnr < SOUND_DB):
                 spoilt.add(name)
         faint = {name for name in self.tensors if 0 < self.peak(name) < _FAINT and self._loses_alone(name)}
-        return (name for name in self.tensors if name in faint & spoilt and faint.isdisjoint(self.sources(name)))
+        lasting = faint & spoilt
+        return (name for name in self.tensors if name in lasting and faint.isdisjoint(self.sources(name)))
 
     def vanished_before(self, name: str) -> str | None:
         """The tensor whose underflow gave a broken node a zero, such as a divisor, if there is one."""

@@ -8,7 +8,7 @@ from qnnkit.chips import Chip
 from qnnkit_accuracy.causes import SOUND_DB, Causes
 from qnnkit_accuracy.findings import Finding, Severity, counted, decibels, magnitude
 from qnnkit_accuracy.statistics import FLOAT16_MAX
-from qnnkit_accuracy.survey import Run, Survey
+from qnnkit_accuracy.survey import Survey
 from qnnkit_accuracy.topology import Topology
 from qnnkit_onnx.structure import OnnxNode
 
@@ -36,14 +36,16 @@ def _name(node: OnnxNode | None) -> str | None:
 class Diagnosis:
     """The fused run decides what is a fault, for that is what qnnkit runs. The other adds what else might happen."""
 
-    def __init__(self, topology: Topology, survey: Survey, masked: frozenset[str], samples: int, demands: Demands):
+    def __init__(
+        self, topology: Topology, survey: Survey, masked: frozenset[str], samples: int, demands: Demands
+    ) -> None:
         self.fused, self.written = Causes(topology, survey.fused), Causes(topology, survey.written)
         self._topology = topology
         self._survey = survey
         self._masked = masked
         self._samples = samples
         self._demands = demands
-        self._culprits = list(dict.fromkeys(map(self._first_inside, self.fused.harmful)))
+        self._culprits = dict.fromkeys(map(self._first_inside, self.fused.harmful))
 
     def output_sqnr(self, name: str) -> float:
         """An output's SQNR in the run that counts: a device's, or against the float original, if there is one."""
@@ -69,26 +71,23 @@ class Diagnosis:
     def _first_inside(self, name: str) -> str:
         """A fused node, such as a product with its bias, may break before its last ONNX node."""
         first = self._topology.owner(self._survey.fused.sources.get(name, ""))
-        return (
-            first.outputs[0]
-            if first and first.outputs[0] in self.written.breaks and name not in first.outputs
-            else name
-        )
+        if first and name not in first.outputs and first.outputs[0] in self.written.breaks:
+            return first.outputs[0]
+        return name
 
-    def _reaches(self, run: Run, name: str) -> tuple[float, str]:
+    def _reaches(self, causes: Causes, name: str) -> tuple[float, str]:
         """The largest magnitude at a tensor's node, and words for it."""
-        node, extent, place = self._topology.producers.get(name), run.ranges[name], ""
-        if node and extent.peak <= FLOAT16_MAX:
-            inside = [(each.peak, source) for source, each in run.inner.items() if self._topology.owner(source) is node]
-            if (widest := max(inside, default=(0, "")))[0] > FLOAT16_MAX:
-                extent, place = run.inner[widest[1]], " on the way" if widest[1] == node.name else f" at '{widest[1]}'"
+        node, extent, place = self._topology.producers.get(name), causes.run.ranges[name], ""
+        source = causes.widest_inside.get(node) if node else None
+        if source and causes.run.inner[source].peak > FLOAT16_MAX >= extent.peak:
+            extent, place = causes.run.inner[source], " on the way" if source == _name(node) else f" at '{source}'"
         sample = f" in sample {extent.sample}" if self._samples > 1 else ""
         return extent.peak, f"{{}} reaches {magnitude(extent.peak)}{place}{sample}"
 
     def _breaks(self) -> Iterator[Finding]:
         for name in self._culprits:
             causes = self.fused if name in self.fused.run.ranges else self.written
-            peak, reaches = self._reaches(causes.run, name)
+            peak, reaches = self._reaches(causes, name)
             if peak > FLOAT16_MAX:
                 yield self._finding("overflow", "fault", name, peak, f"{reaches}; float16 ends at 65,504.")
             elif origin := causes.vanished_before(name):
@@ -99,7 +98,7 @@ class Diagnosis:
                 text = f"{{}} gives NaN or infinity in float16, where float32 stays within {magnitude(peak)}."
                 yield self._finding("nan", "fault", name, peak, text)
         for name in set(self.fused.breaks).difference(self.fused.harmful):
-            peak, reaches = self._reaches(self.fused.run, name)
+            peak, reaches = self._reaches(self.fused, name)
             yield self._finding("absorbed", "note", name, peak, f"{reaches} and overflows, but later ops saturate.")
         for name in self._topology.graph.outputs:
             if (extent := self.fused.run.ranges.get(self.fused.run.aliases.get(name, name))) and extent.has_nan:
@@ -108,7 +107,7 @@ class Diagnosis:
     def _unfused(self) -> Iterator[Finding]:
         for name in self.written.harmful:
             if name not in self._culprits and name not in self.fused.breaks:
-                peak, reaches = self._reaches(self.written.run, name)
+                peak, reaches = self._reaches(self.written, name)
                 if peak > FLOAT16_MAX:
                     text = f"{reaches}: safe only where it is fused with its neighbours."
                     yield self._finding("unfused_overflow", "warning", name, peak, text)
@@ -150,7 +149,7 @@ class Diagnosis:
 
     def _headroom(self) -> Iterator[Finding]:
         for name in self.written.tight():
-            peak, reaches = self._reaches(self.written.run, name)
+            peak, reaches = self._reaches(self.written, name)
             where = "" if name in self.fused.run.ranges else " unless it is fused"
             text = f"{reaches}, {peak / FLOAT16_MAX:.0%} of float16's range: other inputs may overflow it{where}."
             yield self._finding("headroom", "warning", name, peak, text)

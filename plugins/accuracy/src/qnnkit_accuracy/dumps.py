@@ -22,7 +22,7 @@ HOW_TO_DUMP = (
 
 def find_dump(typed: files.PathLike) -> Path:
     """The folder that holds Result_0, Result_1, ..., or else one sample's files."""
-    folder = Path(typed).expanduser()
+    folder = Path(typed).expanduser().absolute()
     for pattern, depth in (("Result_*/", 1), ("*/Result_*/", 2), ("*.raw", 1), ("*.npy", 1)):
         if len(parents := {path.parent for path in folder.glob(pattern)}) == 1 or (parents and depth == 1):
             return parents.pop()

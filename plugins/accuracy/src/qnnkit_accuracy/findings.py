@@ -7,24 +7,9 @@ from typing import Any, Literal
 Severity = Literal["fault", "warning", "allowed", "note"]
 SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "allowed", "note")
 
-KINDS = {
-    "overflow": "A value passes 65,504 and becomes infinite.",
-    "nan": "A node gives NaN or infinity although its float32 result fits.",
-    "underflow": "Values are too small for float16, and the loss shows.",
-    "accuracy": "An output falls below `--min-sqnr`.",
-    "divergence": "A dump or another backend leaves the expected values.",
-    "chip": "The chip of `--soc` has no float16.",
-    "unfused_overflow": "An overflow that fusing avoids, such as the square inside a norm.",
-    "unfused_nan": "A NaN that fusing avoids.",
-    "clamped": "A constant beyond 65,504, which qnnkit clamps and other converters may not.",
-    "headroom": "A tensor that comes within a factor of two of 65,504.",
-    "htp_limit": "A node that Qualcomm's HTP is documented to refuse.",
-    "clipping": "An encoding cuts off more than 1% of the float model's values.",
-    "precision": "One of the nodes that lose most accuracy by themselves.",
-    "absorbed": "An overflow that does no harm, as on the way into a Tanh.",
-}
 RANGE_KINDS = frozenset({"overflow", "nan", "underflow", "unfused_overflow", "unfused_nan", "clamped", "headroom"})
-"""Those that rescaling may repair."""
+"""The kinds that rescaling may repair."""
+KINDS = sorted(RANGE_KINDS | {"absorbed", "accuracy", "chip", "clipping", "divergence", "htp_limit", "precision"})
 
 
 class Record(Mapping[str, Any]):

@@ -1,5 +1,6 @@
 """Compares a quantized model's tensors with those of the float model that it was made from."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -21,11 +22,7 @@ from qnnkit_onnx.model import OnnxModel
 
 def is_quantized(topology: Topology) -> bool:
     """Whether a model has fixed-point tensors."""
-    return any("Quantize" in op or op.startswith("QLinear") or op == "DequantizeLinear" for op in _op_types(topology))
-
-
-def _op_types(topology: Topology) -> set[str]:
-    return {node.op_type for node in topology.nodes}
+    return any("quantize" in node.op_type.lower() or node.op_type.startswith("QLinear") for node in topology.nodes)
 
 
 def require_same_edges(reference: OnnxModel, model: OnnxModel) -> None:
@@ -59,9 +56,7 @@ class FloatOriginal:
         self._pairs = {
             name: other for name, other in pairs.items() if name in subject.places and other in original.places
         }
-        self._uses: dict[tuple[int, str], int] = {}
-        for key in ((index, other) for other in self._pairs.values() for index in range(len(batches))):
-            self._uses[key] = self._uses.get(key, 0) + 1
+        self._uses = Counter((index, other) for other in self._pairs.values() for index in range(len(batches)))
         self._waiting: dict[tuple[int, str], Array] = {}
 
     def recorder(self, survey: Survey) -> Callable[[int, str, Values, Values], None]:

@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qnnkit import TensorType
+import onnx
+
+from qnnkit import DType, TensorType
 from qnnkit.catalog import Catalog
 from qnnkit.importers import SourceModel
 from qnnkit.ir import Program
@@ -13,12 +15,12 @@ from qnnkit.tooling import Batch, Progress
 from qnnkit_accuracy.findings import decibels
 from qnnkit_accuracy.measuring import opened
 from qnnkit_accuracy.repair.rescaling import NoRepairError, Rescaling
-from qnnkit_accuracy.repair.storage import require_new_file, save, skeleton_of
+from qnnkit_accuracy.repair.storage import require_new_file, save, skeleton_of, with_functions_inlined
 from qnnkit_accuracy.report import Repair, Report
 from qnnkit_accuracy.segments import Engine
 from qnnkit_accuracy.statistics import compare
 from qnnkit_accuracy.survey import Run
-from qnnkit_accuracy.topology import Topology
+from qnnkit_accuracy.topology import Topology, attribute
 from qnnkit_onnx.model import OnnxModel
 
 __all__ = ["Patient", "repair", "require_new_file"]
@@ -45,29 +47,48 @@ Examine = Callable[[object, OnnxModel, str], Patient]
 
 def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engine, examine: Examine) -> Repair:
     """Write a model that computes the same in float32 and passes in float16, or say why there is none."""
-    skeleton, reason = skeleton_of(patient.source, patient.topology), ""
+    try:
+        _require_float32(patient)
+        original, skeleton = patient.model, skeleton_of(patient.source, patient.topology)
+        if skeleton.functions:
+            inlined = with_functions_inlined(skeleton, patient.topology)
+            patient = examine(inlined, opened(inlined), path.name)
+            skeleton = skeleton_of(inlined, patient.topology)
+        with Progress("repairing"):
+            proto, changes, sqnr = _rescaled(
+                patient, skeleton, lambda model: _agreement(original, model, batches, engine)
+            )
+        report = (
+            examine(proto, opened(proto), path.name).report if changes else replace(patient.report, model=path.name)
+        )
+        for each in report.findings:
+            stays = each.severity == "warning" and each.kind == "unfused_overflow" and not changes
+            if stays or (each.severity == "fault" and each.kind != "chip"):
+                raise NoRepairError(f"rescaling leaves a {each.severity} at '{each.node}'. {each.message}")
+    except NoRepairError as error:
+        return Repair(None, str(error))
+    save(proto, path)
+    return Repair(path, "", changes, sqnr, report)
+
+
+def _require_float32(patient: Patient) -> None:
+    narrows = any(attribute(node, "to") == onnx.TensorProto.FLOAT16 for node in patient.topology.nodes)
+    if narrows or any(each.dtype is DType.FLOAT16 for each in patient.model.inputs.values()):
+        raise NoRepairError("the model already computes in float16. Repair the float32 model that it was made from.")
+
+
+def _rescaled(
+    patient: Patient, skeleton: onnx.ModelProto, agreement: Callable[[OnnxModel], float]
+) -> tuple[onnx.ModelProto, tuple[str, ...], float]:
+    """A model that computes the same in float32, what was changed, and how well it agrees."""
     lifts = any(each.kind in ("underflow", "nan", "unfused_nan") for each in patient.report.findings)
     # Clamping a mask changes a row that is masked throughout. If the samples have one, the masks stay.
     for clamps in (True, False) if patient.masked else (True,):
-        try:
-            with Progress("repairing"):
-                rescaling = Rescaling(
-                    skeleton, patient.topology, patient.run, patient.masked, clamps=clamps, lifts=lifts
-                )
-                proto, changes = rescaling.model(), tuple(rescaling.changes())
-                model = opened(proto)
-                sqnr = _agreement(patient.model, model, batches, engine) if changes else math.inf
-        except NoRepairError as error:
-            return Repair(None, str(error))
-        if sqnr < _SAME_FUNCTION_DB:
-            reason = f"the rescaled model differs from the original in float32 ({decibels(sqnr)})."
-            continue
-        report = examine(proto, model, path.name).report if changes else patient.report
-        if fault := next((each for each in report.findings if each.severity == "fault" and each.kind != "chip"), None):
-            return Repair(None, f"rescaling leaves a fault at '{fault.node}'. {fault.message}")
-        save(proto, path)
-        return Repair(path, "", changes, sqnr, report)
-    return Repair(None, reason)
+        rescaling = Rescaling(skeleton, patient.topology, patient.run, patient.masked, clamps=clamps, lifts=lifts)
+        proto, changes = rescaling.model(), tuple(rescaling.changes())
+        if (sqnr := agreement(opened(proto)) if changes else math.inf) >= _SAME_FUNCTION_DB:
+            return proto, changes, sqnr
+    raise NoRepairError(f"the rescaled model differs from the original in float32 ({decibels(sqnr)}).")
 
 
 class _AsWritten(SourceModel):

@@ -11,7 +11,7 @@ from qnnkit.dtypes import Array
 from qnnkit_accuracy.repair.algebra import Algebra, Law
 from qnnkit_accuracy.statistics import FLOAT16_MAX, MASK_FLOOR, peak_of
 from qnnkit_accuracy.survey import Run
-from qnnkit_accuracy.topology import SIZE_READING, Topology, attribute, stated_value
+from qnnkit_accuracy.topology import Topology, attribute, stated_value
 from qnnkit_onnx.structure import OnnxNode
 
 CEILING = 2.0**14
@@ -65,7 +65,7 @@ class Regions:
                 self.peaks[name] = peak_of(array[np.abs(array) < MASK_FLOOR] if name in masked else array)
         self.peaks.update({name: run.ranges[name].peak for name in topology.graph.inputs if name in run.sources})
         for node in topology.nodes:
-            self._add_results(node, run, masked)
+            self._add_results(node, laws[node], run, masked)
         self._needs = dict(self.peaks)
         for node, algebra in laws.items():
             result = node.outputs[0]
@@ -96,7 +96,7 @@ class Regions:
         """The largest magnitude that a tensor's region needs room for."""
         return self._widest.get(self.root(name), 0.0)
 
-    def _add_results(self, node: OnnxNode, run: Run, masked: frozenset[str]) -> None:
+    def _add_results(self, node: OnnxNode, algebra: Algebra, run: Run, masked: frozenset[str]) -> None:
         for name in node.outputs:
             if (measured := run.aliases.get(name, name)) in run.ranges:
                 if measured in run.sources:
@@ -104,8 +104,8 @@ class Regions:
             elif node.op_type == "ConstantOfShape":
                 if (value := stated_value(node)) is None or value.dtype == np.float32:
                     self.peaks[name] = 0.0 if value is None or name in masked else peak_of(value)
-            elif node.op_type not in SIZE_READING and name not in self.peaks:
+            elif algebra.law is not Law.COMPARING and name not in self.peaks:
                 # No run computes it: it is a reshaped tensor, or made of constants.
                 known = [self.peaks[each] for each in node.inputs if each in self.peaks]
-                if known and attribute(node, "to", TensorProto.FLOAT) == TensorProto.FLOAT:
-                    self.peaks[name] = max(known)
+                if attribute(node, "to", TensorProto.FLOAT if known else None) == TensorProto.FLOAT:
+                    self.peaks[name] = max(known, default=1.0)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import onnx
-from onnx import external_data_helper
+from onnx import external_data_helper, inliner, numpy_helper
 
 from qnnkit import ErrorCode, QnnError, files
 from qnnkit_accuracy.topology import Topology
@@ -42,6 +42,15 @@ def skeleton_of(source: object, topology: Topology) -> onnx.ModelProto:
     skeleton = onnx.ModelProto()
     skeleton.CopyFrom(proto)  # Protobuf frees nothing until the whole message goes.
     return skeleton
+
+
+def with_functions_inlined(skeleton: onnx.ModelProto, topology: Topology) -> onnx.ModelProto:
+    """The whole model, with each call of a local function replaced by its body."""
+    model = inliner.inline_local_functions(skeleton)
+    for stored in model.graph.initializer:
+        if not stored.data_type:
+            stored.CopyFrom(numpy_helper.from_array(topology.constants[stored.name], stored.name))
+    return model
 
 
 def save(model: onnx.ModelProto, path: Path) -> None:
