@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from qnnkit.codes import ErrorCode
-from qnnkit.conversion import convert
+from qnnkit.conversion import as_array, convert
 from qnnkit.dtypes import REALS, DType
 from qnnkit.errors import QnnError
 from qnnkit.ir import Node, Program, Tensor
@@ -51,7 +51,7 @@ class Builder:
         """Add a constant. An array of the right type is shared, not copied."""
         name = self.program.unique_name(name or "constant")
         if dtype is None:
-            dtype = np.asarray(data).dtype
+            dtype = as_array(data, f"constant '{name}'").dtype
             if not isinstance(data, np.ndarray | np.generic):
                 dtype = {"f": DType.FLOAT32, "i": DType.INT32}.get(dtype.kind, dtype)
         element = DType.of(dtype)

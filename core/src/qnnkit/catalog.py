@@ -8,6 +8,7 @@ from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError, suggest
 from qnnkit.ir import Node
+from qnnkit.limits import MAX_FOLDED_ELEMENTS
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef
 from qnnkit.packages import KernelFlag, OpPackage
 from qnnkit.references import Reference
@@ -68,5 +69,8 @@ class Catalog:
         encoded = not node.reads_encodings and any(tensor.quantization for tensor in (*node.operands, *node.outputs))
         formula = self.references.get(type(node))
         if not formula or encoded or not is_constant(node) or not self.may_fold(node):
+            return None
+        given = sum(int(tensor.size) for tensor in set(node.operands))
+        if max(int(tensor.size) for tensor in node.outputs) > max(given, MAX_FOLDED_ELEMENTS):
             return None
         return formula.run(node, [tensor and tensor.data for tensor in node.inputs], {})

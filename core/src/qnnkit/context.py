@@ -10,7 +10,7 @@ from qnnkit import files
 from qnnkit.codes import ErrorCode
 from qnnkit.driver import Executable, GraphOptions, Target
 from qnnkit.dtypes import DType
-from qnnkit.errors import QnnError, suggest
+from qnnkit.errors import QnnError, needing_memory, suggest
 from qnnkit.graph import Graph
 from qnnkit.handles import Handle
 from qnnkit.ir import Program
@@ -130,7 +130,7 @@ class Context(Handle):
     @contextlib.contextmanager
     def _executables(self) -> Iterator[dict[str, Executable]]:
         """Every graph's executable, which no other thread can release meanwhile."""
-        with self._lock, contextlib.ExitStack() as held:
+        with self._lock, needing_memory("saving a context"), contextlib.ExitStack() as held:
             graphs = self.graphs
             self._check_open()
             for name, graph in graphs.items():
@@ -143,7 +143,7 @@ class Context(Handle):
             yield {name: graph._finalized().executable for name, graph in graphs.items()}
 
     def _restore(self, binary: memoryview) -> None:
-        with self._lock:
+        with self._lock, needing_memory("loading a context"):
             self._check_open()
             for name, executable in self.driver.restore(binary, self.device.target).items():
                 self._add_graph(GraphOptions(name, self.device.target), executable)

@@ -10,16 +10,22 @@ from qnnkit.dtypes import Array, DType
 from qnnkit.errors import QnnError
 
 
+def as_array(data: ArrayLike, subject: str) -> Array:
+    """`data` as an array of whatever type it has."""
+    try:
+        return np.asarray(data)
+    except (TypeError, ValueError) as error:
+        code = ErrorCode.GRAPH_ERROR_INVALID_TENSOR
+        raise QnnError(code, f"{subject} is not an array.", str(error), "pass a numpy array.") from None
+
+
 def convert(data: ArrayLike, dtype: DType, subject: str) -> Array:
     """`data` as an array of `dtype`. Floats may round; a value that overflows or loses its fraction is refused."""
 
     def refuse(cause: str, remedy: str) -> NoReturn:
         raise QnnError(ErrorCode.GRAPH_ERROR_INVALID_TENSOR, f"{subject} cannot be read as {dtype}.", cause, remedy)
 
-    try:
-        array = np.asarray(data)
-    except (TypeError, ValueError) as error:
-        refuse(f"it is not an array: {error}", "pass a numpy array.")
+    array = as_array(data, subject)
     if array.dtype == dtype.numpy and dtype.bits != 4:
         return array
     if array.dtype.kind not in "biuf":

@@ -1,7 +1,8 @@
 """The exception that everything in qnnkit raises."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from qnnkit.codes import ErrorCode
 
@@ -27,6 +28,16 @@ class QnnError(Exception):
     def __str__(self) -> str:
         details = [("cause: ", self.cause), ("remedy:", self.remedy)]
         return "\n".join([self.summary, *(f"  {label} {text}" for label, text in details if text)])
+
+
+@contextlib.contextmanager
+def needing_memory(activity: str) -> Iterator[None]:
+    """Turn a `MemoryError` into a `QnnError`. This also serves as a decorator."""
+    try:
+        yield
+    except MemoryError as error:
+        remedy = "use smaller tensors, or free some memory."
+        raise QnnError(ErrorCode.COMMON_ERROR_MEM_ALLOC, f"{activity} ran out of memory.", str(error), remedy) from None
 
 
 def listed(names: Iterable[object], limit: int = 12) -> str:

@@ -9,7 +9,7 @@ from qnnkit import sizes
 from qnnkit.codes import ErrorCode
 from qnnkit.conversion import convert
 from qnnkit.dtypes import Array
-from qnnkit.errors import QnnError, listed, suggest
+from qnnkit.errors import QnnError, listed, needing_memory, suggest
 from qnnkit.sizes import Expr, Size, Symbol
 from qnnkit.tensor_type import TensorType, format_shape
 
@@ -30,7 +30,9 @@ class InputChecker:
         for name, dtype in self._expected:
             array = inputs[name]
             if type(array) is not np.ndarray or array.dtype is not dtype or not array.flags.carray:
-                array = np.require(convert(array, self._types[name].dtype, f"input '{name}'"), requirements=("C", "A"))
+                with needing_memory(f"converting input '{name}'"):
+                    array = convert(array, self._types[name].dtype, f"input '{name}'")
+                    array = np.require(array, requirements=("C", "A"))
             arrays.append(array)
             shapes.append(array.shape)
         if shapes != self._accepted_shapes:

@@ -16,7 +16,7 @@ from qnnkit.codes import ErrorCode
 from qnnkit.description import Description
 from qnnkit.driver import Executable, GraphOptions
 from qnnkit.dtypes import Array, DType
-from qnnkit.errors import QnnError
+from qnnkit.errors import QnnError, needing_memory
 from qnnkit.handles import Handle
 from qnnkit.ir import Node, Program, Tensor
 from qnnkit.memory import Memory
@@ -91,7 +91,7 @@ class Graph(Handle):
         quantization: Quantization | None = None,
     ) -> Tensor:
         """Add a copy of an array as a constant. Python numbers and float64 arrays become float32 or int32."""
-        with self._lock:
+        with self._lock, needing_memory("adding a constant"):
             if dtype is None and getattr(data, "dtype", None) == np.float64:
                 dtype = DType.FLOAT32
             tensor = self._building().constant(data, dtype, name=name, quantization=quantization)
@@ -100,7 +100,7 @@ class Graph(Handle):
 
     def op(self, type: str | type[OpDef], /, *inputs: Operand, name: str | None = None, **params: object) -> Any:
         """Add a node, such as `"Relu"` or `"Package::Op"`. Returns its output, or a tuple if it has several."""
-        with self._lock:
+        with self._lock, needing_memory("adding a node"):
             builder = self._building()
             operands = [self.constant(each) if isinstance(each, np.ndarray) else each for each in inputs]
             if name is not None:
@@ -132,7 +132,7 @@ class Graph(Handle):
         if profile is not None:
             Profile._check_passed(profile)
             profile._check_free()
-        with self._lock:
+        with self._lock, needing_memory(f"finalizing graph '{self.name}'"):
             program = self._building().program
             if not program.outputs:
                 raise QnnError(

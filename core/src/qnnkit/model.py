@@ -15,7 +15,7 @@ from qnnkit.codes import ErrorCode
 from qnnkit.context import Context, Device
 from qnnkit.driver import GraphOptions
 from qnnkit.dtypes import Array
-from qnnkit.errors import QnnError, listed
+from qnnkit.errors import QnnError, listed, needing_memory
 from qnnkit.feeds import InputChecker, bind_sizes, check_names
 from qnnkit.graph import Graph
 from qnnkit.handles import Handle
@@ -121,6 +121,7 @@ class Model(Handle):
                 raise
             log.info("a graph will be prepared for each set of input sizes: %s", reason.summary)
 
+    @needing_memory("preparing the model")
     def _prepare(self, source: SourceModel, inputs: Mapping[str, TensorType]) -> Graph:
         program = source.build(self.backend.catalog, inputs)
         context = self.backend.create_context(self._device, priority=self._priority)
@@ -173,7 +174,8 @@ def load(
         if isinstance(source, SourceModel):
             parsed = source
         elif importer := next((each for each in plugins.importers if each.accepts(source)), None):
-            parsed = importer.read(source)
+            with needing_memory("reading the model"):
+                parsed = importer.read(source)
         else:
             return _restored(open_binary(source, place, plugins), shapes or {})
         options = GraphOptions("model", place.target, relaxed_precision, saturate)

@@ -1,6 +1,7 @@
 """How an op is declared: its inputs, its parameters, and the inference of its outputs."""
 
 import inspect
+import reprlib
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -207,7 +208,7 @@ class OpDef(Node):
             try:
                 converted[name] = param.convert(value, rank)
             except ValueError as reason:
-                self.refuse(f"parameter '{name}' {reason}, and is {value!r}.")
+                self.refuse(f"parameter '{name}' {reason}, and is {reprlib.repr(value)}.")
         return converted
 
     def _check_input(self, slot: Slot, tensor: Tensor, named_sizes: dict[str, Size]) -> None:

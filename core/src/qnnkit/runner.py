@@ -12,7 +12,7 @@ from qnnkit.codes import ErrorCode
 from qnnkit.destinations import Destinations, OutputChecker
 from qnnkit.driver import Executable
 from qnnkit.dtypes import Array
-from qnnkit.errors import QnnError
+from qnnkit.errors import QnnError, needing_memory
 from qnnkit.feeds import InputChecker
 from qnnkit.mappings import is_shared
 from qnnkit.memory import Memory
@@ -89,7 +89,8 @@ class Runner:
             given = inputs[name]
             converted = not isinstance(given, np.ndarray | Memory) or not np.may_share_memory(arrays[i], given)
             if snapshot and not is_shared(arrays[i]) and not (converted and arrays[i].flags.owndata):
-                arrays[i], converted = arrays[i].copy(), True  # The caller may reuse its array before the run starts.
+                with needing_memory(f"copying input '{name}'"):  # The caller may reuse its array before the run starts.
+                    arrays[i], converted = arrays[i].copy(), True
             copied += arrays[i].nbytes * converted
         destinations = None if outputs is None else self._check_outputs(outputs, arrays)
         if profile is None:

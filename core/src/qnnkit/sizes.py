@@ -12,6 +12,7 @@ from functools import cached_property, reduce
 from numbers import Integral
 from typing import Any, NoReturn, TypeAlias
 
+from qnnkit import limits
 from qnnkit.codes import ErrorCode
 from qnnkit.errors import QnnError
 
@@ -43,7 +44,10 @@ class Call:
 
     @cached_property
     def _text(self) -> str:
-        return f"{self.function}({', '.join(map(str, self.arguments))})"
+        text = f"{self.function}({', '.join(map(str, self.arguments))})"
+        if len(text) > limits.MAX_FORMULA_LENGTH:
+            raise too_intricate()
+        return text
 
     def __str__(self) -> str:
         return self._text
@@ -61,6 +65,9 @@ class Expr:
     """A sum of products of atoms. Build one with `symbol` and ordinary arithmetic."""
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]) -> None:
+        for atoms, factor in terms:
+            if len(atoms) > limits.MAX_FORMULA_DEGREE or factor.bit_length() > limits.MAX_FORMULA_BITS:
+                raise too_intricate()
         self.terms = terms
         self._hash = hash(terms)
 
@@ -89,6 +96,8 @@ class Expr:
         if not isinstance(other, Expr):  # The commonest case by far, and it leaves the terms in order.
             scaled = self if other == 1 else Expr(tuple((atoms, factor * int(other)) for atoms, factor in self.terms))
             return scaled if other else 0
+        if len(self.terms) * len(other.terms) > limits.MAX_FORMULA_TERMS:
+            raise too_intricate()
         return _sum((tuple(sorted(a + b, key=str)), m * n) for a, m in self.terms for b, n in other.terms)
 
     __radd__ = __add__
@@ -170,6 +179,15 @@ def size_mismatch(reason: str) -> QnnError:
         "this run's sizes do not fit the graph.",
         reason,
         "check the shapes of the inputs; the graph is still usable.",
+    )
+
+
+def too_intricate() -> UnknownSizeError:
+    """What to raise for a formula past the limits. A model is then prepared for each run's own sizes."""
+    return UnknownSizeError(
+        ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
+        "the formula for a dynamic size has grown past the limits.",
+        remedy="give the inputs fixed sizes.",
     )
 
 

@@ -100,15 +100,16 @@ class TensorType:
             return f"its rank is {self.rank}, and the limit is {MAX_RANK}."
         if min(fixed, default=0) < 0:
             return f"its shape {format_shape(self.shape)} has a negative size."
-        if not self.sparsity and math.prod(fixed) * self.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
+        count = max(fixed, default=1) if self.sparsity else math.prod(filter(None, fixed))  # Even if it is empty.
+        if count * self.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
             return f"{self} is larger than the limit of {MAX_TENSOR_BYTES >> 30} GiB for one tensor."
         if self.dtype.is_quantized and not self.quantization:
             return f"{self.dtype} needs `quantization=Quantization(scale, offset)`."
         if self.quantization and not self.dtype.is_quantized:
             return f"{self.dtype} is not a fixed-point type, so it takes no quantization."
         if encoding := self.quantization:
-            count = 1 if encoding.axis is None else dict(enumerate(self.shape)).get(encoding.axis)
-            if count != len(encoding.scale):
+            scales = 1 if encoding.axis is None else dict(enumerate(self.shape)).get(encoding.axis)
+            if scales != len(encoding.scale):
                 return f"{len(encoding.scale)} scales along axis {encoding.axis} do not fit {self}."
         return None
 

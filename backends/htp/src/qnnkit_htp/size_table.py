@@ -2,6 +2,7 @@
 
 from functools import reduce
 
+from qnnkit import ErrorCode, QnnError
 from qnnkit.sizes import Atom, Expr, Size, Symbol, symbols_of
 from qnnkit_htp.native import lib
 
@@ -38,8 +39,13 @@ class SizeTable:
                     for atoms, factor in size.terms
                 ]
                 number = self._fold("add", products)
-            else:
+            elif -(1 << 63) <= size < 1 << 63:
                 number = self._entry(lib.QK_SIZE_CONSTANT, int(size))
+            else:
+                summary = f"this graph needs a size or a stride of {size}, which does not fit in 64 bits."
+                raise QnnError(
+                    ErrorCode.GRAPH_ERROR_FINALIZE_FAILED, summary, remedy="check its shapes and parameters."
+                )
             self._numbers[size] = number
         return number
 

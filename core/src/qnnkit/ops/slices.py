@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from qnnkit import sizes
 from qnnkit.builder import Builder
 from qnnkit.ir import Tensor
+from qnnkit.limits import MAX_NODE_OUTPUTS
 from qnnkit.opdef import Inputs, OpDef, op
 from qnnkit.ops import checks
 from qnnkit.ops.shapes import Movement
@@ -112,6 +113,7 @@ class UnPack(Movement):
     def infer(self) -> list[TensorType]:
         count = self.x.shape[self.axis]
         self.require(isinstance(count, int) and count > 0, f"axis {self.axis} must have a fixed size of 1 or more.")
+        self.require(count <= MAX_NODE_OUTPUTS, f"it would have {count} outputs, and the limit is {MAX_NODE_OUTPUTS}.")
         return [self.x.type.with_shape(checks.replaced(self.x.shape, self.axis))] * int(count)
 
     def decompose(self, g: Builder) -> Any:
