@@ -72,6 +72,19 @@ static void read_step(qk_reader *reader, qk_plan *plan, size_t index, const qk_p
   plan->float_count += step->float_count;
 }
 
+/* Kernels may assume that their outputs overlap nothing. `writers` counts from 1 the last step that wrote each memory. */
+static void check_overlaps(qk_reader *reader, const qk_plan *plan, size_t *writers) {
+  for (size_t i = 0; i < plan->step_count && reader->ok; i++) {
+    const qk_plan_step *step = &plan->steps[i];
+    for (size_t j = step->input_count + step->output_count; j-- > 0;) {
+      if (step->operands[j] < 0) continue;
+      size_t *writer = &writers[plan->tensors[step->operands[j]].memory];
+      qk_expect(reader, *writer != i + 1);
+      if (j >= step->input_count) *writer = i + 1;
+    }
+  }
+}
+
 static void check_input_sizes(qk_reader *reader, const qk_plan *plan) {
   for (size_t i = 0; i < plan->size_count; i++) {
     const qk_size *size = &plan->sizes[i];
@@ -103,6 +116,10 @@ qk_status qk_plan_read(qk_plan *plan, const qk_plan_source *source) {
   for (size_t i = 0; i < plan->tensor_count && reader.ok; i++) read_tensor(&reader, plan, i);
   for (size_t i = 0; i < plan->step_count && reader.ok; i++) read_step(&reader, plan, i, source);
   check_input_sizes(&reader, plan);
+  size_t *writers = qk_allocate_array(qk_memory_count(plan), sizeof *writers);
+  if (!writers) return QK_NO_MEMORY;
+  check_overlaps(&reader, plan, writers);
+  qk_free(writers);
   return reader.ok && reader.remaining == 0 ? QK_OK : QK_MALFORMED;
 }
 
