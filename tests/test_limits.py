@@ -4,6 +4,7 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from onnx import numpy_helper, parser
 
 import qnnkit
 from qnnkit import limits
+from qnnkit.tooling.input_lists import parse_input_list
 
 SPARE_BYTES = 1 << 30
 PROCESSOR_SECONDS = 10
@@ -177,6 +179,13 @@ def model_that_doubles_a_constant_again_and_again(g):
 @answers("cycle")
 def model_with_a_cycle(g):
     loaded(g, "a = Add(t0, y) y = Relu(a)")
+
+
+@answers("there is no file")
+def input_list_with_a_long_run_of_accents(g):
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+        print("a" + "\u0301\u0316" * 200_000, file=file, flush=True)
+        parse_input_list(file.name, ["x"])
 
 
 def answer_under_caps(function, backend):

@@ -1,10 +1,13 @@
 """What preparation makes of a graph, and how the runtime binds it."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 import qnnkit
 from qnnkit import ErrorCode, QnnError
+from qnnkit_htp.executable import HostExecutable
 from qnnkit_htp.machine import ISA_VARIABLE, usable_cores
 
 from .graphs import execute, finalized, kernels, normal, run
@@ -53,6 +56,18 @@ def test_an_output_may_be_an_input_a_constant_or_another_output(htp):
     results = run(htp, build, x)
     assert [y.tolist() for y in results] == [[-1, 2], [1, 2], [0, 2], [0, 2], [[0], [2]]]
     assert not any(np.shares_memory(a, b) for i, a in enumerate([x, *results]) for b in results[i:] if a is not b)
+
+
+def test_a_step_that_writes_over_its_input_is_refused(htp):
+    plan = finalized(htp, lambda g, x: g.op("Softmax", x), normal(0, 4))._finalized().executable.plan
+    words = plan.words.copy()
+    step = 8 + 3 * words[4] + words[5]
+    for _ in range(words[6]):
+        step += 3 + words[step + 2]
+    assert words[step + 6 : step + 8].tolist() == [0, 1]  # The tensors that it reads and writes.
+    words[step + 6] = 1
+    with pytest.raises(QnnError, match="damaged"):
+        HostExecutable(dataclasses.replace(plan, words=words), None, htp.driver.machine)
 
 
 def test_one_plan_serves_every_size_and_survives_a_misfit(htp):

@@ -43,9 +43,7 @@ class SizeTable:
                 number = self._entry(lib.QK_SIZE_CONSTANT, int(size))
             else:
                 summary = f"this graph needs a size or a stride of {size}, which does not fit in 64 bits."
-                raise QnnError(
-                    ErrorCode.GRAPH_ERROR_FINALIZE_FAILED, summary, remedy="check its shapes and parameters."
-                )
+                raise QnnError(ErrorCode.GRAPH_ERROR_FINALIZE_FAILED, summary, remedy="check its parameters.")
             self._numbers[size] = number
         return number
 

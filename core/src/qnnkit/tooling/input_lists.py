@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 MAX_LIST_BYTES = 1 << 28
 MAX_LINE_LENGTH = 1 << 20
 
+_LONGEST_PATH = 4096
 _MARKS = [  # UTF-32's little-endian mark starts like UTF-16's.
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -107,6 +108,8 @@ class PathFinder:
 
     def find(self, text: str) -> Path | None:
         """The file that some text names, if there is one."""
+        if len(text) > _LONGEST_PATH:  # Normalising a long run of accents would take quadratic time.
+            return None
         for spelling in _spellings(text):
             here, beside = Path(spelling), self._folder / spelling
             found = [path for path in dict.fromkeys((here, beside)) if os.path.isfile(path)]  # noqa: PTH113 (`is_file` can raise.)
