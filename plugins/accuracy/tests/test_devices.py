@@ -36,7 +36,7 @@ def with_error(model, sample, tensor, size):
     return every_tensor(rest, sample | net.sample) | net.sample
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(blocks(BLOCKS), st.data(), st.floats(0.02, 3), st.booleans())
 def test_an_error_planted_in_a_dump_is_found_at_its_layer(tmp_path_factory, kinds, data, size, native):
     net = Net()

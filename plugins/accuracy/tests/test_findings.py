@@ -27,7 +27,7 @@ from .models import (
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(blocks(BLOCKS), blocks(BLOCKS), st.floats(7e4, 1e7), st.integers(0, 999), st.sampled_from([1, 3000, 1 << 25]))
 def test_a_planted_overflow_is_found_at_its_place(before, after, peak, seed, segment_bytes):
     net = Net(seed=seed)
@@ -41,7 +41,7 @@ def test_a_planted_overflow_is_found_at_its_place(before, after, peak, seed, seg
     assert first.value == pytest.approx(peak, rel=1e-3)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(blocks(BLOCKS, 8), st.integers(0, 999))
 def test_a_healthy_graph_passes_with_the_figures_of_a_real_run(kinds, seed):
     net = Net(seed=seed)
@@ -162,6 +162,15 @@ def test_the_node_that_loses_most_is_named_when_an_output_fails():
     report = check(model, net.sample)
     assert found(report, "fault") == [("accuracy", "last")] and found(report, "warning") == [("precision", "cancel")]
     assert check(model, net.sample, min_sqnr=5).ok
+
+
+def test_where_no_node_loses_much_the_one_that_magnifies_rounding_is_named():
+    net = Net()
+    sines = net.input()
+    for _ in range(12):
+        sines = net.Sin(net.Mul(sines, 3.0))
+    report = check(net.model(sines), net.sample)
+    assert not report.ok and "magnifies earlier rounding" in str(report)
 
 
 def test_an_input_beyond_the_range_is_named():

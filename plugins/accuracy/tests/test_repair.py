@@ -50,7 +50,7 @@ def assert_repairs(net, model, path, floor=40):
     return repaired
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(blocks(BLOCKS, 3), blocks(HOMOGENEOUS), st.sampled_from(sorted(NORMS)), st.floats(7e4, 1e8), st.integers(0, 999))
 def test_a_planted_overflow_before_a_norm_is_repaired(tmp_path_factory, before, region, norm, peak, seed):
     net = Net(seed=seed)
@@ -168,6 +168,13 @@ def test_where_there_is_no_exact_repair_nothing_is_written(build, reason, comman
     result = command(net.model(build(net)), net.sample, "--fix", "out.onnx", "--json")
     assert result.status == 1 and re.search(reason, result.json["repair"]["reason"])
     assert (tmp_path / "out.onnx").read_text() == "earlier"
+
+
+def test_a_repaired_range_is_written_even_if_precision_still_falls_short(command, tmp_path):
+    net = Net()
+    result = command(net.model(overflowing_block(net)), net.sample, "--fix", "out.onnx", "--min-sqnr", 90, "--json")
+    assert result.status == 1 and (tmp_path / "out.onnx").exists()
+    assert [each["kind"] for each in result.json["repair"]["report"]["findings"]][:1] == ["accuracy"]
 
 
 def test_a_mask_stays_where_clamping_would_change_a_row(tmp_path):

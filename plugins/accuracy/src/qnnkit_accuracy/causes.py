@@ -1,5 +1,6 @@
 """Tells the tensors where a run leaves float16's range from those that only inherit the damage."""
 
+import math
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -88,6 +89,13 @@ class Causes:
         faint = {name for name in self.tensors if 0 < self.peak(name) < _FAINT and self._loses_alone(name)}
         lasting = faint & spoilt
         return (name for name in self.tensors if name in lasting and faint.isdisjoint(self.sources(name)))
+
+    def steepest_fall(self) -> tuple[str, float] | None:
+        """The tensor whose SQNR is furthest below that of its sources, and theirs."""
+        sqnrs = {name: self.drift(name).sqnr for name in self.tensors}
+        before = {name: min(map(sqnrs.__getitem__, self.sources(name)), default=math.inf) for name in sqnrs}
+        falls = {name: before[name] - sqnrs[name] for name in sqnrs if math.isfinite(before[name] - sqnrs[name])}
+        return (name := max(falls, key=falls.__getitem__), before[name]) if falls else None
 
     def vanished_before(self, name: str) -> str | None:
         """The tensor whose underflow gave a broken node a zero, such as a divisor, if there is one."""

@@ -154,7 +154,7 @@ class _Checker:
         if any(each.kind in RANGE_KINDS and each.value and each.severity in ("fault", "warning") for each in findings):
             yield "`--fix OUT.onnx` rescales the model to fit any float16 runtime, if that can be done exactly."
         if "accuracy" in faults:
-            yield "Look at the `precision` findings: those nodes need more bits, or another formula."
+            yield "Start at the `precision` findings. Values that you never read, such as those of padding, count too."
         if "divergence" in faults:
             yield "Check that layer's inputs, encoding and kernel on the device; the layers before it are sound."
         if not ok:

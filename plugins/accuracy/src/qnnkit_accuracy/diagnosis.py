@@ -169,6 +169,11 @@ class Diagnosis:
         for name in sorted(losses, key=losses.__getitem__)[:_WORST_NODES]:
             text = f"{{}} keeps {decibels(losses[name])} by itself, fed with exact inputs."
             yield self._finding("precision", severity, name, losses[name], text)
+        drifts = any(self.fused.drift(name).sqnr < self._demands.min_sqnr for name in self._topology.outputs)
+        if severity == "warning" and drifts and not losses and (fall := self.fused.steepest_fall()):
+            sqnr = self.fused.drift(fall[0]).sqnr
+            text = f"{{}} magnifies earlier rounding most, from {decibels(fall[1])} to {decibels(sqnr)}."
+            yield self._finding("precision", severity, fall[0], sqnr, f"{text} No node loses much by itself.")
         quantized = {name: each.sqnr for name, each in self._survey.quantized.items()}
         sources = self._topology.nearest_sources(quantized)
         before = {name: min([_NOTABLE_DB, *map(quantized.__getitem__, sources[name])]) for name in quantized}

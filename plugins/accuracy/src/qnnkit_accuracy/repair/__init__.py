@@ -12,7 +12,7 @@ from qnnkit.catalog import Catalog
 from qnnkit.importers import SourceModel
 from qnnkit.ir import Program
 from qnnkit.tooling import Batch, Progress
-from qnnkit_accuracy.findings import decibels
+from qnnkit_accuracy.findings import RANGE_KINDS, decibels
 from qnnkit_accuracy.measuring import opened
 from qnnkit_accuracy.repair.rescaling import NoRepairError, Rescaling
 from qnnkit_accuracy.repair.storage import require_new_file, save, skeleton_of, with_functions_inlined
@@ -61,10 +61,7 @@ def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engin
         report = (
             examine(proto, opened(proto), path.name).report if changes else replace(patient.report, model=path.name)
         )
-        for each in report.findings:
-            stays = each.severity == "warning" and each.kind == "unfused_overflow" and not changes
-            if stays or (each.severity == "fault" and each.kind != "chip"):
-                raise NoRepairError(f"rescaling leaves a {each.severity} at '{each.node}'. {each.message}")
+        _require_cure(patient.report, report, changed=bool(changes))
     except NoRepairError as error:
         return Repair(None, str(error))
     save(proto, path)
@@ -75,6 +72,16 @@ def _require_float32(patient: Patient) -> None:
     narrows = any(attribute(node, "to") == onnx.TensorProto.FLOAT16 for node in patient.topology.nodes)
     if narrows or any(each.dtype is DType.FLOAT16 for each in patient.model.inputs.values()):
         raise NoRepairError("the model already computes in float16. Repair the float32 model that it was made from.")
+
+
+def _require_cure(before: Report, after: Report, *, changed: bool) -> None:
+    """A model whose range is repaired is worth writing, even if it still lacks the precision that is demanded."""
+    cured = changed and any(each.severity == "fault" and each.kind in RANGE_KINDS for each in before.findings)
+    for each in after.findings:
+        imprecise = cured and each.kind == "accuracy" and each.value != -math.inf
+        untouched = not changed and (each.severity, each.kind) == ("warning", "unfused_overflow")
+        if untouched or (each.severity == "fault" and each.kind != "chip" and not imprecise):
+            raise NoRepairError(f"rescaling leaves a {each.severity} at '{each.node}'. {each.message}")
 
 
 def _rescaled(
