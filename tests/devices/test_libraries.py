@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from backends.htp.tests.graphs import execute, finalized
+from qnnkit_htp.native import lib
 
 from .artifacts import DEVICES, artifact, build_c, run_program, set_up_emulators, target_of
 from .models import TOKENS, decibels, endless, transformer_block
@@ -63,6 +64,16 @@ def test_the_runner_runs_a_saved_graph(runner, host, tmp_path):
     assert (result.stdout, result.stderr) == ("out/output_0.raw 'y0' float32[7, 32]\n", "")
     actual = np.fromfile(tmp_path / "out/output_0.raw", np.float32).reshape(7, 32)
     assert decibels(actual, execute(graph, TOKENS[:7])[0]) > 55
+
+
+def test_a_file_cannot_name_a_function_of_a_packages_dependency(runner, binary, tmp_path):
+    file = bytearray(binary(4).replace(b"relux_f16", b"abort\0\0\0\0"))
+    checked = bytes(file[24 : 40 + 8 * int.from_bytes(file[32:40], "little")])
+    file[16:24] = lib.qk_checksum(checked, len(checked)).to_bytes(8, "little")
+    (tmp_path / "model").write_bytes(file)
+    np.float32([-1, 9]).tofile(tmp_path / "x.raw")
+    result = runner("model", "x.raw", "--op_package", runner.package, "--graph", "clamp", "--shape", "x=2")
+    assert (result.returncode, "needs the kernel 'abort'" in result.stderr) == (2, True), result.stderr
 
 
 def test_the_runner_loads_packages_and_explains_mistakes(runner, binary, tmp_path):

@@ -17,7 +17,7 @@ BIONIC = {
         madvise malloc memcmp memcpy memmove memset mkdir mmap munmap open posix_memalign pthread_cond_broadcast
         pthread_cond_wait pthread_create pthread_join pthread_mutex_lock pthread_mutex_unlock pthread_self
         pthread_sigmask recvmsg sched_getaffinity sched_yield sigfillset stderr syscall write""",
-    "libdl.so": "dlclose dlerror dlopen dlsym",
+    "libdl.so": "dladdr dlclose dlerror dlopen dlsym",
     "libm.so": """
         acosf asinf atan2f atanf ceilf cosf coshf erff exp exp2f expf expm1f fabsf floorf fmaxf fminf fmodf log log1pf
         log2f logf pow powf rintf roundf sinf sinhf sqrt sqrtf tanf tanh tanhf""",

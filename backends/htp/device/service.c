@@ -1,4 +1,5 @@
 /* Answers the messages of qk_messages.h, trusting none of their sizes. */
+#define _GNU_SOURCE
 #include "service.h"
 
 #include <dlfcn.h>
@@ -66,10 +67,22 @@ static qk_status add_package(qk_service *service, call *c) {
   return QK_OK;
 }
 
+/* dlsym also searches a library's dependencies, so a file could otherwise have any function of libc called. */
+static void *own_symbol(void *library, const char *name) {
+  void *symbol = dlsym(library, name);
+#ifndef __hexagon__ /* There, packages are linked with no dependencies. */
+  Dl_info place;
+  void *owner = symbol && dladdr(symbol, &place) ? dlopen(place.dli_fname, RTLD_NOW) : NULL;
+  if (owner) dlclose(owner);
+  if (owner != library) return NULL;
+#endif
+  return symbol;
+}
+
 static qk_kernel *find_kernel(void *service, const qk_kernel_name *name) {
   void *found = NULL;
   for (const package *each = ((qk_service *)service)->packages; each && !found; each = each->next)
-    if (qk_same_text(each->name, name->package)) found = dlsym(each->library, name->name);
+    if (qk_same_text(each->name, name->package)) found = own_symbol(each->library, name->name);
   return (qk_kernel *)found;
 }
 
