@@ -63,6 +63,7 @@ static void *client(void *pool) {
   for (size_t i = 0; i < all.count; i++) {
     const outcome result = run_trial(graph_at(i), trial_for(i, pool));
     expect(result.digest == alone[i], i, "changed when it shared threads", result);
+    if (i % 4 == 0) run_as_app(all.files[i]);
   }
   return NULL;
 }
@@ -88,22 +89,25 @@ static size_t entries_in(const char *folder) {
 
 static void do_nothing(void *context, size_t index, void *scratch) { (void)context, (void)index, (void)scratch; }
 
-static void cycle(size_t i) {
-  const qk_bytes *file = &all.files[i % all.count];
-  const qk_binary *binary;
+/* Few of these graphs start a worker, so some cycles also do that. */
+static void cycle(size_t i, qk_bytes file) {
+  REQUIRE(run_as_app(file));
   qk_pool *pool = qk_pool_create(2);
-  if (i % 10 == 0) qk_pool_run(pool, 2, do_nothing, NULL, NULL); /* Starts the worker. */
-  REQUIRE(qk_binary_open(file->data, file->size, true, &binary) == QK_OK);
-  run_trial(binary->graphs, (trial){.pool = pool, .seed = i, .runs = 1});
-  qk_binary_close(binary);
+  if (i % 10 == 0) qk_pool_run(pool, 2, do_nothing, NULL, NULL);
   qk_pool_destroy(pool);
 }
 
 static void cycles(void) {
-  cycle(0);
+  static qk_bytes files[MOST_SEEDS];
+  size_t count = 0;
+  for (size_t i = 0; i < all.count; i++) /* Some refuse zeros, or their largest sizes. */
+    if (run_as_app(all.files[i])) files[count++] = all.files[i];
+  fprintf(stderr, "%zu of %zu graphs take part\n", count, all.count);
+  REQUIRE(count > all.count / 2);
+  cycle(0, files[0]);
   const size_t descriptors = entries_in("/proc/self/fd"), tasks = entries_in("/proc/self/task");
   const size_t bytes = __sanitizer_get_current_allocated_bytes();
-  for (size_t i = 0; i < 10000; i++) cycle(i);
+  for (size_t i = 0; i < 10000; i++) cycle(i, files[i % count]);
   REQUIRE(__sanitizer_get_current_allocated_bytes() == bytes);
   /* A thread that has been joined may be listed a moment longer. */
   REQUIRE(entries_in("/proc/self/fd") == descriptors && entries_in("/proc/self/task") <= tasks + 1);

@@ -43,12 +43,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   uint64_t *file = repaired(data, size), seed;
   if (qk_binary_open(file, size, false, &binary) == QK_OK) {
     memcpy(&seed, data + 8 * SEED, sizeof seed);
+    uint64_t statuses = 0;
     for (size_t i = 0; i < binary->graph_count; i++) {
       read_description(&binary->graphs[i]);
       trial how = {.isa = draw_below(&seed, isa_count()), .manner = draw_below(&seed, 4) ? ISOLATED : PAUSING, .runs = 2};
       how.seed = seed;
-      run_trial(&binary->graphs[i], how);
+      statuses |= run_trial(&binary->graphs[i], how).statuses;
     }
+    bool laborious = statuses >> QK_FAILED & 1;
+    if (!laborious && draw_below(&seed, 4) == 0) run_as_app((qk_bytes){file, size});
     qk_binary_close(binary);
   }
   free(file);

@@ -1,7 +1,6 @@
 /* Fuzzes the emulator's end of the link. An input is a script: it picks one of the binaries in $SEEDS, the messages to
  * send, and the words to spoil in each. The system calls are stood in for, so that all of the shared memory but a
- * call's own buffers can be poisoned, and so that no library is ever loaded. */
-#include <dlfcn.h>
+ * call's own buffers can be poisoned. */
 #include <sanitizer/asan_interface.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -9,13 +8,7 @@
 #include <unistd.h>
 
 #include "harness.h"
-
-#define dlopen(path, flags) NULL
-#define dlerror() "this is a test"
-#define call service_call
-#define bind bind_graph
-#include "service.c"
-#undef call
+#include "service.h"
 
 enum { SLOTS = 24, SLOT_BYTES = 1 << 13, FIRST_OUT = SLOTS / 2 };
 

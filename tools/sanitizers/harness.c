@@ -14,6 +14,10 @@ void *__wrap_qk_allocate(size_t bytes) {
   return fails || bytes > LARGEST_BLOCK ? NULL : __real_qk_allocate(bytes);
 }
 
+/* No path that a fuzzer made up is ever loaded. */
+void *__wrap_dlopen(const char *path, int flags) { return (void)flags, (void)!strlen(path), NULL; }
+const char *__wrap_dlerror(void) { return "these tests load no libraries"; }
+
 /* The AVX-512 row is compiled here to pairs of AVX2 vectors, so its logic runs wherever AVX2's does. */
 const qk_isa *__real_qk_isa_at(size_t index);
 const qk_isa *__wrap_qk_isa_at(size_t index) {

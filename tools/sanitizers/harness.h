@@ -43,6 +43,9 @@ typedef struct outcome {
 outcome run_trial(const qk_stored_graph *stored, trial how);
 size_t isa_count(void);
 
+/* Creates a backend, loads a file, runs its graphs on zeros and frees everything. False if any of that is refused. */
+bool run_as_app(qk_bytes file);
+
 /* The context binaries in a folder, as they are stored and opened. They last as long as the process. */
 enum { MOST_SEEDS = 1024 };
 typedef struct seeds {
