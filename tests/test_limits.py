@@ -79,11 +79,14 @@ def output_beyond_memory(g):
     run(g, g.op("Tile", ONE, multiples=HUGE))
 
 
-@answers("MEM_ALLOC")
-def terabyte_from_a_dynamic_size(g):
+@answers("MEM_ALLOC [4. 4.]")
+def graph_outlives_a_terabyte_from_a_dynamic_size(g):
     x = g.input("x", (1 << 30, 1), dynamic=[True, False])
     table = g.op("ElementWiseAdd", x, g.op("Reshape", x, shape=(1, -1)))
-    run(g, g.op("ReduceSum", table, axes=[0]), np.ones((1 << 20, 1)))
+    try:
+        run(g, g.op("ReduceSum", table, axes=[0]), np.ones((1 << 20, 1)))
+    except qnnkit.QnnError as error:
+        return f"{error.name} {g.execute({'x': np.ones((2, 1))})['y']}"
 
 
 @answers("MEM_ALLOC")
