@@ -1,4 +1,4 @@
-"""A context binary and the packages whose kernels it names."""
+"""What a package's kernels mean for context binaries and other devices."""
 
 import pytest
 
@@ -26,3 +26,13 @@ def test_a_saved_graph_finds_a_compiled_kernel_by_package_and_symbol():
         with pytest.raises(QnnError, match="Sample") as caught:
             qnnkit.open_backend("htp", packages).load_context(binary)
         assert caught.value.code == ErrorCode.BACKEND_ERROR_OP_PACKAGE_NOT_FOUND
+
+
+@pytest.mark.parametrize("device", ["hexagon-qemu", "android-qemu"])
+def test_a_graph_with_a_numpy_kernel_refuses_to_run_on_another_device(device, monkeypatch):
+    with qnnkit.open_backend("htp", [package()]) as backend:
+        monkeypatch.setattr(backend.driver.emulated, "link", lambda device: None)  # It is refused before any is used.
+        graph = backend.create_context(backend.create_device(device)).create_graph("graph")
+        graph.output("y", graph.op(Scale, graph.input("x", X.shape)))
+        with pytest.raises(QnnError, match=f"(?s)cannot be run on '{device}'.*numpy kernel 'Sample::scale'"):
+            graph.finalize()
