@@ -50,9 +50,11 @@ def with_bazel(app: Path, dist: Path) -> None:
     # An app would take the rules from Bazel's registry. This check, like the workspace, asks no registry.
     standins = app / "third_party/qnnkit/tools/standins"
     rc = (ROOT / ".bazelrc").read_text().replace("%workspace%/tools/standins", str(standins))
-    rc += "".join(
-        f"common --override_module={each.parent.name}={each.parent}\n" for each in standins.glob("*/MODULE.bazel")
-    )
+    module = (app / "MODULE.bazel").read_text()
+    for folder in (each.parent for each in standins.glob("*/MODULE.bazel")):
+        module += f'bazel_dep(name = "{folder.name}")\n' * (f'"{folder.name}"' not in module)
+        module += f'local_path_override(module_name = "{folder.name}", path = "{folder}")\n'
+    (app / "MODULE.bazel").write_text(module)
     (app / ".bazelrc").write_text(rc)
     shutil.copy(ROOT / ".bazelversion", app)
     try:

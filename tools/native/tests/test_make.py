@@ -49,7 +49,7 @@ class Checkout:
         return ctypes.CDLL(shutil.copy(self.library, self.root / f"loaded{self.loads}.so"))
 
     def compiled_at(self, stem):
-        (compiled,) = self.root.glob(f"build/native/sum/{stem}-*.o")
+        (compiled,) = self.root.glob(f"build/native/host/{stem}-*.o")
         return compiled.stat().st_mtime_ns
 
 
