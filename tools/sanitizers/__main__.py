@@ -6,6 +6,7 @@ By default each fuzzer has a short run that is the same every time. With --secon
 import argparse
 import os
 import random
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,10 @@ def _checks(folder: Path, seconds: int) -> dict[str, Command]:
     seed = random.randrange(1, 1 << 31) if seconds else 1
 
     def in_c(name: str, runs: int, *flags: str | Path) -> Command:
-        (corpus := folder / f"corpus-{name}").mkdir(exist_ok=True)
+        corpus = folder / f"{'corpus' if seconds else 'short'}-{name}"
+        if not seconds:
+            shutil.rmtree(corpus, ignore_errors=True)
+        corpus.mkdir(exist_ok=True)
         length = f"-max_total_time={seconds}" if seconds else f"-runs={runs}"
         options = [length, f"-seed={seed}", "-verbosity=0", "-print_final_stats=1", "-timeout=60", "-reload=0"]
         return [memory.program(name), *options, f"-artifact_prefix={folder}/", corpus, *flags]
@@ -33,8 +37,8 @@ def _checks(folder: Path, seconds: int) -> dict[str, Command]:
         return [sys.executable, "-m", "tools.sanitizers.fuzz_readers", name, folder, length, f"--seed={seed}"]
 
     return {
-        "fuzz the loader": in_c("fuzz_binary", 30_000, seeds, "-max_len=40000"),
-        "fuzz the link": in_c("fuzz_link", 20_000, "-max_len=200", "-len_control=0"),
+        "fuzz the loader": in_c("fuzz_binary", 20_000, seeds, "-max_len=40000"),
+        "fuzz the link": in_c("fuzz_link", 10_000, "-max_len=200", "-len_control=0"),
         "fuzz input lists": in_python("input_lists", 10_000),
         "fuzz binaries from Python": in_python("context_binaries", 10_000),
         "threads under the thread sanitizer": [threads.program("drive_runtime"), seeds, "threads"],

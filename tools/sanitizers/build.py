@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 
 from tools.native.make import ROOT, ROWS, TABLE
@@ -27,22 +26,13 @@ _INNER_LOOP_FLAGS += ["-Wno-unused-command-line-argument"]
 _WRAPS = "-Wl,--wrap=qk_allocate,--wrap=qk_isa_at,--wrap=dlopen,--wrap=dlerror"
 
 
-@cache
-def clang() -> str:
-    """The compiler, which is installed from Debian's packages if it is missing."""
-    if not shutil.which(CLANG):
-        apt = ["apt-get", "-qq"] if os.geteuid() == 0 else ["sudo", "apt-get", "-qq"]
-        packages = [CLANG, CLANG.replace("clang", "libclang-rt") + "-dev", CLANG.replace("clang", "llvm")]
-        subprocess.run([*apt, "update"], check=True)
-        subprocess.run([*apt, "install", "--yes", "--no-install-recommends", *packages], check=True)
-    return CLANG
-
-
 class Build:
     """The library, compiled for some sanitizers."""
 
     def __init__(self, sanitizers: str, folder: Path) -> None:
-        self._command, self._folder = [clang(), *_FLAGS, f"-fsanitize={sanitizers}"], folder
+        if not shutil.which(CLANG):
+            raise SystemExit(f"{CLANG} is missing: `.ci/run sanitizers` installs it.")
+        self._command, self._folder = [CLANG, *_FLAGS, f"-fsanitize={sanitizers}"], folder
         self._is_fuzzed = sanitizers == MEMORY
         folder.mkdir(parents=True, exist_ok=True)
         globs = [(ROOT / ROWS[name]["package"]).glob(pattern) for name in _ROWS for pattern in ROWS[name]["srcs"]]

@@ -102,7 +102,6 @@ static void cycles(void) {
   size_t count = 0;
   for (size_t i = 0; i < all.count; i++) /* Some refuse zeros, or their largest sizes. */
     if (run_as_app(all.files[i])) files[count++] = all.files[i];
-  fprintf(stderr, "%zu of %zu graphs take part\n", count, all.count);
   REQUIRE(count > all.count / 2);
   cycle(0, files[0]);
   const size_t descriptors = entries_in("/proc/self/fd"), tasks = entries_in("/proc/self/task");
