@@ -35,7 +35,7 @@ static void shapes(void) {
       expect(run_trial(graph_at(i), how).digest == isolated.digest, i, "changed when it was paused", isolated);
       statuses |= isolated.statuses;
     }
-    expect(statuses & (BIT(QK_OK) | BIT(QK_NOT_PRODUCED) | BIT(QK_BAD_INDEX)), i, "never ran", (outcome){.statuses = statuses});
+    expect(statuses & (BIT(QK_OK) | BIT(QK_NOT_PRODUCED)), i, "never ran", (outcome){.statuses = statuses});
   }
 }
 

@@ -72,13 +72,15 @@ static size_t choose_sizes(const qk_stored_graph *stored, uint64_t *random, size
 }
 
 static void fill(const qk_tensor *tensor, void *data, uint64_t *random) {
-  enum { TAME, SIGNED, EDGES, BITS, STYLES, PERIOD = 251 };
+  enum { ZEROS, TAME, SIGNED, EDGES, BITS, STYLES, PERIOD = 251 };
   static const float reals[] = {0, -0.0f, 1, -1, 0.5f, 6e-8f, 1e-45f, 65504, 0x1p31f, -0x1p31f, 0x1p63f, 0x1p64f, 3e38f, -3e38f, INFINITY, -INFINITY, NAN};
   static const int64_t integers[] = {0, 1, -1, 2, INT8_MIN, INT16_MIN, INT32_MIN, INT32_MAX, UINT32_MAX, INT64_C(1) << 32, INT64_MIN, INT64_MAX};
-  const size_t style = draw_below(random, STYLES), size = qk_element_size(tensor->dtype);
+  /* Integers are often indices, and a wild one ends the run before it has tried much. */
+  const size_t style = draw_below(random, qk_is_integer(tensor->dtype) && draw_below(random, 2) ? SIGNED : STYLES);
+  const size_t size = qk_element_size(tensor->dtype);
   for (size_t i = 0; i < qk_min(tensor->count, PERIOD); i++) {
     int64_t bits = style == BITS ? (int64_t)draw(random) : style == EDGES ? DRAW_FROM(random, integers)
-                   : style == TAME ? (int64_t)draw_below(random, 2) : (int64_t)draw_below(random, 17) - 8;
+                   : style <= TAME ? (int64_t)draw_below(random, 1 + style) : (int64_t)draw_below(random, 17) - 8;
     float real = style == EDGES ? DRAW_FROM(random, reals) : (float)bits + (float)draw_below(random, 8) / 8;
     if (style != BITS && tensor->dtype == QK_FLOAT16) bits = qk_half_from_float(real);
     if (style != BITS && tensor->dtype == QK_FLOAT32) bits = qk_bits_of_float(real);

@@ -1,5 +1,6 @@
 """Saved graphs that between them use every primitive, at sizes on both sides of the kernels' vectors and blocks."""
 
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,6 +14,7 @@ import qnnkit_cpu
 import qnnkit_htp
 from qnnkit import Array, Graph, Tensor
 from qnnkit_pytest.table import EXAMPLES
+from tools.native.make import ROOT
 
 Build = Callable[[Graph], object]
 
@@ -37,12 +39,15 @@ def write_seeds(folder: Path) -> None:
                 if (kind := (name, types, *(step.kernel for step in graph.describe().steps))) not in seen:
                     seen.add(kind)
                     (folder / f"{number}-{name}").write_bytes(context.to_bytes())
+    primitives = re.findall(r'^ +\{"(\w+)",', (ROOT / "backends/htp/runtime/primitives.c").read_text(), re.MULTILINE)
+    unused = set(primitives).difference(*(kind[2:] for kind in seen))
+    assert primitives and not unused, f"add a seed that uses {unused}"
 
 
 def _graphs() -> Iterator[tuple[str, Build]]:
     for number, example in enumerate(EXAMPLES):
         yield example.op, partial(example.build, dynamic=number % 2 == 0)
-    for build in (_product, _attention, _convolutions, _winograd, _windows, _rows, _buffer, _sparse):
+    for build in (_product, _attention, _convolutions, _winograd, _windows, _rows, _buffer, _sparse, _random):
         for dtype in ("float16", "float32"):
             yield build.__name__[1:], partial(_with_outputs, build, dtype)
 
@@ -82,7 +87,7 @@ def _convolutions(g: Graph, dtype: str) -> list[Tensor]:
 
 def _winograd(g: Graph, dtype: str) -> list[Tensor]:
     x, filters = _input(g, dtype, 1, -17, -23, 32), _weights(dtype, 3, 3, 32, 32)
-    return [g.op("Conv2d", x, filters, _weights(dtype, 32), pad_amount=[(1, 1), (1, 2)])]
+    return [g.op("Conv2d", x, filters, _weights(dtype, 32), pad_amount=[(5, 4), (7, 6)])]
 
 
 def _windows(g: Graph, dtype: str) -> list[Tensor]:
@@ -109,3 +114,7 @@ def _buffer(g: Graph, dtype: str) -> list[Tensor]:
 def _sparse(g: Graph, dtype: str) -> list[Tensor]:
     sparse = g.op("CreateSparse", _input(g, "int32", -9, 3), _input(g, dtype, -9, 2), shape=(2, 4, 5, 2))
     return [g.op("SparseToDense", g.op("Conv2d", sparse, _weights(dtype, 3, 3, 2, 3), pad_amount=[(1, 1), (1, 1)]))]
+
+
+def _random(g: Graph, dtype: str) -> list[Tensor]:
+    return [g.op("ElementWiseAdd", _input(g, dtype, -2, 5), g.op("RandomUniformLike", np.uint32([2, 5]), dtype=dtype))]
