@@ -135,6 +135,17 @@ def test_damage_behind_a_repaired_checksum_is_refused_or_harmless(htp, saved):
     assert 100 < loaded < 1400
 
 
+def test_a_file_that_misnames_an_outputs_size_cannot_overrun_the_callers_array(htp):
+    x = np.ones((2, 8), bool)
+    graph = finalized(htp, lambda g, x: g.op("NonZero", x), x, dynamic=True)
+    rows, found = (str(ports[name].shape[0]).encode() for ports, name in [(graph.inputs, "x0"), (graph.outputs, "y0")])
+    file = with_checksum_repaired(graph.context.to_bytes().replace(found, rows.ljust(len(found), b"\0")))
+    room = np.full((16, 2), -1, np.int32)
+    with pytest.raises(QnnError, match="does not fit"):
+        htp.load_context(file).graph("test").execute({"x0": x}, {"y0": room[:2]})
+    assert (room == -1).all()
+
+
 def test_a_file_of_version_1_still_gives_its_results(htp):
     """It uses every primitive, and the results are cpu's. Never write it again: it stands for users' files."""
     with np.load(KEPT.with_suffix(".npz")) as kept, htp.load_context(KEPT) as context:

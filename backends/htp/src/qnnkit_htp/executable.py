@@ -70,7 +70,9 @@ class HostExecutable(PlanExecutable):
             buffers[number] = _address_of(_BYTES, array)
             number += 1
         for name, shape, dtype in self._results:
-            array = results[name] = outputs[name] if outputs and name in outputs else np.empty(shape, dtype)
+            # The core's idea of a shape may come from a damaged file; the runtime's is what will be written.
+            in_place = outputs and name in outputs and outputs[name].shape == shape
+            array = results[name] = outputs[name] if in_place else np.empty(shape, dtype)
             buffers[number] = _address_of(_BYTES, array)
             number += 1
         if control and control.timings is not None:
