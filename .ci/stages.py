@@ -80,8 +80,9 @@ def test(scratch: Path, targets: str = "//...", *flags: str) -> None:
 
 
 def has_debians(program: str, *companions: str) -> bool:
-    """Installs Debian's package of a program, if that is missing."""
-    if shutil.which(program):
+    """Installs Debian's package of a program, and those that go with it, if any is missing."""
+    present = not companions or subprocess.run(["dpkg", "--status", *companions], capture_output=True).returncode == 0
+    if shutil.which(program) and present:
         return True
     apt = [*(["sudo"] if os.geteuid() else []), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
     run(*apt, "update")
@@ -91,7 +92,8 @@ def has_debians(program: str, *companions: str) -> bool:
 def sanitizers(scratch: Path) -> None:
     """Tests the C under sanitizers, and fuzzes briefly. An input that fails is left in build/sanitizers."""
     sources = os.pathsep.join(map(str, [ROOT / "core/src", *ROOT.glob("backends/*/src"), ROOT / "plugins/pytest/src"]))
-    if has_debians("clang-19", "libclang-rt-19-dev", "llvm-19"):
+    narrow = ["libc6-dev-i386", "lib32stdc++-12-dev"] if os.uname().machine == "x86_64" else []
+    if has_debians("clang-19", "libclang-rt-19-dev", "llvm-19", *narrow):
         check("sanitizers and fuzzers", "env", f"PYTHONPATH={sources}", tools() / "python", "-m", "tools.sanitizers")
 
 

@@ -5,6 +5,7 @@ By default each fuzzer has a short run that is the same every time. With --secon
 
 import argparse
 import os
+import platform
 import random
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tools.native.make import ROOT, update_checkout
-from tools.sanitizers.build import MEMORY, THREADS, Build
+from tools.sanitizers.build import MEMORY, NARROW, THREADS, Build
 
 Command = list[str | Path]
 
@@ -23,27 +24,32 @@ def _checks(folder: Path, seconds: int) -> dict[str, Command]:
     driver, seeds = memory.program("drive_runtime"), folder / "seeds"
     seed = random.randrange(1, 1 << 31) if seconds else 1
 
-    def in_c(name: str, runs: int, *flags: str | Path) -> Command:
-        corpus = folder / f"{'corpus' if seconds else 'short'}-{name}"
+    def in_c(build: Build, name: str, runs: int, *flags: str | Path) -> Command:
+        program = build.program(name)
+        corpus = program.with_name(f"{'corpus' if seconds else 'short'}-{name}")
         if not seconds:
             shutil.rmtree(corpus, ignore_errors=True)
         corpus.mkdir(exist_ok=True)
         length = f"-max_total_time={seconds}" if seconds else f"-runs={runs}"
         options = [length, f"-seed={seed}", "-verbosity=0", "-print_final_stats=1", "-timeout=60", "-reload=0"]
-        return [memory.program(name), *options, f"-artifact_prefix={folder}/", corpus, *flags]
+        return [program, *options, f"-artifact_prefix={folder}/", corpus, *flags]
 
     def in_python(name: str, runs: int) -> Command:
         length = f"--seconds={seconds}" if seconds else f"--runs={runs}"
         return [sys.executable, "-m", "tools.sanitizers.fuzz_readers", name, folder, length, f"--seed={seed}"]
 
-    return {
-        "fuzz the loader": in_c("fuzz_binary", 20_000, seeds, "-max_len=40000"),
-        "fuzz the link": in_c("fuzz_link", 10_000, "-max_len=200", "-len_control=0"),
+    checks: dict[str, Command] = {
+        "fuzz the loader": in_c(memory, "fuzz_binary", 20_000, seeds, "-max_len=40000"),
+        "fuzz the link": in_c(memory, "fuzz_link", 10_000, "-max_len=200", "-len_control=0"),
         "fuzz input lists": in_python("input_lists", 10_000),
         "fuzz binaries from Python": in_python("context_binaries", 10_000),
         "threads under the thread sanitizer": [threads.program("drive_runtime"), seeds, "threads"],
         **{test: [driver, seeds, test] for test in ("shapes", "threads", "no_memory", "cycles")},
     }
+    if platform.machine() == "x86_64":
+        narrow = Build(MEMORY, folder / "narrow", *NARROW)
+        checks["fuzz the loader in 32 bits"] = in_c(narrow, "fuzz_binary", 10_000, seeds, "-max_len=40000")
+    return checks
 
 
 def _passes(name: str, command: Command) -> bool:

@@ -14,14 +14,17 @@ _ROWS = ["htp_runtime", "htp_platform", "htp_service", "htp_engine", "htp_on_cpu
 
 MEMORY = "address,undefined,float-cast-overflow"
 THREADS = "thread"
+# Hexagon's sizes have 32 bits, and so do these.
+NARROW = ["-m32", "-msse2", "-mfpmath=sse", "-idirafter/usr/include/x86_64-linux-gnu", "-latomic"]
+NARROW += ["-Wno-atomic-alignment"]
 
 _FLAGS = [*TABLE["COPTS"], "-O1", "-gline-tables-only", "-fno-sanitize-recover=all", "-D_GNU_SOURCE="]
 _FLAGS += ["-Wno-psabi", "-Wno-missing-field-initializers", "-Wno-gnu-variable-sized-type-not-at-end"]
+_FLAGS += ["-Wno-unused-command-line-argument"]
 _FLAGS += [f"-I{ROOT / row['package'] / folder}" for row in ROWS.values() for folder in row.get("includes", [])]
 # Unrolled, and with these checks on every access, the inner loops take minutes to compile. Addresses are still checked.
 _INNER_LOOP_FLAGS = ["-D_Pragma(x)=", "-Wno-builtin-macro-redefined", "-fno-sanitize=pointer-overflow,null,object-size"]
 _INNER_LOOP_FLAGS += ['-Dtarget(x)=target("avx2,fma,f16c")', "-fno-sanitize-coverage=trace-cmp"]
-_INNER_LOOP_FLAGS += ["-Wno-unused-command-line-argument"]
 # The harness stands between the runtime and these.
 _WRAPS = "-Wl,--wrap=qk_allocate,--wrap=qk_isa_at,--wrap=dlopen,--wrap=dlerror"
 
@@ -29,10 +32,10 @@ _WRAPS = "-Wl,--wrap=qk_allocate,--wrap=qk_isa_at,--wrap=dlopen,--wrap=dlerror"
 class Build:
     """The library, compiled for some sanitizers."""
 
-    def __init__(self, sanitizers: str, folder: Path) -> None:
+    def __init__(self, sanitizers: str, folder: Path, *flags: str) -> None:
         if not shutil.which(CLANG):
             raise SystemExit(f"{CLANG} is missing: `.ci/run sanitizers` installs it.")
-        self._command, self._folder = [CLANG, *_FLAGS, f"-fsanitize={sanitizers}"], folder
+        self._command, self._folder = [CLANG, *_FLAGS, f"-fsanitize={sanitizers}", *flags], folder
         self._is_fuzzed = sanitizers == MEMORY
         folder.mkdir(parents=True, exist_ok=True)
         globs = [(ROOT / ROWS[name]["package"]).glob(pattern) for name in _ROWS for pattern in ROWS[name]["srcs"]]

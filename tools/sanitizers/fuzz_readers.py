@@ -94,8 +94,10 @@ def context_binaries(seeds: Path) -> Iterator[Target]:
                 ports = [*graph.inputs.values(), *graph.outputs.values()]
                 shapes = [[size or 0 for size in each.max_shape] for each in ports]
                 if all(math.prod(filter(None, shape)) < 1 << 16 for shape in shapes):
-                    inputs = zip(graph.inputs.items(), shapes, strict=False)
-                    graph.execute({name: np.zeros(shape, each.dtype.numpy) for (name, each), shape in inputs})
+                    arrays = [np.ones(shape, each.dtype.numpy) for each, shape in zip(ports, shapes, strict=True)]
+                    inputs = dict(zip(graph.inputs, arrays, strict=False))
+                    graph.execute(inputs)
+                    graph.execute(inputs, dict(zip(graph.outputs, arrays[len(inputs) :], strict=True)))
 
     with open_htp() as backend:
         yield make, read

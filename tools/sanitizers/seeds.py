@@ -117,4 +117,10 @@ def _sparse(g: Graph, dtype: str) -> list[Tensor]:
 
 
 def _random(g: Graph, dtype: str) -> list[Tensor]:
-    return [g.op("ElementWiseAdd", _input(g, dtype, -2, 5), g.op("RandomUniformLike", np.uint32([2, 5]), dtype=dtype))]
+    return [
+        g.op(
+            "ElementWiseAdd",
+            _input(g, dtype, -2, 5),
+            g.op("RandomUniformLike", np.array([2, 5], np.uint32), dtype=dtype),
+        )
+    ]
