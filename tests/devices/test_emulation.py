@@ -113,6 +113,22 @@ def test_ctrl_c_leaves_the_link_usable(backend):
     np.testing.assert_array_equal(execute(quick, X)[0], -X)
 
 
+@pytest.mark.parametrize("point", ["_exchange", "_receive"])
+def test_an_interruption_on_either_side_of_an_answer_leaves_the_link_usable(backend, device, monkeypatch, point):
+    graph, link = finalized(backend, negate, X), backend.driver.emulated.link(device)
+
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        if point == "_exchange":
+            link._exchange(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(link, point, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        execute(graph, X)
+    np.testing.assert_array_equal(execute(graph, 2 * X)[0], -2 * X)
+
+
 def test_a_third_partys_source_is_cross_compiled(device):
     with with_kernel(device, "y[i] = (float)(x[i] / (double)(100 / ((int)i + 1)))") as backend:
         (actual,) = run(backend, negate, X, relaxed_precision=False)

@@ -1,5 +1,6 @@
 /* The built-in kernels, under the names by which plans know them. Stored plans depend on the names. */
 #include "step.h"
+#include "text.h"
 
 static const struct {
   const char *name;
@@ -29,14 +30,9 @@ static const struct {
     {"window", qk_window, NULL},
 };
 
-static bool same_text(const char *a, const char *b) {
-  while (*a && *a == *b) a++, b++;
-  return *a == *b;
-}
-
 qk_kernel *qk_find_primitive(const char *name) {
   for (size_t i = 0; i < QK_COUNT_OF(primitives); i++)
-    if (same_text(name, primitives[i].name)) return primitives[i].run;
+    if (qk_same_text(name, primitives[i].name)) return primitives[i].run;
   return NULL;
 }
 

@@ -52,6 +52,7 @@ enum { QK_LINK_HANDLES = 16384, QK_LINK_BUFFERS = 4096 };
 typedef struct qk_packet {
   uint32_t verb, handle, in_count, out_count;
   uint64_t size;
+  uint64_t serial; /* Its answer repeats this. */
 } qk_packet;
 
 typedef struct qk_place {
@@ -61,6 +62,7 @@ typedef struct qk_place {
 typedef struct qk_answer {
   int32_t status;
   uint32_t handle;
+  uint64_t serial;
   uint64_t instruction_packets; /* What the emulated Hexagon counted during a call; 0 elsewhere. */
 } qk_answer;
 

@@ -101,6 +101,7 @@ int qk_serve(int socket) {
     int descriptor = -1;
     if (rights.head.cmsg_type == SCM_RIGHTS) qk_copy(&descriptor, CMSG_DATA(&rights.head), sizeof descriptor);
     qk_answer reply = answer(self, (size_t)bytes, descriptor);
+    reply.serial = self->packet.head.serial;
     if (descriptor >= 0) close(descriptor);
     if (write(socket, &reply, sizeof reply) != sizeof reply) break;
   }

@@ -1,6 +1,7 @@
 """The link to `qnnkit-run --serve` under an emulator. device/include/qk_messages.h declares what is said."""
 
 import contextlib
+import itertools
 import os
 import shutil
 import signal
@@ -61,7 +62,7 @@ class Link:
             raise QnnError(ErrorCode.DEVICE_ERROR_HARDWARE_UNAVAILABLE, summary, f"{error}.", "reinstall it.") from None
         self._owner = os.getpid()
         self._lock = threading.Lock()
-        self._unanswered = False
+        self._serials = itertools.count()
         self._released: deque[tuple[int, int]] = deque()
         self._death: str | None = None
         self.close = weakref.finalize(self, _stop, self._owner, self._process, self._socket, self._folder)
@@ -102,25 +103,24 @@ class Link:
             summary = f"this graph is on the '{self.emulator.device}' of another process."
             raise QnnError(ErrorCode.COMMON_ERROR_OPERATION_NOT_PERMITTED, summary, remedy="load it after forking.")
         with self._lock:
-            if self._unanswered:  # Ctrl-C left a call behind.
-                self._receive()
             while self._released:
                 verb, handle = self._released.popleft()
                 self._exchange({"verb": verb, "handle": handle})
             return self._exchange(head, places, descriptors)
 
     def _exchange(self, head: dict[str, int], places: Sequence[Place] = (), descriptors: Sequence[int] = ()) -> Any:
+        head = {**head, "serial": next(self._serials)}
         packet = [wire.buffer(wire.new("qk_packet *", head)), wire.buffer(wire.new("qk_place[]", list(places)))]
         with contextlib.suppress(OSError):  # If it has died, receiving says how.
             socket.send_fds(self._socket, packet, descriptors) if descriptors else self._socket.sendmsg(packet)
-        self._unanswered = True
-        return self._receive()
+        while (answer := self._receive()).serial != head["serial"]:
+            pass  # It answers a call that Ctrl-C cut short.
+        return answer
 
     def _receive(self) -> Any:
         answer, received = wire.new("qk_answer *"), 0
         with contextlib.suppress(OSError):
             received = self._socket.recv_into(wire.buffer(answer))
-        self._unanswered = False
         if received != wire.sizeof("qk_answer"):
             self._death = self._death or self._cause_of_death()
             raise QnnError(
