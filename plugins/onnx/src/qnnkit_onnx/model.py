@@ -18,6 +18,7 @@ from qnnkit.errors import listed
 from qnnkit.importers import SourceModel
 from qnnkit.ir import Program
 from qnnkit.rewrite import rewrite
+from qnnkit_onnx.doubles import narrow_detours
 from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, misfit, refusal
 from qnnkit_onnx.fusions import FUSIONS
@@ -106,6 +107,7 @@ class OnnxModel(SourceModel):
         results = {name: value for name, value in values.items() if isinstance(value, Tensor) and value.producer}
         places = {name: [(each.name, perm) for each, perm in g.layouts(value)] for name, value in results.items()}
         g.program.remove_unused(g.program)
+        narrow_detours(g.program, catalog)
         if fuse:
             clean_up(g.program)  # A decomposed norm may subtract its mean twice.
         mark_precision(g.program)
