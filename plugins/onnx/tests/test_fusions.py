@@ -126,3 +126,9 @@ def test_padding_and_batch_norm_fold_into_a_convolution(groups, bias):
     )
     assert op_counts(model) == {"Transpose": 2, "DepthWiseConv2d" if groups == 4 else "Conv2d": 1}
     check(model)
+
+
+def test_a_mean_that_broadcasts_along_another_axis_is_not_a_layer_norm():
+    body = """mean = ReduceMean<keepdims = 0>(x, last) d = Sub(x, mean) square = Mul(d, d)
+        variance = ReduceMean(square, last) safe = Add(variance, eps) spread = Sqrt(safe) y = Div(d, spread)"""
+    check(parse("(float[8,8] x) => (float y)", body, **CONSTANTS))

@@ -199,3 +199,8 @@ def test_spatial_ops_follow_the_image_size(call):
     constants = {"w": random(2, 2, 3, 3), "pads": [0, 0, 2, -1, 0, 0, 0, 1], "pair": [0.5, 2.0], **scales}
     model = parse("(float[n,2,h,v] x) => (float y)", f"y = {call}", **constants)
     check(model, inputs_for(model, n=1, h=6, v=8), inputs_for(model, n=2, h=7, v=5))
+
+
+def test_sizes_that_meet_only_by_broadcasting_get_a_graph_of_their_own():
+    model = parse("(float[n] x) => (float y)", "padded = Pad(x, pads) y = Add(padded, x)", pads=[1, 1])
+    check(model, inputs_for(model, n=1))

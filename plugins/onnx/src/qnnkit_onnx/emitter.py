@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import DType, Tensor
+from qnnkit import DType, ErrorCode, Tensor
 from qnnkit.builder import Operand
-from qnnkit.sizes import Expr, Shape, Size
+from qnnkit.sizes import Expr, Shape, Size, UnknownSizeError
 from qnnkit_onnx.errors import require
 from qnnkit_onnx.folding import UNIT_ENCODING
 from qnnkit_onnx.layout import Arranger, inverse, permuted
@@ -179,6 +179,9 @@ class Emitter(Arranger):
         """Rely on two sizes being equal, unless one is a 1 that broadcasts, and return the plainer."""
         if a == b or (broadcasts and 1 in (a, b)):
             return b if a == 1 else a
+        if broadcasts and isinstance(a, Expr) and isinstance(a - b, int) and not self.depends_on_data(a):
+            summary = f"the sizes {a} and {b} match only if one of them is 1."
+            raise UnknownSizeError(ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE, summary, remedy="fix the sizes.")
         require(isinstance(a - b, Expr), f"the sizes {a} and {b} do not match.")
         self.assume_at_least(a, b, f"the size {a}")
         self.assume_at_least(b, a, f"the size {b}")

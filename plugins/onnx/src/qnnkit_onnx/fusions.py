@@ -110,7 +110,8 @@ def _uncentred(x: Tensor, axes: tuple[int, ...]) -> Tensor | None:
     if not isinstance(x.producer, ops.ElementWiseSubtract):
         return None
     whole, mean = x.producer.a, x.producer.b.producer
-    return whole if isinstance(mean, ops.ReduceMean) and mean.x is whole and mean.axes == axes else None
+    centred = isinstance(mean, ops.ReduceMean) and mean.x is whole and mean.axes == axes and mean.keep_dims
+    return whole if centred else None
 
 
 @rule(Pass.EARLY)
