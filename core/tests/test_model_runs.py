@@ -33,6 +33,7 @@ def test_outputs_profile_signal_and_priority(backend, needs_sizes):
         model.run({"x": [-1, 2]}, {"y": y}, profile=profile)
         assert (y.tolist(), model.graph.priority) == ([0, 2], Priority.HIGH)
         assert "act" in profile.nodes
+        assert model.outputs["y"].dtype is DType.FLOAT32
         with fails(ErrorCode.GRAPH_ERROR_TIMED_OUT):
             model.run({"x": [1]}, signal=model.backend.create_signal(1e-9))
     assert model.backend.closed

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from numbers import Integral
 
 from qnnkit import files
 from qnnkit.capabilities import CORE_CAPABILITIES, SIGNAL_CAPABILITIES, Capability
@@ -33,6 +34,11 @@ class Backend(Handle):
     def has_capability(self, capability: Capability) -> bool:
         """Whether this backend has one of QNN's optional features."""
         self._check_open()
+        if not isinstance(capability, Integral):
+            remedy = "pass a member of `qnnkit.Capability`."
+            raise QnnError(
+                ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, f"{capability!r} is not a capability.", remedy=remedy
+            )
         if capability in SIGNAL_CAPABILITIES:
             return self.driver.polls_attention
         return capability in CORE_CAPABILITIES or capability in self.driver.capabilities
@@ -88,7 +94,7 @@ class Backend(Handle):
         queue_depth: int = QUEUE_DEPTH,
     ) -> Context:
         """Open a context binary, from a path or from memory."""
-        data = files.map_file(binary) if isinstance(binary, str | os.PathLike) else memoryview(binary)
+        data = files.contents(binary)
         context = self.create_context(device, priority=priority, queue_depth=queue_depth)
         try:
             context._restore(data)
@@ -109,15 +115,16 @@ def open_backend(
     plugins: Plugins | None = None,
 ) -> Backend:
     """Open a backend by its name, or any QNN library by its path. `threads` defaults to every usable core."""
-    if threads is not None and (not isinstance(threads, int) or threads < 1):
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise QnnError(
             ErrorCode.BACKEND_ERROR_INVALID_CONFIG,
             f"a backend cannot run on {threads!r} threads.",
             remedy="pass a positive integer, or nothing to use every core.",
         )
+    threads = threads and int(threads)
     plugins = plugins or Plugins.installed()
     catalog = Catalog(references=plugins.references)
-    if isinstance(name, os.PathLike) or os.sep in name or ".so" in name:
+    if isinstance(name, os.PathLike) or os.sep in str(name) or ".so" in str(name):
         from qnnkit.abi.client import open_library
 
         driver = open_library(name, catalog, threads, plugins)
@@ -125,7 +132,7 @@ def open_backend(
         driver = plugins.backend(name)(catalog, threads)
     backend = Backend(driver, plugins)
     try:
-        for package in [op_packages] if isinstance(op_packages, str | OpPackage) else op_packages:
+        for package in [op_packages] if isinstance(op_packages, str | OpPackage) else op_packages or ():
             backend.register_op_package(package)
     except BaseException:
         backend.close()

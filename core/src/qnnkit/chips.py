@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from qnnkit import ErrorCode, QnnError
-from qnnkit.errors import suggest
+from qnnkit.codes import ErrorCode
+from qnnkit.errors import QnnError, suggest
 
 
 class Chip(NamedTuple):

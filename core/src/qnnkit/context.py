@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from numpy.typing import DTypeLike
 
 from qnnkit import files
+from qnnkit.chips import find_chip
 from qnnkit.codes import ErrorCode
 from qnnkit.driver import Executable, GraphOptions, Target
 from qnnkit.dtypes import DType
@@ -35,6 +36,8 @@ class Device(Handle):
                 f"backend '{backend.name}' has no device '{target.device}'.",
                 remedy=suggest(target.device, backend.driver.devices, "devices"),
             )
+        if target.soc is not None:
+            find_chip(target.soc)  # A misspelt chip is refused even where the backend treats all alike.
         self.backend = backend
         self.target = target
         super().__init__(backend)

@@ -51,6 +51,8 @@ def listed(names: Iterable[object], limit: int = 12) -> str:
 def suggest(typed: object, known: Iterable[str], plural: str) -> str:
     """A remedy for a misspelt name: the nearest known name, or else the whole list."""
     names = list(known)
-    nearest = difflib.get_close_matches(str(typed), names, n=1)
-    nearest = nearest or [name for name in names if str(typed).lower() in name.lower()][:1]
+    wanted = str(typed).lower()
+    nearest = [name for name in names if name != typed and wanted in (name.lower(), name.lower().rpartition("::")[2])]
+    nearest = nearest or difflib.get_close_matches(str(typed), names, n=1)
+    nearest = nearest or [name for name in names if wanted in name.lower()]
     return f"did you mean '{nearest[0]}'?" if nearest else f"the {plural} are: {listed(names)}."

@@ -73,9 +73,12 @@ def decompose_unless(program: Program, catalog: Catalog, supported: Callable[[No
 
 def unsupported(node: Node, backend: str) -> QnnError:
     """The error for a node that a backend has no way to compute."""
+    remedy = "load an op package that has one, give the op a decomposition, or use another backend."
+    if any(tensor.dtype is DType.FLOAT64 for tensor in (*node.operands, *node.outputs)):
+        remedy = "no HTP has float64: compute this in float32, or use the 'cpu' backend."
     return QnnError(
         ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG,
         f"{node} cannot run on backend '{backend}'.",
         f"it has no kernel for this op on {', '.join(str(tensor.type) for tensor in node.operands)}.",
-        "load an op package that has one, give the op a decomposition, or use another backend.",
+        remedy,
     )

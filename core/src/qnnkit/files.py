@@ -16,7 +16,7 @@ PathLike = str | os.PathLike[str]
 
 def existing_file(path: PathLike) -> Path:
     """A path, after checking that it names a file that can be read."""
-    file = Path(path).expanduser()
+    file = _expanded(path)
     try:
         file.open("rb").close()
     except (OSError, ValueError) as error:
@@ -34,10 +34,17 @@ def map_file(path: PathLike) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
+def contents(source: PathLike | bytes | memoryview) -> memoryview:
+    """The bytes of a buffer, or of the file that a path names."""
+    with contextlib.suppress(TypeError):
+        return memoryview(source)  # type: ignore[arg-type]
+    return map_file(source)  # type: ignore[arg-type]
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only once it is whole."""
-    target = Path(os.path.realpath(Path(path).expanduser()))
+    target = Path(os.path.realpath(_expanded(path)))
     draft = target.parent / f".qnnkit-{secrets.token_hex(6)}.tmp"
     try:
         with draft.open("xb") as file:
@@ -48,6 +55,13 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def _expanded(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        summary = f"this {type(path).__name__} is not a path."
+        raise QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, remedy="pass a string or a `Path`.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - `Path.expanduser` raises on a name such as "~draft".
 
 
 def _unusable(verb: str, path: PathLike, error: Exception, remedy: str) -> QnnError:

@@ -78,7 +78,7 @@ class Graph(Handle):
             builder = self._building()
             self._check_free(name, builder.program.inputs.keys() | builder.program.outputs.keys())
             declared = _declared_shape(name, shape, dynamic)
-            if any(dynamic or ()):
+            if dynamic is not None and any(dynamic):
                 self.context.backend.require(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
             return builder.input(name, TensorType(declared, DType.of(dtype), quantization))
 
@@ -102,6 +102,7 @@ class Graph(Handle):
         """Add a node, such as `"Relu"` or `"Package::Op"`. Returns its output, or a tuple if it has several."""
         with self._lock, needing_memory("adding a node"):
             builder = self._building()
+            _check_call(type, inputs)
             operands = [self.constant(each) if isinstance(each, np.ndarray) else each for each in inputs]
             if name is not None:
                 self._check_free(name, self._names)
@@ -238,6 +239,15 @@ class Graph(Handle):
         self.context._graphs.pop(self.name, None)
         if runner:
             runner.executable.close()
+
+
+def _check_call(op_type: object, inputs: Sequence[Operand]) -> None:
+    code = ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG
+    if not isinstance(op_type, str) and not (isinstance(op_type, type) and issubclass(op_type, OpDef)):
+        raise QnnError(code, f"{op_type!r} is not an op.", remedy='name the op first, as in `graph.op("Relu", x)`.')
+    if any(isinstance(item, Tensor) for each in inputs if isinstance(each, list | tuple) for item in each):
+        remedy = 'pass them one by one, as in `graph.op("Concat", *tensors, axis=0)`.'
+        raise QnnError(code, "a list of tensors is not an input.", remedy=remedy)
 
 
 def _capability_for(node: Node) -> Capability | None:

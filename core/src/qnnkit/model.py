@@ -82,6 +82,11 @@ class Model(Handle):
             "pass `shapes=` to `load` (on the command line, --shape), or run it once.",
         )
 
+    @property
+    def outputs(self) -> dict[str, TensorType]:
+        """The outputs' types, in order: those of `graph`."""
+        return self.graph.outputs
+
     def run(
         self,
         inputs: Mapping[str, ArrayLike],

@@ -106,7 +106,7 @@ class TensorType:
         if self.dtype.is_quantized and not self.quantization:
             return f"{self.dtype} needs `quantization=Quantization(scale, offset)`."
         if self.quantization and not self.dtype.is_quantized:
-            return f"{self.dtype} is not a fixed-point type, so it takes no quantization."
+            return f"{self.dtype} is not a fixed-point type, so it takes no quantization: use one such as ufixed8."
         if encoding := self.quantization:
             scales = 1 if encoding.axis is None else dict(enumerate(self.shape)).get(encoding.axis)
             if scales != len(encoding.scale):
