@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import qnnkit
 
-from .helpers import check, inputs_for, op_counts, oracle, parse, random, translate
+from .helpers import check, inputs_for, op_counts, oracle, parse, random, refusal, translate
 
 
 def assert_within_a_step(model, step):
@@ -82,3 +83,47 @@ def test_block_quantized_weights(zeros):
     call = f"com.microsoft.MatMulNBits<K=40, N=5, bits=4, block_size=16>(x, packed, scales{zeros})"
     constants = {"packed": bits, "scales": random(5, 3), "zeros": bits[:, :2, 0]}
     check(parse("(float[2,3,40] x) => (float y)", f"y = {call}", **constants))
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int8])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "QLinearAdd(q, s, z, p, t, z, t, z)",
+        "QLinearMul(q, s, z, p, t, z, t)",
+        "QLinearSigmoid(q, s, z, t, z)",
+        "QLinearLeakyRelu<alpha=0.3>(q, s, z, t, z)",
+        "QLinearSoftmax<axis=1, opset=13>(q, s, z, unit, z)",
+        "QLinearSoftmax<axis=3, opset=11>(q, s, z, unit, z)",
+        "QLinearAveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(q, s, z, t, z)",
+        "QLinearGlobalAveragePool<channels_last=0>(q, s, z, t, z)",
+        "QLinearConcat<axis=1>(t, z, q, s, z, p, t, z)",
+        "QLinearWhere(mask, q, s, z, p, t, z, t, z)",
+        "QGemm<transB=1, alpha=0.5>(rows, s, z, w, scales, zeros, bias, t, z)",
+        "QGemm<transA=1>(rows, s, z, rows, s, z, , coarse, z)",
+    ],
+)
+def test_an_op_of_the_qoperator_format(call, kind):
+    zero = kind(np.iinfo(kind).min + 120)
+    body = f"""q = QuantizeLinear(x, s, z) p = QuantizeLinear(other, t, z) rows = Flatten(q) r = com.microsoft.{call}
+        y = Cast<to=1>(r)"""
+    constants = {"s": 0.031, "t": 0.043, "unit": 1 / 256, "coarse": 0.11, "z": zero, "mask": random(6) > 0}
+    weights = {"w": (random(4, 108) * 9).astype(np.int8), "scales": np.float32([1, 2, 3, 4]) / 300}
+    weights |= {"zeros": np.zeros(4, np.int8), "bias": np.int32([9000, -5000, 0, 300])}
+    model = parse("(float[2,3,6,6] x, float[2,3,6,6] other) => (float y)", body, **constants, **weights)
+    assert_within_a_step(model, 1)
+
+
+def test_an_unknown_op_of_onnx_runtime_is_not_taken_for_a_package():
+    error = refusal(parse("(float[2] x) => (float y)", "y = com.microsoft.Inverse(x)"))
+    assert "op_packages" not in str(error)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+@pytest.mark.parametrize("backend", ["cpu", "htp"])
+def test_an_8_bit_image_is_blended_rounded_and_saturated(backend, mode):
+    body = f'y = Resize<mode="{mode}">(x, , scales)'
+    model = parse("(uint8[1,2,4,5] x) => (uint8 y)", body, scales=[1.0, 1.0, 2.0, 2.0])
+    inputs = {"x": np.where(random(1, 2, 4, 5) > 0, 255, 0).astype(np.uint8)}
+    (expected,) = ReferenceEvaluator(model).run(None, inputs)  # ONNX Runtime truncates, and has no 8-bit cubic.
+    np.testing.assert_array_equal(qnnkit.load(model, backend).run(inputs)["y"], expected, strict=True)

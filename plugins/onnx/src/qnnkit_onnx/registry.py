@@ -3,6 +3,7 @@
 A converter takes the emitter and the node's inputs, then its attributes by keyword. Its signature is its whole
 contract: an attribute that it does not name is refused, and so is a value outside a `Literal` annotation.
 It may also ask for `opset`, for `outputs` (how many the node has) and for `wanted` (how many of those matter).
+With a default, one of those names is an attribute like any other.
 """
 
 import inspect
@@ -30,17 +31,21 @@ class Converter:
         parameters = inspect.signature(getattr(self.function, "attributes_of", self.function)).parameters
         return {name: each for name, each in parameters.items() if each.kind is each.KEYWORD_ONLY}
 
+    @cached_property
+    def _context(self) -> set[str]:
+        return {name for name, each in self._keywords.items() if name in _CONTEXT and each.default is each.empty}
+
     def check(self, attributes: Mapping[str, Any]) -> None:
         """Refuse attributes that it does not handle. This needs no inputs, so it works behind another obstacle."""
         for name, value in attributes.items():
-            require(name in self._keywords and name not in _CONTEXT, f"its attribute '{name}' is not supported.")
+            require(name in self._keywords and name not in self._context, f"its attribute '{name}' is not supported.")
             if typing.get_origin(annotation := self._keywords[name].annotation) is Literal:
                 choices = typing.get_args(annotation)
                 require(value in choices, f"{name}={value!r} is not supported, only {listed(choices)}.")
 
     def context(self, **offered: int) -> dict[str, int]:
         """What it asks to know about the node."""
-        return {name: value for name, value in offered.items() if name in self._keywords}
+        return {name: value for name, value in offered.items() if name in self._context}
 
 
 CONVERTERS: dict[str, Converter] = {}

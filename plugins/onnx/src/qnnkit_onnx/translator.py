@@ -133,6 +133,8 @@ class Translator:
         if signature:
             raise UnsupportedError("this op has no counterpart in QNN.")
         require(node.domain, "ONNX has no such op.")
+        own = node.domain.startswith(("com.microsoft", "ai.onnx"))
+        require(not own, "this op is not supported: use the model from before ONNX Runtime or a converter changed it.")
         raise UnsupportedError(f'no op package of this name is loaded: pass `op_packages=["{node.domain}"]`.')
 
     def _expand(

@@ -19,7 +19,7 @@ def _softmax(op_type: str, g: Emitter, x: Tensor, *, axis: int | None = None, op
     return g.reshape(g.along_last(rows, axis, lambda x: g.op(op_type, x, axis=-1)), x.shape)
 
 
-converts("Softmax")(partial(_softmax, "Softmax"))
+softmax = converts("Softmax")(partial(_softmax, "Softmax"))
 converts("LogSoftmax")(partial(_softmax, "LogSoftmax"))
 
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from qnnkit import Tensor
+from qnnkit import DType, Tensor
 from qnnkit.dtypes import Array
 from qnnkit.sizes import Expr, Shape, Size
 from qnnkit_onnx.emitter import Emitter, axes_of
@@ -17,6 +17,7 @@ from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
 from qnnkit_onnx.registry import converts
 
 _QNN_TRANSFORMATIONS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+_PIXELS = (DType.UINT8, DType.INT8)
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
@@ -69,7 +70,7 @@ def resize(
         given, transformation, nearest_mode = (None, *given), "asymmetric", "floor"
     roi, scales, targets = (each if each and each.size != 0 else None for each in [*given, None, None, None][:3])
     require(bool(scales) != bool(targets), "it needs either scales or sizes.")
-    require(mode == "nearest" or x.dtype.is_float, f"it cannot blend {x.dtype} values.")
+    require(mode == "nearest" or x.dtype.is_float or x.dtype in _PIXELS, f"it cannot blend {x.dtype} values.")
     resized = axes_of(axes, x.rank) or [*range(x.rank)]
     lengths = [x.shape[axis] for axis in resized]
     if targets:
@@ -84,11 +85,24 @@ def resize(
     if any(each.new == 0 for each in changed.values()):
         return g.full(_resized_shape(x, changed), 0, x.dtype)
     method = Method(mode, transformation, nearest_mode, cubic_coeff_a, bool(exclude_outside), bool(antialias))
+    if mode == "nearest" or x.dtype.is_float:
+        return _resampled(g, x, changed, method, extrapolation_value)
+    low, high = x.dtype.limits
+    with g.full_precision():
+        blended = g.each(
+            "ElementWiseRound", _resampled(g, g.cast(x, DType.FLOAT32), changed, method, extrapolation_value)
+        )
+        return g.cast(g.each("ReluMinMax", blended, min_value=low, max_value=high), x.dtype)
+
+
+def _resampled(
+    g: Emitter, x: Tensor, changed: dict[int, Stretch], method: "Method", extrapolation_value: float
+) -> Tensor:
     if changed and (result := _with_qnn_op(g, x, changed, method)):
         return result
     for axis, stretch in changed.items():
         x = _by_taps(g, x, axis, stretch, method)
-    for axis, stretch in changed.items() if transformation == "tf_crop_and_resize" else ():
+    for axis, stretch in changed.items() if method.transformation == "tf_crop_and_resize" else ():
         places = method.places(stretch)
         inside = g.constant((places >= 0) & (places <= int(stretch.old) - 1))
         x = g.where(g.along(inside, axis, x.rank), x, g.full((), extrapolation_value, x.dtype))
