@@ -39,7 +39,6 @@ def record(name: str, outcome: str) -> None:
 
 
 def check(name: str, *command: str | Path, cwd: Path = ROOT) -> bool:
-
     if not (succeeded := run(*command, cwd=cwd)):
         record(name, "failed")
     return succeeded
@@ -59,6 +58,8 @@ def lint(scratch: Path) -> None:
     check("ruff check", tools() / "ruff", "check", "--no-cache")
     check("ruff format", tools() / "ruff", "format", "--no-cache", "--check")
     check("mypy", tools() / "mypy", "--cache-dir", scratch)
+    c_files = subprocess.check_output(["git", "ls-files", "*.c", "*.h"], cwd=ROOT, text=True).split()
+    check("clang-format", tools() / "clang-format", "--dry-run", "--Werror", *c_files)
     for file, case in re.findall(r"`(\S+\.py)::(\w+)`", (ROOT / "docs/specification.md").read_text()):
         if not (ROOT / file).exists() or f"def {case}(" not in (ROOT / file).read_text():
             record(f"docs/specification.md names {file}::{case}, which is gone", "failed")
@@ -158,7 +159,8 @@ def plugins_from_outside(python: Path, scratch: Path) -> None:
 
 
 def vendoring(scratch: Path) -> None:
-    check("the vendoring example", tools() / "python", ROOT / "tools/vendoring_check.py", cwd=scratch)
+    if has_debians("cmake", "make"):
+        check("the vendoring example", tools() / "python", ROOT / "tools/vendoring_check.py", cwd=scratch)
 
 
 STAGES: dict[str, Callable[[Path], None]] = {

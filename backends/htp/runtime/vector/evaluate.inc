@@ -86,8 +86,8 @@ INLINE void evaluate_chunk(const qk_program *program, const qk_view *operands, c
   }
 }
 
-static void evaluate(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows, size_t columns,
-                     qk_scratch *scratch) {
+static void evaluate(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows,
+                     size_t columns, qk_scratch *scratch) {
   const void *values[QK_MAX_INSTRUCTIONS] = {scratch->registers};
   size_t last = program->length - 1;
   for (chunk at = {0}; at.column < columns; at.column += at.columns) {

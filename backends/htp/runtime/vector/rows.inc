@@ -56,7 +56,9 @@ static void normalize(uint32_t norm, float constant, float *row, size_t length) 
 }
 
 INLINE reals folded(uint32_t fold, reals a, reals b) {
-  return fold == QK_FOLD_SUM ? a + b : fold == QK_FOLD_PRODUCT ? a * b : fold == QK_FOLD_MAX ? larger(a, b) : smaller(a, b);
+  if (fold == QK_FOLD_SUM) return a + b;
+  if (fold == QK_FOLD_PRODUCT) return a * b;
+  return fold == QK_FOLD_MAX ? larger(a, b) : smaller(a, b);
 }
 
 static void fold_columns(uint32_t fold, float *totals, const float *tile, size_t pitch, size_t rows, size_t columns) {

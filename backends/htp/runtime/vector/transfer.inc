@@ -17,7 +17,8 @@ INLINE void widen_reals(float *to, size_t pitch, const qk_view *from, size_t row
       store(to + last, load_real(data, half, at + (ptrdiff_t)last));
     } else {
       size_t i = 0;
-      for (; i + LANES <= columns; i += LANES) store(to + i, load_some(data, half, at + (ptrdiff_t)i * stride, stride, LANES));
+      for (; i + LANES <= columns; i += LANES)
+        store(to + i, load_some(data, half, at + (ptrdiff_t)i * stride, stride, LANES));
       if (i < columns) store(to + i, load_some(data, half, at + (ptrdiff_t)i * stride, stride, columns - i));
     }
   }
@@ -47,7 +48,8 @@ INLINE void finish_vector(const qk_epilogue *e, size_t row, size_t column, reals
   if (e->rounds) x = from_halves(to_halves(x));
   if (e->addend) x += load_real(e->addend, true, (ptrdiff_t)row * e->addend_pitch + (ptrdiff_t)column);
   x = QK_KEEPING_NAN(x, e->lowest > x ? splat(e->lowest) : x); /* NaN fails both comparisons, and stays. */
-  store_real(e->out, true, (ptrdiff_t)(row * e->out_pitch + column), QK_KEEPING_NAN(x, e->highest < x ? splat(e->highest) : x));
+  x = QK_KEEPING_NAN(x, e->highest < x ? splat(e->highest) : x);
+  store_real(e->out, true, (ptrdiff_t)(row * e->out_pitch + column), x);
 }
 
 INLINE void narrow_row(void *data, ptrdiff_t at, const float *from, size_t columns, bool half) {
@@ -70,7 +72,8 @@ INLINE void narrow_spaced(void *data, ptrdiff_t at, ptrdiff_t stride, const floa
   for (size_t i = 0; i < columns; i += LANES) {
     uint16_t narrow[LANES];
     store_real(narrow, true, 0, load(from + i));
-    for (size_t lane = 0; lane < qk_min(LANES, columns - i); lane++, at += stride) ((uint16_t *)data)[at] = narrow[lane];
+    for (size_t lane = 0; lane < qk_min(LANES, columns - i); lane++, at += stride)
+      ((uint16_t *)data)[at] = narrow[lane];
   }
 }
 

@@ -33,7 +33,8 @@ INLINE void collect_points(reals *m, size_t step) {
 
 #define SIX(i) UNROLLED for (size_t i = 0; i < 6; i++)
 
-static void transform_filter(float *points, size_t point_stride, const uint16_t *taps, size_t tap_stride, size_t count) {
+static void transform_filter(float *points, size_t point_stride, const uint16_t *taps, size_t tap_stride,
+                             size_t count) {
   for (size_t at = 0; at < count; at += LANES) {
     reals g[9], tall[18], row[6];
     UNROLLED for (size_t i = 0; i < 9; i++) g[i] = load_real(taps, true, (ptrdiff_t)(i * tap_stride + at));
@@ -59,8 +60,8 @@ static void transform_patch(float *const *points, size_t offset, const uint16_t 
   }
 }
 
-static bool restore_patch(float *pixels, size_t row_stride, size_t pixel_stride, const float *points, size_t point_stride,
-                          const float *bias, size_t channels) {
+static bool restore_patch(float *pixels, size_t row_stride, size_t pixel_stride, const float *points,
+                          size_t point_stride, const float *bias, size_t channels) {
   reals total = 0; /* Sums of float16 products are far too small to overflow it. */
   for (size_t at = 0; at < channels; at += LANES) {
     reals m[QK_PATCH_POINTS];
@@ -72,7 +73,8 @@ static bool restore_patch(float *pixels, size_t row_stride, size_t pixel_stride,
       reals *row = m + 6 * y;
       collect_points(row, 1);
       total += (row[0] + row[1]) + (row[2] + row[3]);
-      UNROLLED for (size_t x = 0; x < 4; x++) store(pixels + y * row_stride + x * pixel_stride + at, row[x] + load(bias + at));
+      UNROLLED for (size_t x = 0; x < 4; x++)
+        store(pixels + y * row_stride + x * pixel_stride + at, row[x] + load(bias + at));
     }
   }
   return __builtin_fabsf(sum_of_lanes(total)) < QK_INFINITY;
