@@ -69,6 +69,15 @@ def test_a_huge_constant_is_clamped_with_a_notice(htp, caplog, count):
     assert "clamped" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("constant", "level"), [(-1e9, logging.INFO), (-1e5, logging.WARNING), (1e30, logging.WARNING)]
+)
+def test_only_a_mask_is_clamped_without_a_warning(htp, caplog, constant, level):
+    with caplog.at_level(logging.INFO):
+        run(htp, lambda g, x: g.op("ElementWiseAdd", x, constant), f32(0))
+    assert [record.levelno for record in caplog.records] == [level]
+
+
 def test_huge_fill_and_padding_values_are_clamped(htp):
     def build(g, x):
         filled = g.op("ElementWiseAdd", x, g.op("ConstantOfShape", shape=x.shape, value=-1e30))

@@ -103,10 +103,17 @@ class Model(Handle):
             except QnnError as error:
                 if error.code != ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE or not self._source:
                     raise
-        arrays = InputChecker(self.inputs).check(inputs)
+        # Exporters often give one name to sizes that differ, such as a mask's length and the new tokens'.
+        check_names(inputs, self.inputs, "input", complete=True)
+        arrays = [InputChecker({name: each}).check({name: inputs[name]})[0] for name, each in self.inputs.items()]
+        shapes = tuple(array.shape for array in arrays)
         with self._lock:
             self._check_open()
-            graph = self._graph_for(tuple(array.shape for array in arrays))
+            try:
+                graph = self._graph_for(shapes)
+            except QnnError:
+                bind_sizes(self.inputs, shapes)  # If such sizes differ, that is the likelier mistake.
+                raise
             return graph.execute(inputs, outputs, signal=signal, profile=profile)
 
     def save(self, path: files.PathLike) -> None:

@@ -3,6 +3,7 @@
 import logging
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -204,3 +205,14 @@ def test_spatial_ops_follow_the_image_size(call):
 def test_sizes_that_meet_only_by_broadcasting_get_a_graph_of_their_own():
     model = parse("(float[n] x) => (float y)", "padded = Pad(x, pads) y = Add(padded, x)", pads=[1, 1])
     check(model, inputs_for(model, n=1))
+
+
+def test_sizes_that_share_a_name_may_differ_where_the_model_allows_it():
+    def load(op):
+        text = f"g (float[n] a, float[n] b) => (float[m] y) {{y = {op}(a, b)}}"
+        return qnnkit.load(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]>{text}'))
+
+    inputs = {"a": np.float32([1, 2]), "b": np.float32([3, 4, 5])}
+    assert load("Concat<axis=0>").run(inputs)["y"].tolist() == [1, 2, 3, 4, 5]
+    with pytest.raises(qnnkit.QnnError, match="'n' is 2 elsewhere in the inputs, and 3 here"):
+        load("Add").run(inputs)

@@ -62,7 +62,7 @@ class ConstantFolder:
         if narrow.view(np.int16).max(initial=0) >= 0x7C00 or narrow.view(np.uint16).max(initial=0) >= 0xFC00:
             overflowed = np.isinf(narrow) & np.isfinite(wide)
             if overflowed.any():
-                note_clamped(subject, np.abs(wide[overflowed]).max())
+                note_clamped(subject, wide[overflowed].max())
                 narrow = np.where(overflowed, np.copysign(np.float16(FLOAT16_MAX), narrow), narrow)
         return narrow
 

@@ -13,6 +13,7 @@ from qnnkit.rules import in_float16, reads_float32
 log = logging.getLogger(__name__)
 
 FLOAT16_MAX = 65504.0
+_MASK_VALUE = -1e9  # A value this low stands for minus infinity, and clamping it is routine.
 _WRAP_PASS = Pass.GRAPH_CLEANUP + 500
 
 
@@ -78,11 +79,10 @@ def rules(package_rules: Iterable[type[Rule]]) -> list[type[Rule]]:
     return [StandardOpInFloat16, FillInFloat16, *map(cancel_casts, sorted(priorities))]
 
 
-def note_clamped(subject: str, largest: float) -> None:
-    """Tell the user that a constant did not fit."""
-    log.info(
-        "%s reaches a magnitude of %g, beyond float16's range: it is clamped to ±%d.", subject, largest, FLOAT16_MAX
-    )
+def note_clamped(subject: str, highest: float) -> None:
+    """Tell the user that a constant did not fit. `highest` is the highest of its values that did not."""
+    level = logging.INFO if highest <= _MASK_VALUE else logging.WARNING
+    log.log(level, "%s holds %g, beyond float16's range: it is clamped to ±%d.", subject, highest, FLOAT16_MAX)
 
 
 def _clamped_values(node: OpDef) -> dict[str, float]:
@@ -90,6 +90,6 @@ def _clamped_values(node: OpDef) -> dict[str, float]:
     clamped = {}
     for name, value in node.params.items():
         if node.declared_params[name].annotation is Number and FLOAT16_MAX < abs(value) < math.inf:
-            note_clamped(f"parameter '{name}' of {node}", abs(value))
+            note_clamped(f"parameter '{name}' of {node}", value)
             clamped[name] = math.copysign(FLOAT16_MAX, value)
     return clamped
