@@ -70,32 +70,25 @@ static bool supports(const qp_engine *engine, QnnProperty_Key_t key) {
     case QNN_PROPERTY_PROFILE_SUPPORT_MAX_EVENTS_CONFIG:
     case QNN_PROPERTY_PROFILE_SUPPORTS_EXTENDED_EVENT:
     case QNN_PROPERTY_GROUP_DEVICE:
-    case QNN_PROPERTY_DEVICE_SUPPORT_INFRASTRUCTURE:
-      return true;
-    case QNN_PROPERTY_BACKEND_SUPPORT_OP_PACKAGE:
-      return engine->register_package != NULL;
+    case QNN_PROPERTY_DEVICE_SUPPORT_INFRASTRUCTURE: return true;
+    case QNN_PROPERTY_BACKEND_SUPPORT_OP_PACKAGE: return engine->register_package != NULL;
     case QNN_PROPERTY_CONTEXT_SUPPORT_CACHING:
     case QNN_PROPERTY_CONTEXT_SUPPORT_CONFIG_ENABLE_GRAPHS:
     case QNN_PROPERTY_CONTEXT_SUPPORT_CONFIG_PERSISTENT_BINARY:
-    case QNN_PROPERTY_CONTEXT_SUPPORT_VALIDATE_BINARY:
-      return engine->load_context != NULL;
+    case QNN_PROPERTY_CONTEXT_SUPPORT_VALIDATE_BINARY: return engine->load_context != NULL;
     case QNN_PROPERTY_BACKEND_SUPPORT_COMPOSITION:
     case QNN_PROPERTY_GRAPH_SUPPORT_ONLINE_PREPARE:
     case QNN_PROPERTY_GRAPH_SUPPORT_NULL_INPUTS:
     case QNN_PROPERTY_TENSOR_SUPPORT_CONTEXT_TENSORS:
-    case QNN_PROPERTY_TENSOR_SUPPORT_RETRIEVE_RAW:
-      return engine->create_graph != NULL;
-    case QNN_PROPERTY_GRAPH_SUPPORT_ASYNC_EXECUTION:
-      return engine->submit != NULL;
+    case QNN_PROPERTY_TENSOR_SUPPORT_RETRIEVE_RAW: return engine->create_graph != NULL;
+    case QNN_PROPERTY_GRAPH_SUPPORT_ASYNC_EXECUTION: return engine->submit != NULL;
     case QNN_PROPERTY_GRAPH_SUPPORT_EXECUTE_ASYNC_SIGNAL:
       return engine->submit && supports(engine, QNN_PROPERTY_GROUP_SIGNAL);
     case QNN_PROPERTY_GRAPH_SUPPORT_SIGNALS:
     case QNN_PROPERTY_GRAPH_SUPPORT_EXECUTE_SIGNAL:
     case QNN_PROPERTY_SIGNAL_SUPPORT_ABORT:
-    case QNN_PROPERTY_SIGNAL_SUPPORT_TIMEOUT:
-      return supports(engine, QNN_PROPERTY_GROUP_SIGNAL);
-    case QNN_PROPERTY_GRAPH_SUPPORT_PRIORITY_CONTROL:
-      return engine->set_priority != NULL;
+    case QNN_PROPERTY_SIGNAL_SUPPORT_TIMEOUT: return supports(engine, QNN_PROPERTY_GROUP_SIGNAL);
+    case QNN_PROPERTY_GRAPH_SUPPORT_PRIORITY_CONTROL: return engine->set_priority != NULL;
     case QNN_PROPERTY_GROUP_SIGNAL:
     case QNN_PROPERTY_GRAPH_SUPPORT_EARLY_TERMINATION:
     case QNN_PROPERTY_TENSOR_SUPPORT_DYNAMIC_DIMENSIONS:
@@ -106,8 +99,7 @@ static bool supports(const qp_engine *engine, QnnProperty_Key_t key) {
     case QNN_PROPERTY_TENSOR_SUPPORT_QUANTIZATION_ENCODING_BW_AXIS_SCALE_OFFSET:
     case QNN_PROPERTY_TENSOR_SUPPORT_QUANTIZATION_ENCODING_BLOCK:
       return engine->has_capability && engine->has_capability(key);
-    default:
-      return false;
+    default: return false;
   }
 }
 

@@ -12,7 +12,8 @@ static qp_code read_config(const void *about, qp_code invalid, const QnnContext_
     const QnnContext_Config_t *entry = *config;
     switch (entry->option) {
       case QNN_CONTEXT_CONFIG_OPTION_PRIORITY:
-        if (!qp_priority_is_valid(entry->priority)) return qp_fail(about, invalid, "%u is no priority.", entry->priority);
+        if (!qp_priority_is_valid(entry->priority))
+          return qp_fail(about, invalid, "%u is no priority.", entry->priority);
         out->priority = entry->priority;
         break;
       case QNN_CONTEXT_CONFIG_ASYNC_EXECUTION_QUEUE_DEPTH:
@@ -21,12 +22,8 @@ static qp_code read_config(const void *about, qp_code invalid, const QnnContext_
           return qp_fail(about, invalid, "The queue's depth must be of the NUMERIC type, and at least 1.");
         out->options.queue_depth = entry->asyncExeQueueDepth.depth;
         break;
-      case QNN_CONTEXT_CONFIG_ENABLE_GRAPHS:
-        out->enabled = entry->enableGraphs;
-        break;
-      case QNN_CONTEXT_CONFIG_PERSISTENT_BINARY:
-        out->options.persistent = entry->isPersistentBinary;
-        break;
+      case QNN_CONTEXT_CONFIG_ENABLE_GRAPHS: out->enabled = entry->enableGraphs; break;
+      case QNN_CONTEXT_CONFIG_PERSISTENT_BINARY: out->options.persistent = entry->isPersistentBinary; break;
       default: /* the others are hints, and change no result */
         if (entry->option > QNN_CONTEXT_CONFIG_GRAPH_RETENTION_ORDER)
           return qp_fail(about, invalid, "%u is no context option.", entry->option);
@@ -89,7 +86,8 @@ static qp_code adopt_graphs(qp_context *context, uint32_t count, const char *con
   for (; enabled && *enabled; enabled++) {
     qp_graph *graph = qp_hold_graph_named(context, *enabled);
     qp_drop(graph);
-    if (!graph) return qp_fail(context, QNN_CONTEXT_ERROR_INVALID_CONFIG, "The binary has no graph '%s' to enable.", *enabled);
+    if (!graph)
+      return qp_fail(context, QNN_CONTEXT_ERROR_INVALID_CONFIG, "The binary has no graph '%s' to enable.", *enabled);
   }
   return QNN_SUCCESS;
 }
@@ -171,11 +169,13 @@ Qnn_ErrorHandle_t qp_contextSetConfig(Qnn_ContextHandle_t handle, const QnnConte
 static qp_code save(qp_context *context, void *buffer, uint64_t capacity, uint64_t *size) {
   if (!size) return qp_null_argument(context, QNN_CONTEXT_ERROR_INVALID_ARGUMENT, "the size");
   if (context->loaded)
-    return qp_fail(context, QNN_COMMON_ERROR_OPERATION_NOT_PERMITTED, "This context came from a binary: keep that one.");
+    return qp_fail(context, QNN_COMMON_ERROR_OPERATION_NOT_PERMITTED,
+                   "This context came from a binary: keep that one.");
   qp_code code = QNN_SUCCESS;
   for (qp_graph *graph = NULL; (graph = qp_next_child(&context->object, QP_GRAPH, graph));)
     if (!code && !qp_is_finalized(graph))
-      code = qp_fail(context, QNN_CONTEXT_ERROR_NOT_FINALIZED, "Finalize graph '%s' before saving its context.", graph->name);
+      code = qp_fail(context, QNN_CONTEXT_ERROR_NOT_FINALIZED, "Finalize graph '%s' before saving its context.",
+                     graph->name);
   qp_call call = {0};
   return code ? code : QP_ASK(context, &call, save_context, context->inner, buffer, capacity, size);
 }

@@ -20,7 +20,8 @@ static uint32_t input_count(const qp_graph *graph) { return graph->description.n
 static uint32_t output_count(const qp_graph *graph) { return graph->description.numGraphOutputs; }
 
 static qp_code refuse(const job *job, qp_code code, const Qnn_Tensor_t *declared, const char *cause) {
-  return qp_fail(job->graph, code, "Graph '%s' cannot run with tensor '%s': %s.", job->graph->name, declared->v2.name, cause);
+  return qp_fail(job->graph, code, "Graph '%s' cannot run with tensor '%s': %s.", job->graph->name, declared->v2.name,
+                 cause);
 }
 
 /* A tensor whose sizes are all fixed may come without them. */
@@ -59,7 +60,8 @@ static qp_code find_data(const job *job, const Qnn_Tensor_t *declared, binding *
     return refuse(job, QNN_GRAPH_ERROR_INVALID_TENSOR, declared, "its memType must be RAW or MEMHANDLE");
   qp_memory *memory = binding->memory = qp_hold(given->memHandle, QP_MEMORY);
   if (!memory || memory->object.parent != job->graph->object.parent)
-    return refuse(job, QNN_GRAPH_ERROR_INVALID_TENSOR, declared, "its memory is not, or no longer, registered with this context");
+    return refuse(job, QNN_GRAPH_ERROR_INVALID_TENSOR, declared,
+                  "its memory is not, or no longer, registered with this context");
   if (memory->type != given->dataType)
     return refuse(job, QNN_GRAPH_ERROR_INVALID_TENSOR, declared, "its memory was registered with another dataType");
   buffer->data = memory->mapping.data;
@@ -67,7 +69,8 @@ static qp_code find_data(const job *job, const Qnn_Tensor_t *declared, binding *
   return QNN_SUCCESS;
 }
 
-static qp_code bind_one(const job *job, const Qnn_Tensor_t *declared, bool is_input, binding *binding, qp_buffer *buffer) {
+static qp_code bind_one(const job *job, const Qnn_Tensor_t *declared, bool is_input, binding *binding,
+                        qp_buffer *buffer) {
   const Qnn_TensorV1_t *given = &binding->tensor->v1;
   if (given->dataType != declared->v2.dataType)
     return refuse(job, QNN_GRAPH_ERROR_INVALID_TENSOR, declared, "its dataType is not the one it was created with");
@@ -91,7 +94,8 @@ static qp_code bind_all(const job *job, const Qnn_Tensor_t *declared, const Qnn_
       if (qp_has_known_version(candidate) && candidate->v1.id == declared[i].v2.id) bindings[i].tensor = candidate;
     }
     if (!bindings[i].tensor)
-      return refuse(job, QNN_GRAPH_ERROR_INVALID_TENSOR, &declared[i], "no tensor of version 1 or 2 with its id was passed");
+      return refuse(job, QNN_GRAPH_ERROR_INVALID_TENSOR, &declared[i],
+                    "no tensor of version 1 or 2 with its id was passed");
     qp_code code = bind_one(job, &declared[i], is_input, &bindings[i], &buffers[i]);
     if (code) return code;
   }
@@ -130,14 +134,17 @@ static Qnn_ErrorHandle_t finish(qp_run *run, qp_code code) {
 static qp_code check_call(const qp_graph *graph, const Qnn_Tensor_t *inputs, uint32_t inputs_given,
                           const Qnn_Tensor_t *outputs, uint32_t outputs_given) {
   if (!qp_is_finalized(graph))
-    return qp_fail(graph, QNN_GRAPH_ERROR_GRAPH_NOT_FINALIZED, "Call graphFinalize on graph '%s' before running it.", graph->name);
+    return qp_fail(graph, QNN_GRAPH_ERROR_GRAPH_NOT_FINALIZED, "Call graphFinalize on graph '%s' before running it.",
+                   graph->name);
   if (graph->disabled)
     return qp_fail(graph, QNN_GRAPH_ERROR_DISABLED, "Graph '%s' was not among those enabled at loading.", graph->name);
   if (!inputs != !inputs_given || !outputs != !outputs_given)
-    return qp_fail(graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT, "An array of tensors must be NULL if, and only if, its count is 0.");
+    return qp_fail(graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT,
+                   "An array of tensors must be NULL if, and only if, its count is 0.");
   if (inputs_given != input_count(graph) || outputs_given != output_count(graph))
-    return qp_fail(graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT, "Graph '%s' has %u inputs and %u outputs, but was given %u and %u.",
-                   graph->name, input_count(graph), output_count(graph), inputs_given, outputs_given);
+    return qp_fail(graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT,
+                   "Graph '%s' has %u inputs and %u outputs, but was given %u and %u.", graph->name, input_count(graph),
+                   output_count(graph), inputs_given, outputs_given);
   return QNN_SUCCESS;
 }
 
@@ -167,7 +174,8 @@ static qp_code begin(Qnn_GraphHandle_t handle, const Qnn_Tensor_t *inputs, uint3
   const QnnSystemContext_GraphInfoV1_t *declared = &graph->description;
   qp_run *run = &self->run;
   /* Outputs first, so that a refused input leaves none of them marked as produced. */
-  code = bind_all(self, declared->graphOutputs, outputs, outputs_given, false, self->bindings + inputs_given, run->outputs);
+  code = bind_all(self, declared->graphOutputs, outputs, outputs_given, false, self->bindings + inputs_given,
+                  run->outputs);
   if (!code) code = bind_all(self, declared->graphInputs, inputs, inputs_given, true, self->bindings, run->inputs);
   if (!code) code = qp_attach_signal(graph, signal, run, &self->signal);
   if (!code) code = qp_begin_recording(&run->call, &self->recording, profile, graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT);
@@ -182,7 +190,8 @@ Qnn_ErrorHandle_t qp_graphExecute(Qnn_GraphHandle_t graph, const Qnn_Tensor_t *i
   job *self = NULL;
   qp_code code = begin(graph, inputs, inputs_given, outputs, outputs_given, profile, signal, &self);
   if (code) return code;
-  code = qp_the_engine->execute ? qp_the_engine->execute(&self->run, self->graph->inner) : QNN_GRAPH_ERROR_UNSUPPORTED_FEATURE;
+  code = qp_the_engine->execute ? qp_the_engine->execute(&self->run, self->graph->inner)
+                                : QNN_GRAPH_ERROR_UNSUPPORTED_FEATURE;
   return finish(&self->run, code);
 }
 
@@ -194,6 +203,7 @@ Qnn_ErrorHandle_t qp_graphExecuteAsync(Qnn_GraphHandle_t graph, const Qnn_Tensor
   if (code) return code;
   self->run.notify = notify;
   self->run.notify_parameter = parameter;
-  code = qp_the_engine->submit ? qp_the_engine->submit(&self->run, self->graph->inner) : QNN_GRAPH_ERROR_UNSUPPORTED_FEATURE;
+  code = qp_the_engine->submit ? qp_the_engine->submit(&self->run, self->graph->inner)
+                               : QNN_GRAPH_ERROR_UNSUPPORTED_FEATURE;
   return code ? finish(&self->run, code) : QNN_SUCCESS;
 }

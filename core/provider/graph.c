@@ -24,7 +24,8 @@ static qp_code set_custom_option(qp_graph *graph, const QnnHtpGraph_CustomConfig
   if (!custom) return qp_null_argument(graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT, "the custom option");
   if (custom->option != QNN_HTP_GRAPH_CONFIG_OPTION_PRECISION) return QNN_SUCCESS;
   if (qp_is_finalized(graph))
-    return qp_fail(graph, QNN_GRAPH_ERROR_GRAPH_FINALIZED, "Set the precision of graph '%s' before finalizing it.", graph->name);
+    return qp_fail(graph, QNN_GRAPH_ERROR_GRAPH_FINALIZED, "Set the precision of graph '%s' before finalizing it.",
+                   graph->name);
   if (custom->precision != QNN_PRECISION_FLOAT16 && custom->precision != QNN_PRECISION_FLOAT32)
     return qp_fail(graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT, "%u is no precision.", custom->precision);
   graph->strict_precision = custom->precision == QNN_PRECISION_FLOAT32;
@@ -33,8 +34,7 @@ static qp_code set_custom_option(qp_graph *graph, const QnnHtpGraph_CustomConfig
 
 static qp_code set_option(qp_graph *graph, const QnnGraph_Config_t *entry) {
   switch (entry->option) {
-    case QNN_GRAPH_CONFIG_OPTION_CUSTOM:
-      return set_custom_option(graph, entry->customConfig);
+    case QNN_GRAPH_CONFIG_OPTION_CUSTOM: return set_custom_option(graph, entry->customConfig);
     case QNN_GRAPH_CONFIG_OPTION_PRIORITY:
       if (!qp_priority_is_valid(entry->priority))
         return qp_fail(graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT, "%u is no priority.", entry->priority);
@@ -42,14 +42,12 @@ static qp_code set_option(qp_graph *graph, const QnnGraph_Config_t *entry) {
       graph->priority = entry->priority;
       qp_platform_unlock();
       return graph->inner ? qp_apply_priority(graph) : QNN_SUCCESS;
-    case QNN_GRAPH_CONFIG_OPTION_PROFILE_HANDLE:
-      return qp_bind_profile(graph, entry->profileHandle);
+    case QNN_GRAPH_CONFIG_OPTION_PROFILE_HANDLE: return qp_bind_profile(graph, entry->profileHandle);
     case QNN_GRAPH_CONFIG_OPTION_SET_PROFILING_STATE:
     case QNN_GRAPH_CONFIG_OPTION_SET_PROFILING_NUM_EXECUTIONS:
     case QNN_GRAPH_CONFIG_OPTION_ENABLE_BINARY_SECTION_WEIGHTS_UPDATES:
       return qp_fail(graph, QNN_GRAPH_ERROR_UNSUPPORTED_FEATURE, "Graph option %u is not offered.", entry->option);
-    default:
-      return qp_fail(graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT, "%u is no graph option.", entry->option);
+    default: return qp_fail(graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT, "%u is no graph option.", entry->option);
   }
 }
 
@@ -82,7 +80,8 @@ static qp_code complete_tensors(const qp_graph *graph, Qnn_Tensor_t *tensors, ui
   for (uint32_t i = 0; i < count; i++) {
     Qnn_TensorV2_t *tensor = &tensors[i].v2;
     if (tensor->rank > QP_MAX_RANK)
-      return qp_fail(graph, QNN_COMMON_ERROR_NOT_SUPPORTED, "Tensor '%s' has more than %u axes.", tensor->name, QP_MAX_RANK);
+      return qp_fail(graph, QNN_COMMON_ERROR_NOT_SUPPORTED, "Tensor '%s' has more than %u axes.", tensor->name,
+                     QP_MAX_RANK);
     if (!tensor->id) tensor->id = qp_tensor_id(tensor->name);
     tensor->memType = QNN_TENSORMEMTYPE_RAW;
   }
@@ -140,8 +139,8 @@ static qp_code create(qp_context *context, const char *name, const QnnGraph_Conf
   return publish_or_discard(graph, code, handle);
 }
 
-Qnn_ErrorHandle_t qp_graphCreate(Qnn_ContextHandle_t context_handle, const char *name,
-                                 const QnnGraph_Config_t **config, Qnn_GraphHandle_t *handle) {
+Qnn_ErrorHandle_t qp_graphCreate(Qnn_ContextHandle_t context_handle, const char *name, const QnnGraph_Config_t **config,
+                                 Qnn_GraphHandle_t *handle) {
   qp_context *context = qp_hold(context_handle, QP_CONTEXT);
   if (!context) return qp_bad_handle(QNN_GRAPH_ERROR_INVALID_HANDLE, QP_CONTEXT);
   qp_code code = create(context, name, config, handle);
@@ -174,16 +173,17 @@ Qnn_ErrorHandle_t qp_graphAddNode(Qnn_GraphHandle_t handle, Qnn_OpConfig_t node)
   qp_graph *graph = qp_hold(handle, QP_GRAPH);
   if (!graph) return qp_bad_handle(QNN_GRAPH_ERROR_INVALID_HANDLE, QP_GRAPH);
   qp_call call = {0};
-  qp_code code = qp_is_finalized(graph)
-                     ? qp_fail(graph, QNN_GRAPH_ERROR_GRAPH_FINALIZED, "Graph '%s' is finalized: it takes no more nodes.", graph->name)
-                     : qp_check_node(graph, QNN_GRAPH_ERROR_INVALID_OP_CONFIG, &node, false);
+  qp_code code = qp_is_finalized(graph) ? qp_fail(graph, QNN_GRAPH_ERROR_GRAPH_FINALIZED,
+                                                  "Graph '%s' is finalized: it takes no more nodes.", graph->name)
+                                        : qp_check_node(graph, QNN_GRAPH_ERROR_INVALID_OP_CONFIG, &node, false);
   if (!code) code = QP_ASK(graph, &call, add_node, graph->inner, &node.v1);
   qp_drop(graph);
   return code;
 }
 
 static qp_code finalize(qp_graph *graph, Qnn_ProfileHandle_t profile, Qnn_SignalHandle_t signal) {
-  if (signal) return qp_fail(graph, QNN_GRAPH_ERROR_UNSUPPORTED_FEATURE, "Finalizing cannot be stopped: pass no signal.");
+  if (signal)
+    return qp_fail(graph, QNN_GRAPH_ERROR_UNSUPPORTED_FEATURE, "Finalizing cannot be stopped: pass no signal.");
   qp_call call = {0};
   qp_recording recording;
   qp_code code = qp_begin_recording(&call, &recording, profile, graph, QNN_GRAPH_ERROR_INVALID_ARGUMENT);

@@ -52,7 +52,8 @@ static bool make_room(void) {
 void *qp_new(qp_kind kind, size_t size, qp_object *parent, void (*clean_up)(void *object)) {
   qp_object *object = qp_platform_allocate(size);
   if (object)
-    *object = (qp_object){.kind = kind, .parent = parent, .logger = parent ? parent->logger : NULL, .clean_up = clean_up};
+    *object =
+        (qp_object){.kind = kind, .parent = parent, .logger = parent ? parent->logger : NULL, .clean_up = clean_up};
   return object;
 }
 

@@ -9,12 +9,8 @@ static void clean_up(void *object) {
 static qp_code locate(qp_memory *memory, const Qnn_MemDescriptor_t *descriptor, int32_t *fd) {
   const QnnMemHtp_Descriptor_t *htp = descriptor->customInfo;
   switch (descriptor->memType) {
-    case QNN_MEM_TYPE_ION:
-      *fd = descriptor->ionInfo.fd;
-      return QNN_SUCCESS;
-    case QNN_MEM_TYPE_DMA_BUF:
-      *fd = descriptor->dmaBufInfo.fd;
-      return QNN_SUCCESS;
+    case QNN_MEM_TYPE_ION: *fd = descriptor->ionInfo.fd; return QNN_SUCCESS;
+    case QNN_MEM_TYPE_DMA_BUF: *fd = descriptor->dmaBufInfo.fd; return QNN_SUCCESS;
     case QNN_MEM_TYPE_CUSTOM:
       if (!htp) return qp_null_argument(memory, QNN_MEM_ERROR_INVALID_ARGUMENT, "customInfo");
       if (htp->type != QNN_HTP_MEM_SHARED_BUFFER) break;
@@ -23,10 +19,10 @@ static qp_code locate(qp_memory *memory, const Qnn_MemDescriptor_t *descriptor, 
       if (memory->offset <= htp->size && memory->size <= htp->size - memory->offset) return QNN_SUCCESS;
       return qp_fail(memory, QNN_MEM_ERROR_INVALID_SHAPE, "%U bytes at offset %U do not fit in a shared buffer of %U.",
                      memory->size, memory->offset, htp->size);
-    default:
-      break;
+    default: break;
   }
-  return qp_fail(memory, QNN_MEM_ERROR_UNSUPPORTED_MEMTYPE, "Memory must be ION, DMA_BUF, or CUSTOM with an HTP shared buffer.");
+  return qp_fail(memory, QNN_MEM_ERROR_UNSUPPORTED_MEMTYPE,
+                 "Memory must be ION, DMA_BUF, or CUSTOM with an HTP shared buffer.");
 }
 
 static bool is_registered(const qp_memory *memory) {
@@ -40,7 +36,8 @@ static bool is_registered(const qp_memory *memory) {
 static qp_code map(qp_memory *memory, const Qnn_MemDescriptor_t *descriptor) {
   const Qnn_MemShape_t *shape = &descriptor->memShape;
   uint32_t element = qp_element_size(memory->type = descriptor->dataType);
-  if (!element) return qp_fail(memory, QNN_MEM_ERROR_INVALID_ARGUMENT, "The memory's dataType is not one that a tensor can have.");
+  if (!element)
+    return qp_fail(memory, QNN_MEM_ERROR_INVALID_ARGUMENT, "The memory's dataType is not one that a tensor can have.");
   if (!shape->numDim || shape->dimSize) memory->size = qp_byte_size(memory->type, shape->numDim, shape->dimSize);
   if (!memory->size || memory->size > SIZE_MAX / 2)
     return qp_fail(memory, QNN_MEM_ERROR_INVALID_SHAPE, "The memory's shape is missing, empty or too large.");
@@ -50,13 +47,15 @@ static qp_code map(qp_memory *memory, const Qnn_MemDescriptor_t *descriptor) {
   if (code) return code;
   if (fd < 0) return qp_fail(memory, QNN_MEM_ERROR_INVALID_ARGUMENT, "The memory has no file descriptor.");
   if (memory->offset % element)
-    return qp_fail(memory, QNN_MEM_ERROR_INVALID_ARGUMENT, "Offset %U is misaligned: make it a multiple of %u.", memory->offset, element);
+    return qp_fail(memory, QNN_MEM_ERROR_INVALID_ARGUMENT, "Offset %U is misaligned: make it a multiple of %u.",
+                   memory->offset, element);
   if ((code = qp_platform_map(fd, memory->offset, memory->size, &memory->mapping)))
-    return qp_fail(memory, code, "Descriptor %u cannot give %U bytes at offset %U: %s.", fd, memory->size, memory->offset,
-                   code == QNN_MEM_ERROR_INVALID_SHAPE ? "it is too small" : "it is not open, or not shared writable memory");
+    return qp_fail(
+        memory, code, "Descriptor %u cannot give %U bytes at offset %U: %s.", fd, memory->size, memory->offset,
+        code == QNN_MEM_ERROR_INVALID_SHAPE ? "it is too small" : "it is not open, or not shared writable memory");
   if (!is_registered(memory)) return QNN_SUCCESS;
-  return qp_fail(memory, QNN_MEM_ERROR_ALREADY_REGISTERED, "Descriptor %u at offset %U is registered already: use that handle.",
-                 fd, memory->offset);
+  return qp_fail(memory, QNN_MEM_ERROR_ALREADY_REGISTERED,
+                 "Descriptor %u at offset %U is registered already: use that handle.", fd, memory->offset);
 }
 
 static qp_code register_one(qp_context *context, const Qnn_MemDescriptor_t *descriptor, Qnn_MemHandle_t *handle) {
@@ -71,7 +70,8 @@ static qp_code register_one(qp_context *context, const Qnn_MemDescriptor_t *desc
 Qnn_ErrorHandle_t qp_memRegister(Qnn_ContextHandle_t context_handle, const Qnn_MemDescriptor_t *descriptors,
                                  uint32_t count, Qnn_MemHandle_t *handles) {
   for (uint32_t i = 0; handles && i < count; i++) handles[i] = NULL;
-  if (!descriptors || !handles) return qp_null_argument(NULL, QNN_MEM_ERROR_INVALID_ARGUMENT, "the descriptors or the handles");
+  if (!descriptors || !handles)
+    return qp_null_argument(NULL, QNN_MEM_ERROR_INVALID_ARGUMENT, "the descriptors or the handles");
   qp_context *context = qp_hold(context_handle, QP_CONTEXT);
   if (!context) return qp_bad_handle(QNN_MEM_ERROR_INVALID_HANDLE, QP_CONTEXT);
   qp_code code = QNN_SUCCESS;

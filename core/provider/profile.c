@@ -85,7 +85,8 @@ qp_code qp_begin_recording(qp_call *call, qp_recording *recording, Qnn_ProfileHa
   if (refused) {
     qp_drop(profile);
     if (bound) return qp_fail(graph, invalid, "Graph '%s' has a profile bound to it: pass no other.", graph->name);
-    return qp_fail(graph, graph ? QNN_GRAPH_ERROR_PROFILE_IN_USE : invalid, "The profile serves another graph or call.");
+    return qp_fail(graph, graph ? QNN_GRAPH_ERROR_PROFILE_IN_USE : invalid,
+                   "The profile serves another graph or call.");
   }
   if (!profile) return QNN_SUCCESS;
   recording->profile = profile;
@@ -128,13 +129,15 @@ qp_code qp_bind_profile(qp_graph *graph, Qnn_ProfileHandle_t handle) {
   }
   qp_platform_unlock();
   qp_drop(unwanted);
-  return taken ? qp_fail(graph, QNN_GRAPH_ERROR_PROFILE_IN_USE, "The profile serves another graph or call.") : QNN_SUCCESS;
+  return taken ? qp_fail(graph, QNN_GRAPH_ERROR_PROFILE_IN_USE, "The profile serves another graph or call.")
+               : QNN_SUCCESS;
 }
 
 static qp_code create(qp_backend *backend, QnnProfile_Level_t level, Qnn_ProfileHandle_t *handle) {
   if (!handle) return qp_null_argument(backend, QNN_PROFILE_ERROR_INVALID_ARGUMENT, "the new profile");
   if (level != QNN_PROFILE_LEVEL_BASIC && level != QNN_PROFILE_LEVEL_DETAILED)
-    return qp_fail(backend, QNN_PROFILE_ERROR_INVALID_ARGUMENT, "%u is no profile level: use BASIC or DETAILED.", level);
+    return qp_fail(backend, QNN_PROFILE_ERROR_INVALID_ARGUMENT, "%u is no profile level: use BASIC or DETAILED.",
+                   level);
   qp_profile *profile = qp_new(QP_PROFILE, sizeof *profile, &backend->object, clean_up);
   if (!profile) return qp_out_of_memory(backend);
   profile->level = level;
@@ -153,14 +156,16 @@ Qnn_ErrorHandle_t qp_profileCreate(Qnn_BackendHandle_t backend_handle, QnnProfil
 
 static qp_code set_option(qp_profile *profile, const QnnProfile_Config_t *entry) {
   if (entry->option != QNN_PROFILE_CONFIG_OPTION_MAX_EVENTS)
-    return qp_fail(profile, entry->option > QNN_PROFILE_CONFIG_OPTION_ENABLE_OPTRACE ? QNN_PROFILE_ERROR_INVALID_ARGUMENT
-                                                                                     : QNN_PROFILE_ERROR_UNSUPPORTED,
+    return qp_fail(profile,
+                   entry->option > QNN_PROFILE_CONFIG_OPTION_ENABLE_OPTRACE ? QNN_PROFILE_ERROR_INVALID_ARGUMENT
+                                                                            : QNN_PROFILE_ERROR_UNSUPPORTED,
                    "The only profile option is MAX_EVENTS.");
   qp_platform_lock();
   bool in_use = profile->busy || profile->bound_to;
   if (!in_use) profile->limit = entry->numMaxEvents < 1 << 24 ? entry->numMaxEvents : 1 << 24;
   qp_platform_unlock();
-  return in_use ? qp_fail(profile, QNN_PROFILE_ERROR_HANDLE_IN_USE, "Configure a profile before using it.") : QNN_SUCCESS;
+  return in_use ? qp_fail(profile, QNN_PROFILE_ERROR_HANDLE_IN_USE, "Configure a profile before using it.")
+                : QNN_SUCCESS;
 }
 
 Qnn_ErrorHandle_t qp_profileSetConfig(Qnn_ProfileHandle_t handle, const QnnProfile_Config_t **config) {
@@ -194,7 +199,8 @@ static qp_code find_event(QnnProfile_EventId_t id, qp_event *event, const QnnPro
   qp_platform_unlock();
   qp_drop(profile);
   if (found) return QNN_SUCCESS;
-  return qp_fail(NULL, QNN_PROFILE_ERROR_INVALID_HANDLE, "No such event: its profile may have been freed or used again.");
+  return qp_fail(NULL, QNN_PROFILE_ERROR_INVALID_HANDLE,
+                 "No such event: its profile may have been freed or used again.");
 }
 
 Qnn_ErrorHandle_t qp_profileGetSubEvents(QnnProfile_EventId_t id, const QnnProfile_EventId_t **ids, uint32_t *count) {

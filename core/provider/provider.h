@@ -11,7 +11,15 @@
 
 /* Children are destroyed in this order: a context's graphs may hold a profile. */
 typedef enum {
-  QP_GRAPH, QP_MEMORY, QP_CONTEXT, QP_SIGNAL, QP_PROFILE, QP_BACKEND, QP_DEVICE, QP_SYSTEM, QP_LOG,
+  QP_GRAPH,
+  QP_MEMORY,
+  QP_CONTEXT,
+  QP_SIGNAL,
+  QP_PROFILE,
+  QP_BACKEND,
+  QP_DEVICE,
+  QP_SYSTEM,
+  QP_LOG,
   QP_KINDS,
 } qp_kind;
 
@@ -75,10 +83,10 @@ typedef struct {
 extern const qp_engine *qp_the_engine;
 
 /* Calls the engine, and turns a missing function or a failure into a message. */
-#define QP_ASK(about, call, function, ...)                                             \
-  qp_answer(about, call,                                                               \
-            qp_the_engine->function ? qp_the_engine->function(call, __VA_ARGS__)       \
-                                    : (qp_code)QNN_COMMON_ERROR_NOT_SUPPORTED)
+#define QP_ASK(about, call, function, ...) \
+  qp_answer(                               \
+      about, call,                         \
+      qp_the_engine->function ? qp_the_engine->function(call, __VA_ARGS__) : (qp_code)QNN_COMMON_ERROR_NOT_SUPPORTED)
 qp_code qp_answer(const void *about, const qp_call *call, qp_code code);
 qp_code qp_open_backend(qp_object *parent, Qnn_LogHandle_t logger, Qnn_BackendHandle_t *handle);
 
@@ -104,8 +112,8 @@ typedef struct {
   QnnSystemContext_GraphInfoV1_t description; /* fixed once it is finalized */
 } qp_graph;
 
-qp_code qp_load_context(qp_backend *backend, const qp_context_options *options, const void *binary,
-                        uint64_t size, Qnn_ContextHandle_t *handle);
+qp_code qp_load_context(qp_backend *backend, const qp_context_options *options, const void *binary, uint64_t size,
+                        Qnn_ContextHandle_t *handle);
 qp_code qp_adopt_graph(qp_context *context, void *inner, const char *const *enabled);
 qp_graph *qp_hold_graph_named(qp_context *context, const char *name);
 qp_code qp_apply_priority(qp_graph *graph);
@@ -159,13 +167,14 @@ typedef struct qp_recording {
 
 /* Watches `call` with the profile of that handle, or else with the one bound to `graph`; both may
  * be NULL. A handle that cannot be used gives `invalid`. On success, qp_end_recording must follow. */
-qp_code qp_begin_recording(qp_call *call, qp_recording *recording, Qnn_ProfileHandle_t handle,
-                           const qp_graph *graph, qp_code invalid);
+qp_code qp_begin_recording(qp_call *call, qp_recording *recording, Qnn_ProfileHandle_t handle, const qp_graph *graph,
+                           qp_code invalid);
 void qp_end_recording(qp_recording *recording, QnnProfile_EventType_t type, const char *name);
 qp_code qp_bind_profile(qp_graph *graph, Qnn_ProfileHandle_t handle);
 
 /* ---- The calls. Each is defined under its slot's name, and takes its type from the slot. ---- */
 
+/* clang-format off */
 #define QP_CALLS(X)                                                                                \
   X(propertyHasCapability) X(backendCreate) X(backendSetConfig) X(backendGetApiVersion)            \
   X(backendGetBuildId) X(backendRegisterOpPackage) X(backendGetSupportedOperations)                \
@@ -180,6 +189,7 @@ qp_code qp_bind_profile(qp_graph *graph, Qnn_ProfileHandle_t handle);
   X(deviceSetConfig) X(deviceGetInfo) X(deviceFree) X(signalCreate) X(signalSetConfig)             \
   X(signalTrigger) X(signalFree) X(errorGetMessage) X(errorGetVerboseMessage)                      \
   X(errorFreeVerboseMessage)
+/* clang-format on */
 
 #define QP_DECLARE(slot) __typeof__(*((QNN_INTERFACE_VER_TYPE *)0)->slot) qp_##slot;
 QP_CALLS(QP_DECLARE)

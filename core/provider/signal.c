@@ -26,7 +26,8 @@ qp_code qp_attach_signal(const void *about, Qnn_SignalHandle_t handle, qp_run *r
   qp_platform_unlock();
   if (idle) return QNN_SUCCESS;
   qp_drop(signal);
-  return qp_fail(about, QNN_GRAPH_ERROR_SIGNAL_IN_USE, "The signal serves another run. Give each run in flight its own.");
+  return qp_fail(about, QNN_GRAPH_ERROR_SIGNAL_IN_USE,
+                 "The signal serves another run. Give each run in flight its own.");
 }
 
 void qp_detach_signal(qp_signal *signal) {
@@ -47,20 +48,23 @@ static qp_code configure(qp_signal *signal, const QnnSignal_Config_t **config) {
     if (option == QNN_SIGNAL_CONFIG_OPTION_TIMEOUT) timeout_us = (*config)->timeoutDurationUs;
     bool known = option == QNN_SIGNAL_CONFIG_OPTION_ABORT || (option == QNN_SIGNAL_CONFIG_OPTION_TIMEOUT && timeout_us);
     if (!known || (kind != QNN_SIGNAL_CONFIG_UNDEFINED && kind != option))
-      return qp_fail(signal, QNN_SIGNAL_ERROR_INVALID_ARGUMENT, "A signal takes either ABORT, or TIMEOUT with a duration above 0.");
+      return qp_fail(signal, QNN_SIGNAL_ERROR_INVALID_ARGUMENT,
+                     "A signal takes either ABORT, or TIMEOUT with a duration above 0.");
     kind = option;
   }
   qp_platform_lock();
   bool idle = !signal->run;
   if (idle) signal->kind = kind, signal->timeout_us = timeout_us;
   qp_platform_unlock();
-  return idle ? QNN_SUCCESS : qp_fail(signal, QNN_SIGNAL_ERROR_SIGNAL_IN_USE, "The signal serves a run: let that end first.");
+  return idle ? QNN_SUCCESS
+              : qp_fail(signal, QNN_SIGNAL_ERROR_SIGNAL_IN_USE, "The signal serves a run: let that end first.");
 }
 
 static qp_code create(qp_backend *backend, const QnnSignal_Config_t **config, Qnn_SignalHandle_t *handle) {
   if (!handle) return qp_null_argument(backend, QNN_SIGNAL_ERROR_INVALID_ARGUMENT, "the new signal");
   if (qp_propertyHasCapability(QNN_PROPERTY_GROUP_SIGNAL))
-    return qp_fail(backend, QNN_SIGNAL_ERROR_UNSUPPORTED, "This backend's runs cannot be stopped, so it has no signals.");
+    return qp_fail(backend, QNN_SIGNAL_ERROR_UNSUPPORTED,
+                   "This backend's runs cannot be stopped, so it has no signals.");
   qp_signal *signal = qp_new(QP_SIGNAL, sizeof *signal, &backend->object, NULL);
   if (!signal) return qp_out_of_memory(backend);
   qp_code code = configure(signal, config);
@@ -92,8 +96,10 @@ static qp_code trigger(qp_signal *signal) {
   uint64_t number = aborts && signal->run ? signal->run->number : 0;
   if (number) signal->run->aborted = true;
   qp_platform_unlock();
-  if (!aborts) return qp_fail(signal, QNN_SIGNAL_ERROR_INCOMPATIBLE_SIGNAL_TYPE, "Only an ABORT signal can be triggered.");
-  if (!number) return qp_fail(NULL, QNN_SIGNAL_ERROR_SIGNAL_IDLE, "No run has this signal: it has ended, or not begun.");
+  if (!aborts)
+    return qp_fail(signal, QNN_SIGNAL_ERROR_INCOMPATIBLE_SIGNAL_TYPE, "Only an ABORT signal can be triggered.");
+  if (!number)
+    return qp_fail(NULL, QNN_SIGNAL_ERROR_SIGNAL_IDLE, "No run has this signal: it has ended, or not begun.");
 
   if (qp_the_engine->interrupt) qp_the_engine->interrupt(number);
   qp_platform_lock();

@@ -51,7 +51,8 @@ static description *describe(const qp_context *context, uint64_t size) {
 
 static qp_code read_binary(system_context *system, const void *binary, uint64_t size,
                            const QnnSystemContext_BinaryInfo_t **info) {
-  if (!binary || !size || !info) return qp_null_argument(NULL, QNN_SYSTEM_CONTEXT_ERROR_INVALID_ARGUMENT, "the binary or its description");
+  if (!binary || !size || !info)
+    return qp_null_argument(NULL, QNN_SYSTEM_CONTEXT_ERROR_INVALID_ARGUMENT, "the binary or its description");
   Qnn_Handle_t handle;
   if (qp_open_backend(&system->object, NULL, &handle)) return QNN_SYSTEM_CONTEXT_ERROR_OPERATION_FAILED;
   qp_backend *backend = qp_hold(handle, QP_BACKEND);
@@ -83,13 +84,15 @@ static Qnn_ErrorHandle_t get_metadata(QnnSystemContext_Handle_t handle, const vo
 }
 
 static Qnn_ErrorHandle_t get_binary_info(QnnSystemContext_Handle_t handle, void *binary, uint64_t size,
-                                         const QnnSystemContext_BinaryInfo_t **info, Qnn_ContextBinarySize_t *info_size) {
+                                         const QnnSystemContext_BinaryInfo_t **info,
+                                         Qnn_ContextBinarySize_t *info_size) {
   if (info_size) *info_size = sizeof **info;
   return get_metadata(handle, binary, size, info);
 }
 
 static Qnn_ErrorHandle_t free_system(QnnSystemContext_Handle_t handle) {
-  return qp_destroy(handle, QP_SYSTEM) ? QNN_SUCCESS : qp_bad_handle(QNN_SYSTEM_CONTEXT_ERROR_INVALID_HANDLE, QP_SYSTEM);
+  return qp_destroy(handle, QP_SYSTEM) ? QNN_SUCCESS
+                                       : qp_bad_handle(QNN_SYSTEM_CONTEXT_ERROR_INVALID_HANDLE, QP_SYSTEM);
 }
 
 /* ONNX Runtime writes its own table of a profile's events only if it can also hand them over for the log that
@@ -113,18 +116,21 @@ static const struct {
   QnnSystemInterface_t interface;
   void *later_slots[QP_LATER_SLOTS];
 } provider = {
-    .interface = {QNN_BACKEND_ID_NULL, "qnnkit", QP_SYSTEM_API_VERSION, {{
-        .systemContextCreate = create,
-        .systemContextGetBinaryInfo = get_binary_info,
-        .systemContextGetMetaData = get_metadata,
-        .systemContextFree = free_system,
-        .systemLogCreate = qp_logCreate,
-        .systemLogSetLogLevel = qp_logSetLogLevel,
-        .systemLogFree = qp_logFree,
-        .systemProfileCreateSerializationTarget = open_profile_log,
-        .systemProfileSerializeEventData = take_profile_events,
-        .systemProfileFreeSerializationTarget = free_system,
-    }}},
+    .interface = {QNN_BACKEND_ID_NULL,
+                  "qnnkit",
+                  QP_SYSTEM_API_VERSION,
+                  {{
+                      .systemContextCreate = create,
+                      .systemContextGetBinaryInfo = get_binary_info,
+                      .systemContextGetMetaData = get_metadata,
+                      .systemContextFree = free_system,
+                      .systemLogCreate = qp_logCreate,
+                      .systemLogSetLogLevel = qp_logSetLogLevel,
+                      .systemLogFree = qp_logFree,
+                      .systemProfileCreateSerializationTarget = open_profile_log,
+                      .systemProfileSerializeEventData = take_profile_events,
+                      .systemProfileFreeSerializationTarget = free_system,
+                  }}},
 };
 
 QP_EXPORT Qnn_ErrorHandle_t QnnSystemInterface_getProviders(const QnnSystemInterface_t ***providers, uint32_t *count) {

@@ -9,26 +9,21 @@ uint32_t qp_element_size(Qnn_DataType_t type) {
     case QNN_DATATYPE_UINT_8:
     case QNN_DATATYPE_SFIXED_POINT_8:
     case QNN_DATATYPE_UFIXED_POINT_8:
-    case QNN_DATATYPE_BOOL_8:
-      return 1;
+    case QNN_DATATYPE_BOOL_8: return 1;
     case QNN_DATATYPE_INT_16:
     case QNN_DATATYPE_UINT_16:
     case QNN_DATATYPE_FLOAT_16:
     case QNN_DATATYPE_SFIXED_POINT_16:
-    case QNN_DATATYPE_UFIXED_POINT_16:
-      return 2;
+    case QNN_DATATYPE_UFIXED_POINT_16: return 2;
     case QNN_DATATYPE_INT_32:
     case QNN_DATATYPE_UINT_32:
     case QNN_DATATYPE_FLOAT_32:
     case QNN_DATATYPE_SFIXED_POINT_32:
-    case QNN_DATATYPE_UFIXED_POINT_32:
-      return 4;
+    case QNN_DATATYPE_UFIXED_POINT_32: return 4;
     case QNN_DATATYPE_INT_64:
     case QNN_DATATYPE_UINT_64:
-    case QNN_DATATYPE_FLOAT_64:
-      return 8;
-    default:
-      return 0;
+    case QNN_DATATYPE_FLOAT_64: return 8;
+    default: return 0;
   }
 }
 
@@ -66,7 +61,8 @@ typedef struct {
 
 static fault check_axis(const Qnn_TensorV1_t *tensor, int32_t axis, uint32_t count, const void *scales) {
   if (axis < 0 || (uint32_t)axis >= tensor->rank) return INVALID("its quantization axis is not one of its axes");
-  if (!scales || count != tensor->dimensions[axis]) return INVALID("it needs one scale for each index of its quantization axis");
+  if (!scales || count != tensor->dimensions[axis])
+    return INVALID("it needs one scale for each index of its quantization axis");
   return NO_FAULT;
 }
 
@@ -76,8 +72,7 @@ static fault check_quantization(const Qnn_TensorV1_t *tensor) {
   switch (q->quantizationEncoding) {
     case QNN_QUANTIZATION_ENCODING_UNDEFINED:
     case QNN_QUANTIZATION_ENCODING_SCALE_OFFSET:
-    case QNN_QUANTIZATION_ENCODING_BW_SCALE_OFFSET:
-      return NO_FAULT;
+    case QNN_QUANTIZATION_ENCODING_BW_SCALE_OFFSET: return NO_FAULT;
     case QNN_QUANTIZATION_ENCODING_AXIS_SCALE_OFFSET: {
       const Qnn_AxisScaleOffset_t *e = &q->axisScaleOffsetEncoding;
       return check_axis(tensor, e->axis, e->numScaleOffsets, e->scaleOffset);
@@ -93,9 +88,11 @@ static fault check_quantization(const Qnn_TensorV1_t *tensor) {
 
 static fault check_sparsity(const Qnn_Tensor_t *tensor) {
   if (tensor->v1.dataFormat == QNN_TENSOR_DATA_FORMAT_DENSE) return NO_FAULT;
-  if (tensor->v1.dataFormat != QNN_TENSOR_DATA_FORMAT_SPARSE) return UNSUPPORTED("only the DENSE and SPARSE formats are offered");
+  if (tensor->v1.dataFormat != QNN_TENSOR_DATA_FORMAT_SPARSE)
+    return UNSUPPORTED("only the DENSE and SPARSE formats are offered");
   if (tensor->version != QNN_TENSOR_VERSION_2) return INVALID("a sparse tensor must be of version 2");
-  if (tensor->v2.type != QNN_TENSOR_TYPE_NATIVE) return INVALID("a sparse tensor must be NATIVE; use CreateSparse and SparseToDense");
+  if (tensor->v2.type != QNN_TENSOR_TYPE_NATIVE)
+    return INVALID("a sparse tensor must be NATIVE; use CreateSparse and SparseToDense");
   const Qnn_SparseParams_t *sparse = &tensor->v2.sparseParams;
   if (sparse->type != QNN_SPARSE_LAYOUT_HYBRID_COO) return INVALID("its sparse layout must be HYBRID_COO");
   if (!sparse->hybridCoo.numSparseDimensions || sparse->hybridCoo.numSparseDimensions > tensor->v2.rank)
@@ -157,7 +154,8 @@ qp_code qp_check_node(const void *about, qp_code code, const Qnn_OpConfig_t *con
   const Qnn_OpConfigV1_t *node = &config->v1;
   if (!node->packageName || !node->typeName || (node->numOfParams && !node->params) ||
       (node->numOfInputs && !node->inputTensors) || (node->numOfOutputs && !node->outputTensors))
-    return qp_fail(about, code, "Node '%s' has NULL for its package, its type, or an array that has entries.", node->name);
+    return qp_fail(about, code, "Node '%s' has NULL for its package, its type, or an array that has entries.",
+                   node->name);
   qp_code found = QNN_SUCCESS;
   for (uint32_t i = 0; !found && i < node->numOfInputs; i++)
     found = check_operand(about, code, node, &node->inputTensors[i], complete);
@@ -182,17 +180,20 @@ static fault check_new_tensor(const Qnn_Tensor_t *tensor, bool of_graph) {
   if (type == QNN_TENSOR_TYPE_APP_READWRITE)
     return of_graph ? INVALID("a graph's tensor cannot be APP_READWRITE") : UNSUPPORTED("APP_READWRITE is not offered");
   const Qnn_TensorRetrieveRaw_t *source = is_fetched(tensor) ? tensor->v2.retrieveRaw : NULL;
-  if (is_fetched(tensor) && (type != QNN_TENSOR_TYPE_STATIC || !source || !source->getTensorData || !source->freeTensorData))
+  if (is_fetched(tensor) &&
+      (type != QNN_TENSOR_TYPE_STATIC || !source || !source->getTensorData || !source->freeTensorData))
     return INVALID("RETRIEVE_RAW is for STATIC tensors, and needs both callbacks");
   return NO_FAULT;
 }
 
 static qp_code add(qp_context *context, qp_graph *graph, Qnn_Tensor_t *tensor) {
   fault found = check_new_tensor(tensor, graph != NULL);
-  if (found.code) return qp_fail(context, found.code, "Tensor '%s' cannot be created: %s.", name_of(tensor), found.cause);
+  if (found.code)
+    return qp_fail(context, found.code, "Tensor '%s' cannot be created: %s.", name_of(tensor), found.cause);
   tensor->v1.id = qp_tensor_id(tensor->v1.name);
   qp_call call = {0};
-  if (!is_fetched(tensor)) return QP_ASK(context, &call, add_tensor, context->inner, graph ? graph->inner : NULL, tensor);
+  if (!is_fetched(tensor))
+    return QP_ASK(context, &call, add_tensor, context->inner, graph ? graph->inner : NULL, tensor);
 
   const Qnn_TensorRetrieveRaw_t *source = tensor->v2.retrieveRaw;
   Qnn_GraphHandle_t graph_handle = graph ? graph->object.handle : NULL;
@@ -211,7 +212,8 @@ static qp_code add(qp_context *context, qp_graph *graph, Qnn_Tensor_t *tensor) {
 static qp_code create(qp_context *context, qp_graph *graph, Qnn_Tensor_t *tensor) {
   if (!tensor) return qp_null_argument(context, QNN_TENSOR_ERROR_INVALID_TENSOR_PARAM, "the tensor");
   if (context->loaded || (graph && qp_is_finalized(graph)))
-    return qp_fail(context, context->loaded ? QNN_COMMON_ERROR_OPERATION_NOT_PERMITTED : QNN_GRAPH_ERROR_GRAPH_FINALIZED,
+    return qp_fail(context,
+                   context->loaded ? QNN_COMMON_ERROR_OPERATION_NOT_PERMITTED : QNN_GRAPH_ERROR_GRAPH_FINALIZED,
                    "Tensor '%s' comes too late: what is finalized or loaded cannot change.", name_of(tensor));
   return add(context, graph, tensor);
 }

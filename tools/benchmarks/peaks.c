@@ -8,23 +8,23 @@ typedef struct job {
   volatile float sink;
 } job;
 
-#define PEAKS(name, lanes, attributes)                                                                 \
-  typedef float name##_vector __attribute__((ext_vector_type(lanes), aligned(4)));                     \
-  attributes static void name##_multiply(void *context, size_t thread, void *scratch) {                \
-    job *j = context;                                                                                  \
-    name##_vector sums[CHAINS], by = j->sink * 0 + 0.5f;                                               \
-    for (int i = 0; i < CHAINS; i++) sums[i] = j->sink * 0 + (float)i;                                 \
-    for (int64_t left = j->call->ints[1] / j->call->threads; left > 0; left -= CHAINS * lanes)         \
+#define PEAKS(name, lanes, attributes)                                                                         \
+  typedef float name##_vector __attribute__((ext_vector_type(lanes), aligned(4)));                             \
+  attributes static void name##_multiply(void *context, size_t thread, void *scratch) {                        \
+    job *j = context;                                                                                          \
+    name##_vector sums[CHAINS], by = j->sink * 0 + 0.5f;                                                       \
+    for (int i = 0; i < CHAINS; i++) sums[i] = j->sink * 0 + (float)i;                                         \
+    for (int64_t left = j->call->ints[1] / j->call->threads; left > 0; left -= CHAINS * lanes)                 \
       _Pragma("unroll") for (int i = 0; i < CHAINS; i++) sums[i] = __builtin_elementwise_fma(sums[i], by, by); \
-    for (int i = 0; i < CHAINS; i++) j->sink = __builtin_reduce_max(sums[i]);                          \
-  }                                                                                                    \
-  attributes static void name##_read(void *context, size_t thread, void *scratch) {                    \
-    job *j = context;                                                                                  \
-    size_t count = j->call->inputs->count / j->call->threads / lanes / 4;                              \
-    const name##_vector *x = (const name##_vector *)j->call->inputs->data + thread * 4 * count;        \
-    name##_vector sum = 0;                                                                             \
-    for (size_t i = 0; i < count; i++) sum += (x[i] + x[count + i]) + (x[2 * count + i] + x[3 * count + i]); \
-    j->sink = __builtin_reduce_max(sum);                                                               \
+    for (int i = 0; i < CHAINS; i++) j->sink = __builtin_reduce_max(sums[i]);                                  \
+  }                                                                                                            \
+  attributes static void name##_read(void *context, size_t thread, void *scratch) {                            \
+    job *j = context;                                                                                          \
+    size_t count = j->call->inputs->count / j->call->threads / lanes / 4;                                      \
+    const name##_vector *x = (const name##_vector *)j->call->inputs->data + thread * 4 * count;                \
+    name##_vector sum = 0;                                                                                     \
+    for (size_t i = 0; i < count; i++) sum += (x[i] + x[count + i]) + (x[2 * count + i] + x[3 * count + i]);   \
+    j->sink = __builtin_reduce_max(sum);                                                                       \
   }
 
 #ifdef __x86_64__

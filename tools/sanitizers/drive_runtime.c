@@ -11,7 +11,8 @@ size_t __sanitizer_get_current_allocated_bytes(void);
 #define BIT(status) (UINT64_C(1) << (status))
 
 /* What sizes and values that a graph does not expect may give. */
-static const uint64_t HONEST = BIT(QK_OK) | BIT(QK_NOT_PRODUCED) | BIT(QK_BAD_INDEX) | BIT(QK_BAD_SPARSITY) | BIT(QK_BAD_SHAPE) | BIT(QK_GUARD_FAILED);
+static const uint64_t HONEST = BIT(QK_OK) | BIT(QK_NOT_PRODUCED) | BIT(QK_BAD_INDEX) | BIT(QK_BAD_SPARSITY) |
+                               BIT(QK_BAD_SHAPE) | BIT(QK_GUARD_FAILED);
 
 static seeds all;
 
@@ -19,7 +20,8 @@ static const qk_stored_graph *graph_at(size_t i) { return all.binaries[i % all.c
 
 static void expect(bool condition, size_t i, const char *complaint, outcome result) {
   if (condition) return;
-  fprintf(stderr, "graph %zu, %s, %s (statuses %#llx)\n", i, graph_at(i)->name, complaint, (unsigned long long)result.statuses);
+  fprintf(stderr, "graph %zu, %s, %s (statuses %#llx)\n", i, graph_at(i)->name, complaint,
+          (unsigned long long)result.statuses);
   abort();
 }
 
@@ -46,9 +48,11 @@ static void no_memory(void) {
       const qk_binary *binary;
       failing_allocation = n;
       qk_status status = qk_binary_open(all.files[i].data, all.files[i].size, true, &binary);
-      outcome result = status == QK_OK ? run_trial(binary->graphs, (trial){.seed = i, .runs = 3}) : (outcome){.statuses = BIT(status)};
+      outcome result = status == QK_OK ? run_trial(binary->graphs, (trial){.seed = i, .runs = 3})
+                                       : (outcome){.statuses = BIT(status)};
       qk_binary_close(binary);
-      expect(!(result.statuses & BIT(QK_NO_MEMORY)) == (failing_allocation > 0), i, "misreported a lack of memory", result);
+      expect(!(result.statuses & BIT(QK_NO_MEMORY)) == (failing_allocation > 0), i, "misreported a lack of memory",
+             result);
     }
     failing_allocation = 0;
   }
@@ -57,7 +61,9 @@ static void no_memory(void) {
 enum { CLIENTS = 3 };
 static uint64_t alone[MOST_SEEDS];
 
-static trial trial_for(size_t i, qk_pool *pool) { return (trial){pool, i % isa_count(), i % 2 ? STRAIGHT : PAUSING, i, 4}; }
+static trial trial_for(size_t i, qk_pool *pool) {
+  return (trial){pool, i % isa_count(), i % 2 ? STRAIGHT : PAUSING, i, 4};
+}
 
 static void *client(void *pool) {
   for (size_t i = 0; i < all.count; i++) {

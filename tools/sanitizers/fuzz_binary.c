@@ -32,7 +32,8 @@ static void read_description(const qk_stored_graph *graph) {
   for (const qk_port *port = graph->ports; port < graph->ports + graph->input_count + graph->output_count; port++)
     sum += strlen(port->name) + (size_t)qk_checksum(port->encodings, port->encoding_count * sizeof *port->encodings);
   for (const qk_step_name *step = graph->steps; step < graph->steps + graph->step_count; step++)
-    sum += strlen(step->node) + strlen(graph->kernels[step->kernel].package) + strlen(graph->kernels[step->kernel].name);
+    sum +=
+        strlen(step->node) + strlen(graph->kernels[step->kernel].package) + strlen(graph->kernels[step->kernel].name);
   for (size_t i = 0; i < graph->guard_count; i++) sum += strlen(graph->guards[i]);
   (void)sum;
 }
@@ -46,7 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uint64_t statuses = 0;
     for (size_t i = 0; i < binary->graph_count; i++) {
       read_description(&binary->graphs[i]);
-      trial how = {.isa = draw_below(&seed, isa_count()), .manner = draw_below(&seed, 4) ? ISOLATED : PAUSING, .runs = 2};
+      trial how = {
+          .isa = draw_below(&seed, isa_count()), .manner = draw_below(&seed, 4) ? ISOLATED : PAUSING, .runs = 2};
       how.seed = seed;
       statuses |= run_trial(&binary->graphs[i], how).statuses;
     }
@@ -59,14 +61,37 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 }
 
 static int64_t nudged(int64_t word, uint64_t *random) {
-  static const int64_t edges[] = {0, 1, -1, -2, 2, 3, 4, 15, 16, 17, 33, 129, 385, 513, QK_MAX_ROW, QK_MAX_ROW + 1, INT32_MAX,
-                                  INT64_C(1) << 24, INT64_C(1) << 32, INT64_C(1) << 47, QK_SIZE_LIMIT, -QK_SIZE_LIMIT, INT64_MAX, INT64_MIN};
+  static const int64_t edges[] = {0,
+                                  1,
+                                  -1,
+                                  -2,
+                                  2,
+                                  3,
+                                  4,
+                                  15,
+                                  16,
+                                  17,
+                                  33,
+                                  129,
+                                  385,
+                                  513,
+                                  QK_MAX_ROW,
+                                  QK_MAX_ROW + 1,
+                                  INT32_MAX,
+                                  INT64_C(1) << 24,
+                                  INT64_C(1) << 32,
+                                  INT64_C(1) << 47,
+                                  QK_SIZE_LIMIT,
+                                  -QK_SIZE_LIMIT,
+                                  INT64_MAX,
+                                  INT64_MIN};
   switch (draw_below(random, 8)) {
     case 0: return 0;
     case 1: return (int64_t)((uint64_t)word * (2 + draw_below(random, 3)));
     case 2: return word / 2;
     case 3: return (int64_t)draw_below(random, QK_OP_COUNT + 4);
-    case 4: case 5: return DRAW_FROM(random, edges);
+    case 4:
+    case 5: return DRAW_FROM(random, edges);
     default: return (int64_t)((uint64_t)word + draw_below(random, 5) - 2);
   }
 }
@@ -97,13 +122,16 @@ static size_t change_sizes(const patient *p, size_t size) {
   for (size_t i = 0; i < changes; i++) {
     const qk_plan_tensor *tensor = &plan->tensors[draw_below(p->random, plan->tensor_count)];
     const bool is_shape = tensor->rank && draw_below(p->random, 3) == 0;
-    const size_t count = is_shape ? tensor->rank : step->int_count, eighths = draw_below(p->random, 2) * draw_below(p->random, 9);
+    const size_t count = is_shape ? tensor->rank : step->int_count,
+                 eighths = draw_below(p->random, 2) * draw_below(p->random, 9);
     if (!count) continue;
-    const int64_t *word = (is_shape ? tensor->shape : step->ints) + draw_below(p->random, count), new = (int64_t)(plan->size_count + i);
+    const int64_t *word = (is_shape ? tensor->shape : step->ints) + draw_below(p->random, count),
+                  new = (int64_t)(plan->size_count + i);
     entries[i][1] = nudged(plan->sizes[*word].a, p->random);
     *in_file(p, word) = new;
     repoint(p, step->ints, step->int_count, *word, new, eighths);
-    for (size_t t = 0; t < plan->tensor_count; t++) repoint(p, plan->tensors[t].shape, plan->tensors[t].rank, *word, new, eighths ? 7 : 0);
+    for (size_t t = 0; t < plan->tensor_count; t++)
+      repoint(p, plan->tensors[t].shape, plan->tensors[t].rank, *word, new, eighths ? 7 : 0);
   }
   int64_t *end = p->words + FIRST_SIZE + 3 * plan->size_count;
   memmove(end + NEW_WORDS, end, size - (size_t)(end - p->file) * 8);
@@ -114,25 +142,36 @@ static size_t change_sizes(const patient *p, size_t size) {
 
 /* Returns the file's new size. */
 static size_t mutate_plan(patient *p, const qk_stored_graph *graph, size_t size, size_t room) {
-  static const int64_t dtypes[] = {QK_INT8, QK_INT16, QK_INT32, QK_INT64, QK_UINT8, QK_UINT32, QK_UINT64, QK_FLOAT16, QK_FLOAT32, QK_FLOAT64, QK_BOOL};
+  static const int64_t dtypes[] = {QK_INT8,   QK_INT16,   QK_INT32,   QK_INT64,   QK_UINT8, QK_UINT32,
+                                   QK_UINT64, QK_FLOAT16, QK_FLOAT32, QK_FLOAT64, QK_BOOL};
   qk_kernel **kernels = calloc(graph->kernel_count, sizeof *kernels);
-  qk_plan_source source = {graph->words, graph->word_count, graph->constants, graph->constant_count, kernels, graph->kernel_count};
+  qk_plan_source source = {graph->words,          graph->word_count, graph->constants,
+                           graph->constant_count, kernels,           graph->kernel_count};
   const qk_plan *plan = &p->plan;
   if (qk_plan_read(&p->plan, &source) == QK_OK && plan->step_count && plan->size_count) {
     const qk_plan_step *step = &plan->steps[draw_below(p->random, plan->step_count)];
     const size_t tensor = draw_below(p->random, plan->tensor_count);
     int64_t *constant = p->words + 8 + 3 * draw_below(p->random, plan->size_count) + 1;
     switch (draw_below(p->random, 10)) {
-      case 0: case 1: *constant = nudged(*constant, p->random); break;
-      case 2: *in_file(p, step->operands + draw_below(p->random, step->input_count + step->output_count)) = (int64_t)tensor - (int64_t)draw_below(p->random, 2); break;
+      case 0:
+      case 1: *constant = nudged(*constant, p->random); break;
+      case 2:
+        *in_file(p, step->operands + draw_below(p->random, step->input_count + step->output_count)) =
+            (int64_t)tensor - (int64_t)draw_below(p->random, 2);
+        break;
       case 3: { /* A port's type is also in the directory, after its name. */
         int64_t dtype = *in_file(p, plan->tensors[tensor].shape - 2) = DRAW_FROM(p->random, dtypes);
         int64_t *name = tensor < qk_first_constant(plan) ? (int64_t *)graph->ports[tensor].name : NULL;
         if (name) name[name[-1]] = dtype;
         break;
       }
-      case 4: if (step->int_count) *in_file(p, step->ints + draw_below(p->random, step->int_count)) = (int64_t)draw_below(p->random, plan->size_count); break;
-      default: if (room - size >= 256) size += change_sizes(p, size);
+      case 4:
+        if (step->int_count)
+          *in_file(p, step->ints + draw_below(p->random, step->int_count)) =
+              (int64_t)draw_below(p->random, plan->size_count);
+        break;
+      default:
+        if (room - size >= 256) size += change_sizes(p, size);
     }
   }
   qk_plan_free(&p->plan);

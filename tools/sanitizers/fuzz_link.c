@@ -25,7 +25,8 @@ static void mark(const qk_span *buffers, size_t count, void (*how)(const volatil
 
 static qk_status call_with_own_buffers(qk_service *service, const qk_span *buffers, size_t in_count, size_t out_count) {
   for (size_t i = 0; i < in_count + out_count; i++)
-    REQUIRE((uintptr_t)buffers[i].data - (uintptr_t)shared <= sizeof shared - buffers[i].size && buffers[i].size <= sizeof shared);
+    REQUIRE((uintptr_t)buffers[i].data - (uintptr_t)shared <= sizeof shared - buffers[i].size &&
+            buffers[i].size <= sizeof shared);
   __asan_poison_memory_region(shared, sizeof shared);
   mark(buffers, in_count + out_count, __asan_unpoison_memory_region);
   qk_status status = qk_service_call(service, buffers, in_count, out_count);
@@ -35,7 +36,8 @@ static qk_status call_with_own_buffers(qk_service *service, const qk_span *buffe
 
 #define recvmsg(socket, message, flags) ((void)(socket), next_packet(message))
 #define write(socket, data, size) ((void)(data), (size))
-#define mmap(address, size, protection, flags, descriptor, offset) ((void)(descriptor), (size) <= sizeof shared ? (void *)shared : MAP_FAILED)
+#define mmap(address, size, protection, flags, descriptor, offset) \
+  ((void)(descriptor), (size) <= sizeof shared ? (void *)shared : MAP_FAILED)
 #define munmap(address, size) (void)0
 #define QK_LINK_HANDLES 4 /* Few enough to run out of. */
 #define QK_LINK_BUFFERS SLOTS
@@ -50,7 +52,8 @@ static uint8_t next_byte(void) {
 
 /* Mostly the true value. */
 static uint64_t spoilt(uint64_t value) {
-  static const uint64_t far[] = {1 << 22, INT32_MAX, UINT32_MAX, UINT64_C(1) << 32, UINT64_C(1) << 48, INT64_MAX, UINT64_MAX};
+  static const uint64_t far[] = {1 << 22,           INT32_MAX, UINT32_MAX, UINT64_C(1) << 32,
+                                 UINT64_C(1) << 48, INT64_MAX, UINT64_MAX};
   if (true_values_left--) return value;
   true_values_left = next_byte();
   const uint8_t how = next_byte() % 24;
@@ -68,7 +71,8 @@ static void *slot_data(size_t slot) { return shared[slot] + QK_ALIGNMENT; }
 static void add_buffers(uint32_t operation, size_t *ins, size_t *in_count, size_t *outs, size_t *out_count) {
   if (operation == QK_ADD_PACKAGE || operation == QK_LOAD) {
     const qk_bytes content = operation == QK_LOAD ? file : (qk_bytes){"package", 8};
-    for (size_t i = 0; i < 1u + (operation == QK_ADD_PACKAGE); i++) memcpy(slot_data(*in_count), content.data, content.size), ins[(*in_count)++] = content.size;
+    for (size_t i = 0; i < 1u + (operation == QK_ADD_PACKAGE); i++)
+      memcpy(slot_data(*in_count), content.data, content.size), ins[(*in_count)++] = content.size;
     return;
   }
   uint64_t *sizes = slot_data(1), less = next_byte() % 4;
@@ -77,12 +81,14 @@ static void add_buffers(uint32_t operation, size_t *ins, size_t *in_count, size_
     const qk_port *port = &stored->ports[i];
     size_t *bytes = &ins[QK_FIRST_INPUT + i];
     *bytes = port->element_size;
-    for (size_t axis = 0; axis < port->rank; axis++) *bytes *= sizes[count++] = spoilt((uint64_t)port->shape[axis] - (port->size_names[axis] ? less : 0));
+    for (size_t axis = 0; axis < port->rank; axis++)
+      *bytes *= sizes[count++] = spoilt((uint64_t)port->shape[axis] - (port->size_names[axis] ? less : 0));
     memset(slot_data(QK_FIRST_INPUT + i), next_byte(), qk_min(*bytes, SLOT_BYTES));
   }
   ins[1] = count * sizeof *sizes, outs[1] = stored->output_count * sizeof(qk_result);
   outs[2] = next_byte() % 2 * 2 * stored->step_count * sizeof(uint64_t);
-  for (size_t i = 0; i < stored->output_count; i++) outs[QK_FIRST_OUTPUT + i] = ((qk_result *)slot_data(FIRST_OUT + 1))[i].bytes;
+  for (size_t i = 0; i < stored->output_count; i++)
+    outs[QK_FIRST_OUTPUT + i] = ((qk_result *)slot_data(FIRST_OUT + 1))[i].bytes;
   *in_count = operation == QK_BIND ? 2 : QK_FIRST_INPUT + stored->input_count;
   *out_count = operation == QK_BIND ? 2 : QK_FIRST_OUTPUT + stored->output_count;
 }
@@ -91,13 +97,15 @@ static ssize_t next_packet(struct msghdr *message) {
   if (!script.size) return 0;
   qk_packet *head = message->msg_iov->iov_base;
   static const uint32_t opening[] = {QK_LINK_MAP, QK_LINK_OPEN, QK_LINK_CALL + QK_LOAD};
-  const uint32_t choice = packets_sent < QK_COUNT_OF(opening) ? opening[packets_sent++] : next_byte() % 28, operation = choice - QK_LINK_CALL;
-  *head = (qk_packet){(uint32_t)spoilt(qk_min(choice, QK_LINK_CALL)), (uint32_t)spoilt(0), .size = spoilt(sizeof shared)};
+  const uint32_t choice = packets_sent < QK_COUNT_OF(opening) ? opening[packets_sent++] : next_byte() % 28,
+                 operation = choice - QK_LINK_CALL;
+  *head =
+      (qk_packet){(uint32_t)spoilt(qk_min(choice, QK_LINK_CALL)), (uint32_t)spoilt(0), .size = spoilt(sizeof shared)};
   if (choice < QK_LINK_CALL) return (ssize_t)qk_min(spoilt(sizeof *head), sizeof *head);
 
   /* `lasting` stays 0: it is the caller's promise to leave the binary alone. */
-  *(qk_request *)slot_data(0) = (qk_request){(uint32_t)spoilt(operation % (QK_INTERRUPT + 1)), (uint32_t)spoilt(0), next_byte() % 3,
-                                             next_byte() % 2, .portable = next_byte() % 2};
+  *(qk_request *)slot_data(0) = (qk_request){(uint32_t)spoilt(operation % (QK_INTERRUPT + 1)), (uint32_t)spoilt(0),
+                                             next_byte() % 3, next_byte() % 2, .portable = next_byte() % 2};
   size_t ins[FIRST_OUT] = {sizeof(qk_request)}, outs[FIRST_OUT] = {sizeof(qk_reply)}, in_count = 1, out_count = 1;
   add_buffers(operation % (QK_INTERRUPT + 1), ins, &in_count, outs, &out_count);
   in_count = qk_min(spoilt(in_count), FIRST_OUT), out_count = qk_min(spoilt(out_count), FIRST_OUT);
@@ -115,7 +123,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   size_t choice = next_byte();
   choice = (choice << 8 | next_byte()) % all.count;
   file = all.files[choice], stored = all.binaries[choice]->graphs;
-  if (file.size > SLOT_BYTES || stored->input_count > FIRST_OUT - QK_FIRST_INPUT || stored->output_count > FIRST_OUT - QK_FIRST_OUTPUT) return 0;
+  if (file.size > SLOT_BYTES || stored->input_count > FIRST_OUT - QK_FIRST_INPUT ||
+      stored->output_count > FIRST_OUT - QK_FIRST_OUTPUT)
+    return 0;
   memset(slot_data(FIRST_OUT + 1), 0, FIRST_OUT * sizeof(qk_result));
   packets_sent = 0, true_values_left = next_byte();
   qk_serve(-1);

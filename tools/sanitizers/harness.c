@@ -73,14 +73,18 @@ static size_t choose_sizes(const qk_stored_graph *stored, uint64_t *random, size
 
 static void fill(const qk_tensor *tensor, void *data, uint64_t *random) {
   enum { ZEROS, TAME, SIGNED, EDGES, BITS, STYLES, PERIOD = 251 };
-  static const float reals[] = {0, -0.0f, 1, -1, 0.5f, 6e-8f, 1e-45f, 65504, 0x1p31f, -0x1p31f, 0x1p63f, 0x1p64f, 3e38f, -3e38f, INFINITY, -INFINITY, NAN};
-  static const int64_t integers[] = {0, 1, -1, 2, INT8_MIN, INT16_MIN, INT32_MIN, INT32_MAX, UINT32_MAX, INT64_C(1) << 32, INT64_MIN, INT64_MAX};
+  static const float reals[] = {0,        -0.0f,   1,       -1,    0.5f,   6e-8f,    1e-45f,    65504, 0x1p31f,
+                                -0x1p31f, 0x1p63f, 0x1p64f, 3e38f, -3e38f, INFINITY, -INFINITY, NAN};
+  static const int64_t integers[] = {
+      0, 1, -1, 2, INT8_MIN, INT16_MIN, INT32_MIN, INT32_MAX, UINT32_MAX, INT64_C(1) << 32, INT64_MIN, INT64_MAX};
   /* Integers are often indices, and a wild one ends the run before it has tried much. */
   const size_t style = draw_below(random, qk_is_integer(tensor->dtype) && draw_below(random, 2) ? SIGNED : STYLES);
   const size_t size = qk_element_size(tensor->dtype);
   for (size_t i = 0; i < qk_min(tensor->count, PERIOD); i++) {
-    int64_t bits = style == BITS ? (int64_t)draw(random) : style == EDGES ? DRAW_FROM(random, integers)
-                   : style <= TAME ? (int64_t)draw_below(random, 1 + style) : (int64_t)draw_below(random, 17) - 8;
+    int64_t bits = style == BITS    ? (int64_t)draw(random)
+                   : style == EDGES ? DRAW_FROM(random, integers)
+                   : style <= TAME  ? (int64_t)draw_below(random, 1 + style)
+                                    : (int64_t)draw_below(random, 17) - 8;
     float real = style == EDGES ? DRAW_FROM(random, reals) : (float)bits + (float)draw_below(random, 8) / 8;
     if (style != BITS && tensor->dtype == QK_FLOAT16) bits = qk_half_from_float(real);
     if (style != BITS && tensor->dtype == QK_FLOAT32) bits = qk_bits_of_float(real);
@@ -155,7 +159,8 @@ static qk_status run_once(qk_graph *graph, manner how, uint64_t *random, outcome
   for (size_t i = 0; i < inputs; i++) fill(&graph->tensors[i], buffers[i], random);
   qk_status status = run_watched(graph, buffers, how);
   for (size_t i = inputs; i < ports && (status == QK_OK || status == QK_NOT_PRODUCED); i++)
-    if (qk_graph_produced(graph, i - inputs)) note(result, qk_checksum(buffers[i], bytes_of(qk_graph_output(graph, i - inputs))));
+    if (qk_graph_produced(graph, i - inputs))
+      note(result, qk_checksum(buffers[i], bytes_of(qk_graph_output(graph, i - inputs))));
   for (size_t i = 0; i < ports; i++) free(buffers[i]);
   free(buffers);
   return status;
@@ -168,7 +173,8 @@ outcome run_trial(const qk_stored_graph *stored, trial how) {
   if (status != QK_OK) return (outcome){.statuses = UINT64_C(1) << status};
   size_t *sizes = calloc(stored->input_count, QK_MAX_RANK * sizeof *sizes);
   for (size_t run = 0; run < how.runs; run++) {
-    if (status != QK_OK || run == 0 || draw_below(&how.seed, 3)) status = qk_graph_bind(graph, sizes, choose_sizes(stored, &how.seed, sizes));
+    if (status != QK_OK || run == 0 || draw_below(&how.seed, 3))
+      status = qk_graph_bind(graph, sizes, choose_sizes(stored, &how.seed, sizes));
     if (status == QK_OK) status = run_once(graph, how.manner, &how.seed, &result);
     note(&result, (uint64_t)status);
     result.statuses |= UINT64_C(1) << status;

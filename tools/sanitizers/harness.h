@@ -24,7 +24,8 @@ static inline size_t draw_below(uint64_t *state, size_t end) { return (size_t)(d
 typedef enum manner {
   STRAIGHT,
   PAUSING, /* Stops after every step, and resumes. */
-  ISOLATED /* Moves each step's tensors to blocks of exactly their size: neighbours in the arena would hide an overrun. */
+  ISOLATED /* Moves each step's tensors to blocks of exactly their size: neighbours in the arena would hide an overrun.
+            */
 } manner;
 
 typedef struct trial {
@@ -36,7 +37,7 @@ typedef struct trial {
 } trial;
 
 typedef struct outcome {
-  uint64_t digest; /* Of every status and output. */
+  uint64_t digest;   /* Of every status and output. */
   uint64_t statuses; /* A bit for each that occurred. */
 } outcome;
 

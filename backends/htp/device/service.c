@@ -149,7 +149,8 @@ static void report_results(const served_graph *served, call *c) {
 static qk_status take_buffers(served_graph *served, call *c) {
   const qk_stored_graph *stored = served->stored;
   if (c->in_count != QK_FIRST_INPUT + stored->input_count || c->out_count != QK_FIRST_OUTPUT + stored->output_count ||
-      (c->out[2].size && (c->out[2].size != 2 * stored->step_count * sizeof(uint64_t) || (uintptr_t)c->out[2].data % 8)))
+      (c->out[2].size &&
+       (c->out[2].size != 2 * stored->step_count * sizeof(uint64_t) || (uintptr_t)c->out[2].data % 8)))
     return bad_message(c);
   const size_t *sizes = served->sizes;
   for (size_t i = 0; i < stored->input_count + stored->output_count; i++) {

@@ -28,10 +28,18 @@ static inline bool qk_is_real(uint32_t dtype) { return dtype == QK_FLOAT16 || dt
 /* Bytes in an element; 0 for a number that is not a type. */
 static inline size_t qk_element_size(int64_t dtype) {
   switch (dtype) {
-    case QK_INT8: case QK_UINT8: case QK_BOOL: return 1;
-    case QK_INT16: case QK_UINT16: case QK_FLOAT16: return 2;
-    case QK_INT32: case QK_UINT32: case QK_FLOAT32: return 4;
-    case QK_INT64: case QK_UINT64: case QK_FLOAT64: return 8;
+    case QK_INT8:
+    case QK_UINT8:
+    case QK_BOOL: return 1;
+    case QK_INT16:
+    case QK_UINT16:
+    case QK_FLOAT16: return 2;
+    case QK_INT32:
+    case QK_UINT32:
+    case QK_FLOAT32: return 4;
+    case QK_INT64:
+    case QK_UINT64:
+    case QK_FLOAT64: return 8;
     default: return 0;
   }
 }

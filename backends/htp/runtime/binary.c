@@ -107,7 +107,8 @@ static void read_names(loader *self, const qk_plan *plan, qk_stored_graph *graph
 }
 
 static qk_plan_source source_of(const qk_stored_graph *graph, qk_kernel *const *kernels) {
-  return (qk_plan_source){graph->words, graph->word_count, graph->constants, graph->constant_count, kernels, graph->kernel_count};
+  return (qk_plan_source){graph->words,          graph->word_count, graph->constants,
+                          graph->constant_count, kernels,           graph->kernel_count};
 }
 
 static void read_graph(loader *self, qk_stored_graph *graph) {
@@ -138,7 +139,8 @@ static void read_graph(loader *self, qk_stored_graph *graph) {
   qk_plan_free(&plan);
 }
 
-/* The weights follow the directory in order, each aligned with zeros, and end the file. Returns whether they are intact. */
+/* The weights follow the directory in order, each aligned with zeros, and end the file. Returns whether they are
+ * intact. */
 static bool read_weights(loader *self, const char *file, size_t at, size_t size) {
   qk_reader *reader = &self->reader;
   self->weights = own(self, self->weight_count = read_count(reader), sizeof *self->weights);

@@ -20,8 +20,10 @@ static inline int64_t qk_get_integer(const void *data, uint32_t dtype, ptrdiff_t
     case QK_INT32: return ((const int32_t *)data)[i];
     case QK_BOOL: return ((const uint8_t *)data)[i] != 0;
     case QK_UINT8: return ((const uint8_t *)data)[i];
-    case QK_UINT16: case QK_FLOAT16: return ((const uint16_t *)data)[i];
-    case QK_UINT32: case QK_FLOAT32: return ((const uint32_t *)data)[i];
+    case QK_UINT16:
+    case QK_FLOAT16: return ((const uint16_t *)data)[i];
+    case QK_UINT32:
+    case QK_FLOAT32: return ((const uint32_t *)data)[i];
     default: return ((const int64_t *)data)[i];
   }
 }

@@ -77,8 +77,9 @@ void qk_graph_close(qk_graph *graph) {
   if (!graph) return;
   for (size_t i = 0; graph->steps && i < graph->plan.step_count; i++) qk_free(graph->steps[i].state);
   qk_plan_free(&graph->plan);
-  void *owned[] = {graph->scratch, graph->input_sizes, graph->sizes, graph->tensors, graph->memories, graph->arena,
-                   graph->steps,   graph->operands,    graph->ints,  graph->floats,  graph};
+  void *owned[] = {graph->scratch,  graph->input_sizes, graph->sizes, graph->tensors,
+                   graph->memories, graph->arena,       graph->steps, graph->operands,
+                   graph->ints,     graph->floats,      graph};
   for (size_t i = 0; i < QK_COUNT_OF(owned); i++) qk_free(owned[i]);
 }
 

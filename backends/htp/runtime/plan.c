@@ -35,7 +35,8 @@ static void read_tensor(qk_reader *reader, qk_plan *plan, size_t index) {
   tensor->dtype = (uint32_t)dtype;
   tensor->rank = (uint32_t)qk_read_between(reader, 0, QK_MAX_RANK);
   tensor->shape = read_list(reader, tensor->rank, 0, (int64_t)plan->size_count);
-  if (!qk_expect(reader, qk_element_size(dtype) && (index >= qk_first_constant(plan) || tensor->memory == index))) return;
+  if (!qk_expect(reader, qk_element_size(dtype) && (index >= qk_first_constant(plan) || tensor->memory == index)))
+    return;
   if (index < plan->input_count) plan->input_size_count += tensor->rank;
   if (tensor->memory >= qk_first_constant(plan) && tensor->memory < qk_first_slot(plan)) {
     uintptr_t address = (uintptr_t)plan->constants[tensor->memory - qk_first_constant(plan)].data;
@@ -62,7 +63,8 @@ static void read_step(qk_reader *reader, qk_plan *plan, size_t index, const qk_p
   if (!qk_expect(reader, step->output_count > 0)) return;
 
   step->kernel = source->kernels[step->kernel_number];
-  for (size_t i = 0; i < step->output_count; i++) qk_expect(reader, is_writable(plan, plan->tensors[outputs[i]].memory));
+  for (size_t i = 0; i < step->output_count; i++)
+    qk_expect(reader, is_writable(plan, plan->tensors[outputs[i]].memory));
   if (step->extent >= 0) {
     const qk_size *extent = &plan->sizes[step->extent];
     qk_expect(reader, extent->function == QK_SIZE_EXTENT && extent->b == (int64_t)index);
@@ -72,7 +74,8 @@ static void read_step(qk_reader *reader, qk_plan *plan, size_t index, const qk_p
   plan->float_count += step->float_count;
 }
 
-/* Kernels may assume that their outputs overlap nothing. `writers` counts from 1 the last step that wrote each memory. */
+/* Kernels may assume that their outputs overlap nothing. `writers` counts from 1 the last step that wrote each memory.
+ */
 static void check_overlaps(qk_reader *reader, const qk_plan *plan, size_t *writers) {
   for (size_t i = 0; i < plan->step_count && reader->ok; i++) {
     const qk_plan_step *step = &plan->steps[i];

@@ -29,7 +29,8 @@ typedef union qk_register {
 
 typedef struct qk_scratch {
   _Alignas(QK_ALIGNMENT) qk_register registers[QK_MAX_INSTRUCTIONS];
-  float left[QK_PATCH_POINTS * QK_BLOCK_PATCHES * QK_BLOCK_PITCH]; /* A plain product touches only QK_BLOCK_ROWS rows. */
+  float
+      left[QK_PATCH_POINTS * QK_BLOCK_PATCHES * QK_BLOCK_PITCH]; /* A plain product touches only QK_BLOCK_ROWS rows. */
   float right[QK_BLOCK_DEPTH * 2 * QK_PANEL_WIDTH];
   float bias[QK_BLOCK_COLUMNS];
   float tile[QK_TILE];

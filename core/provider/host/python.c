@@ -35,22 +35,22 @@ static const char bootstrap[] =
 
 typedef struct PyObject PyObject;
 
-#define PYTHON_FUNCTIONS(X)                                             \
-  X(int, Py_IsInitialized, (void))                                      \
-  X(void, Py_InitializeEx, (int))                                       \
-  X(void, Py_SetProgramName, (const wchar_t *))                         \
-  X(wchar_t *, Py_DecodeLocale, (const char *, size_t *))               \
-  X(void *, PyEval_SaveThread, (void))                                  \
-  X(int, PyGILState_Ensure, (void))                                     \
-  X(void, PyGILState_Release, (int))                                    \
-  X(PyObject *, PyEval_GetBuiltins, (void))                             \
-  X(PyObject *, Py_BuildValue, (const char *, ...))                     \
-  X(PyObject *, PyBytes_FromStringAndSize, (const char *, ptrdiff_t))   \
-  X(PyObject *, Py_CompileString, (const char *, const char *, int))    \
-  X(PyObject *, PyEval_EvalCode, (PyObject *, PyObject *, PyObject *))  \
-  X(PyObject *, PyDict_GetItemString, (PyObject *, const char *))       \
-  X(char *, PyBytes_AsString, (PyObject *))                             \
-  X(void, PyErr_Clear, (void))                                          \
+#define PYTHON_FUNCTIONS(X)                                            \
+  X(int, Py_IsInitialized, (void))                                     \
+  X(void, Py_InitializeEx, (int))                                      \
+  X(void, Py_SetProgramName, (const wchar_t *))                        \
+  X(wchar_t *, Py_DecodeLocale, (const char *, size_t *))              \
+  X(void *, PyEval_SaveThread, (void))                                 \
+  X(int, PyGILState_Ensure, (void))                                    \
+  X(void, PyGILState_Release, (int))                                   \
+  X(PyObject *, PyEval_GetBuiltins, (void))                            \
+  X(PyObject *, Py_BuildValue, (const char *, ...))                    \
+  X(PyObject *, PyBytes_FromStringAndSize, (const char *, ptrdiff_t))  \
+  X(PyObject *, Py_CompileString, (const char *, const char *, int))   \
+  X(PyObject *, PyEval_EvalCode, (PyObject *, PyObject *, PyObject *)) \
+  X(PyObject *, PyDict_GetItemString, (PyObject *, const char *))      \
+  X(char *, PyBytes_AsString, (PyObject *))                            \
+  X(void, PyErr_Clear, (void))                                         \
   X(void, Py_DecRef, (PyObject *))
 
 #define DECLARE(result, name, parameters) static result(*name) parameters;
@@ -88,8 +88,10 @@ static bool find_python(qp_call *call, const char *libpython, const char *interp
   void *scope = RTLD_DEFAULT;
   if (!dlsym(scope, "Py_IsInitialized")) {
     if (!*libpython)
-      return FAIL("%s has no shared libpython, so %s works only inside a Python process. For a C program, call "
-                  "qnnkit.library_path in a Python built with --enable-shared.", interpreter, library);
+      return FAIL(
+          "%s has no shared libpython, so %s works only inside a Python process. For a C program, call "
+          "qnnkit.library_path in a Python built with --enable-shared.",
+          interpreter, library);
     /* Global, because extension modules look for Python's symbols there. */
     if (!(scope = dlopen(libpython, RTLD_NOW | RTLD_GLOBAL)))
       return FAIL("Python cannot be loaded: %s. Call qnnkit.library_path again.", dlerror());
@@ -123,7 +125,8 @@ static bool attach(qp_call *call) {
   size_t size = 0;
   char *record = read_record(&size);
   if (!record)
-    return FAIL("%s" RECORD_SUFFIX " cannot be read. Load the library from where qnnkit.library_path puts it.", library);
+    return FAIL("%s" RECORD_SUFFIX " cannot be read. Load the library from where qnnkit.library_path puts it.",
+                library);
   const char *libpython = record, *interpreter = record + strlen(record) + 1;
 
   pthread_mutex_lock(&starting);

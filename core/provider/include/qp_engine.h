@@ -85,8 +85,8 @@ typedef struct {
 typedef struct {
   qp_code (*open_backend)(qp_call *call, void **backend);
   /* The codes are those of contextCreateFromBinary: 5004 a newer format, 5005 damaged or foreign. */
-  qp_code (*load_context)(qp_call *call, void *backend, const qp_context_options *options,
-                          const void *binary, uint64_t size, void **context, uint32_t *graph_count);
+  qp_code (*load_context)(qp_call *call, void *backend, const qp_context_options *options, const void *binary,
+                          uint64_t size, void **context, uint32_t *graph_count);
   qp_code (*loaded_graph)(qp_call *call, void *context, uint32_t index, void **graph);
   /* Asked once of each loaded or finalized graph. Give version 2 tensors with their name, type,
    * dataType, quantizeParams, rank, dimensions and isDynamicDimensions. The provider fills in the
@@ -122,8 +122,7 @@ typedef struct {
 
   /* The tensors are complete, but of either version, and their ids and names mean nothing. */
   qp_code (*validate_node)(qp_call *call, void *backend, const Qnn_OpConfigV1_t *node);
-  qp_code (*create_context)(qp_call *call, void *backend, const qp_context_options *options,
-                            void **context);
+  qp_code (*create_context)(qp_call *call, void *backend, const qp_context_options *options, void **context);
   qp_code (*create_graph)(qp_call *call, void *context, const char *name, void **graph);
   /* `graph` is NULL for a tensor of the context. Its id is derived from its name, so that it holds
    * after saving and loading; the engine picks another where that id is taken. */
@@ -132,8 +131,7 @@ typedef struct {
   qp_code (*add_node)(qp_call *call, void *graph, const Qnn_OpConfigV1_t *node);
   qp_code (*finalize_graph)(qp_call *call, void *graph, bool relaxed_precision);
   /* Always sets `size`, and writes the binary if `capacity` holds it. `buffer` may be NULL. */
-  qp_code (*save_context)(qp_call *call, void *context, void *buffer, uint64_t capacity,
-                          uint64_t *size);
+  qp_code (*save_context)(qp_call *call, void *context, void *buffer, uint64_t capacity, uint64_t *size);
 } qp_engine;
 
 /* Returns the same engine every time, or NULL with call->message. Any thread may call it. */

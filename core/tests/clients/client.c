@@ -64,9 +64,11 @@ Qnn_Param_t number(const char *name, uint32_t value) {
   return (Qnn_Param_t){QNN_PARAMTYPE_SCALAR, name, .scalarParam = {QNN_DATATYPE_UINT_32, .uint32Value = value}};
 }
 
-Qnn_OpConfig_t node(const char *type, Qnn_Tensor_t *inputs, size_t input_count, Qnn_Tensor_t *outputs, size_t output_count) {
-  return (Qnn_OpConfig_t){QNN_OPCONFIG_VERSION_1, {outputs[0].v1.name, QNN_OP_PACKAGE_NAME_QTI_AISW, type, 0, NULL,
-                                                   (uint32_t)input_count, inputs, (uint32_t)output_count, outputs}};
+Qnn_OpConfig_t node(const char *type, Qnn_Tensor_t *inputs, size_t input_count, Qnn_Tensor_t *outputs,
+                    size_t output_count) {
+  return (Qnn_OpConfig_t){QNN_OPCONFIG_VERSION_1,
+                          {outputs[0].v1.name, QNN_OP_PACKAGE_NAME_QTI_AISW, type, 0, NULL, (uint32_t)input_count,
+                           inputs, (uint32_t)output_count, outputs}};
 }
 
 Qnn_OpConfig_t with_params(Qnn_OpConfig_t node, Qnn_Param_t *params, size_t count) {

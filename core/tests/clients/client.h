@@ -27,10 +27,10 @@ _Noreturn void skip(void);
   static void name(void)
 
 #define CHECK(condition) ((condition) ? (void)0 : give_up(__FILE__, __LINE__, #condition, 0))
-#define GIVES(expected, call)                                                         \
-  do {                                                                                \
-    uint64_t code_ = QNN_GET_ERROR_CODE(call);                                        \
-    if (code_ != (expected)) give_up(__FILE__, __LINE__, #call, code_);               \
+#define GIVES(expected, call)                                           \
+  do {                                                                  \
+    uint64_t code_ = QNN_GET_ERROR_CODE(call);                          \
+    if (code_ != (expected)) give_up(__FILE__, __LINE__, #call, code_); \
   } while (0)
 #define OK(call) GIVES(QNN_SUCCESS, call)
 #define HAS(key) (qnn->propertyHasCapability(QNN_PROPERTY_##key) == QNN_PROPERTY_SUPPORTED)
@@ -54,7 +54,8 @@ Qnn_Tensor_t created(Qnn_GraphHandle_t graph, Qnn_Tensor_t tensor);
 
 Qnn_Param_t number(const char *name, uint32_t value);
 /* Named after its first output. It points to the arrays given. */
-Qnn_OpConfig_t node(const char *type, Qnn_Tensor_t *inputs, size_t input_count, Qnn_Tensor_t *outputs, size_t output_count);
+Qnn_OpConfig_t node(const char *type, Qnn_Tensor_t *inputs, size_t input_count, Qnn_Tensor_t *outputs,
+                    size_t output_count);
 Qnn_OpConfig_t with_params(Qnn_OpConfig_t node, Qnn_Param_t *params, size_t count);
 #define PARAMS(...) LIST(Qnn_Param_t, __VA_ARGS__)
 

@@ -85,7 +85,8 @@ SCENARIO(freeing_a_backend_frees_what_it_made) {
   OK(qnn->contextCreate(other, device, NULL, &context));
   OK(qnn->profileCreate(other, QNN_PROFILE_LEVEL_BASIC, &profile));
   relu_graph relu = new_relu("g", F32);
-  OK(qnn->graphSetConfig(relu.graph, CONFIG(QnnGraph_Config_t, QNN_GRAPH_CONFIG_OPTION_PROFILE_HANDLE, .profileHandle = profile)));
+  OK(qnn->graphSetConfig(relu.graph,
+                         CONFIG(QnnGraph_Config_t, QNN_GRAPH_CONFIG_OPTION_PROFILE_HANDLE, .profileHandle = profile)));
   GIVES(14003, qnn->deviceFree(device));
   GIVES(14003, qnn->deviceSetConfig(device, NULL));
   OK(qnn->backendFree(other));
@@ -96,15 +97,19 @@ SCENARIO(freeing_a_backend_frees_what_it_made) {
 
 SCENARIO(bad_arguments_and_configurations) {
   Qnn_Handle_t out;
-  GIVES(4012, qnn->backendCreate(NULL, CONFIG(QnnBackend_Config_t, .option = QNN_BACKEND_CONFIG_OPTION_UNDEFINED), &out));
-  GIVES(4003, qnn->backendCreate(NULL, CONFIG(QnnBackend_Config_t, .option = QNN_BACKEND_CONFIG_OPTION_PLATFORM), &out));
+  GIVES(4012,
+        qnn->backendCreate(NULL, CONFIG(QnnBackend_Config_t, .option = QNN_BACKEND_CONFIG_OPTION_UNDEFINED), &out));
+  GIVES(4003,
+        qnn->backendCreate(NULL, CONFIG(QnnBackend_Config_t, .option = QNN_BACKEND_CONFIG_OPTION_PLATFORM), &out));
   GIVES(1004, qnn->deviceCreate(NULL, NULL, NULL));
   GIVES(14001, qnn->deviceCreate(NULL, CONFIG(QnnDevice_Config_t, .option = QNN_DEVICE_CONFIG_OPTION_UNDEFINED), &out));
   GIVES(5000, qnn->contextCreate(backend, NULL, NULL, NULL));
-  GIVES(5010, qnn->contextCreate(backend, NULL, CONFIG(QnnContext_Config_t, QNN_CONTEXT_CONFIG_OPTION_PRIORITY, .priority = 7), &out));
+  GIVES(5010, qnn->contextCreate(backend, NULL,
+                                 CONFIG(QnnContext_Config_t, QNN_CONTEXT_CONFIG_OPTION_PRIORITY, .priority = 7), &out));
   GIVES(5000, qnn->contextSetConfig(context, CONFIG(QnnContext_Config_t, .option = QNN_CONTEXT_CONFIG_UNDEFINED)));
   GIVES(6000, qnn->graphCreate(context, "g", NULL, NULL));
-  GIVES(6000, qnn->graphCreate(context, "g", CONFIG(QnnGraph_Config_t, .option = QNN_GRAPH_CONFIG_OPTION_UNDEFINED), &out));
+  GIVES(6000,
+        qnn->graphCreate(context, "g", CONFIG(QnnGraph_Config_t, .option = QNN_GRAPH_CONFIG_OPTION_UNDEFINED), &out));
   GIVES(6003, qnn->graphCreate(context, NULL, NULL, &out));
   Qnn_GraphHandle_t graph = new_graph("g");
   GIVES(6003, qnn->graphCreate(context, "g", NULL, &out));
@@ -242,7 +247,8 @@ SCENARIO(messages) {
 static int fetches, frees;
 static float fetched[] = {10, 20, 30, 40};
 
-static Qnn_ErrorHandle_t fetch(Qnn_ContextHandle_t owner, Qnn_GraphHandle_t graph, uint64_t id, Qnn_ClientBuffer_t *buffer) {
+static Qnn_ErrorHandle_t fetch(Qnn_ContextHandle_t owner, Qnn_GraphHandle_t graph, uint64_t id,
+                               Qnn_ClientBuffer_t *buffer) {
   fetches += owner == context && graph && id;
   *buffer = (Qnn_ClientBuffer_t){fetched, sizeof fetched};
   return QNN_SUCCESS;

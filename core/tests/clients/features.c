@@ -90,8 +90,9 @@ SCENARIO(early_termination) {
   Qnn_Tensor_t x = created(graph, tensor("x", INPUT, F32, SHAPE(1)));
   Qnn_Tensor_t window = created(graph, tensor("window", OUTPUT, F32, SHAPE(3)));
   Qnn_Tensor_t always = created(graph, tensor("always", OUTPUT, F32, SHAPE(1)));
-  OK(qnn->graphAddNode(graph, with_params(node("Buffer", &x, 1, &window, 1),
-                                          PARAMS(number("buffer_size", 3), number("buffer_dim", 0), number("stride", 2)))));
+  OK(qnn->graphAddNode(graph,
+                       with_params(node("Buffer", &x, 1, &window, 1),
+                                   PARAMS(number("buffer_size", 3), number("buffer_dim", 0), number("stride", 2)))));
   OK(qnn->graphAddNode(graph, node("Relu", &x, 1, &always, 1)));
   OK(qnn->graphFinalize(graph, NULL, NULL));
   float frames[3], latest[1];
@@ -197,7 +198,8 @@ SCENARIO(profiles) {
   OK(qnn->graphFinalize(graph, basic, NULL));
   uint32_t matches, count;
   QnnProfile_EventData_t event = only_event(basic, QNN_PROFILE_EVENTTYPE_FINALIZE, &matches);
-  CHECK(matches == 1 && event.value > 0 && event.unit == QNN_PROFILE_EVENTUNIT_MICROSEC && !strcmp(event.identifier, "timed"));
+  CHECK(matches == 1 && event.value > 0 && event.unit == QNN_PROFILE_EVENTUNIT_MICROSEC &&
+        !strcmp(event.identifier, "timed"));
 
   const QnnProfile_EventId_t *ids;
   OK(qnn->profileGetEvents(basic, &ids, &count));
@@ -214,7 +216,8 @@ SCENARIO(profiles) {
 
   Qnn_ProfileHandle_t bound;
   OK(qnn->profileCreate(backend, QNN_PROFILE_LEVEL_BASIC, &bound));
-  const QnnGraph_Config_t **binding = CONFIG(QnnGraph_Config_t, QNN_GRAPH_CONFIG_OPTION_PROFILE_HANDLE, .profileHandle = bound);
+  const QnnGraph_Config_t **binding =
+      CONFIG(QnnGraph_Config_t, QNN_GRAPH_CONFIG_OPTION_PROFILE_HANDLE, .profileHandle = bound);
   OK(qnn->graphSetConfig(graph, binding));
   for (int i = 0; i < 20; i++) OK(qnn->graphExecute(graph, &x, 1, &y, 1, NULL, NULL));
   OK(qnn->profileGetEvents(bound, &ids, &count));
@@ -227,7 +230,8 @@ SCENARIO(profiles) {
   GIVES(6032, qnn->graphCreate(context, "other", binding, &(Qnn_GraphHandle_t){NULL}));
   GIVES(12001, qnn->profileFree(bound));
 
-  OK(qnn->profileSetConfig(detailed, CONFIG(QnnProfile_Config_t, QNN_PROFILE_CONFIG_OPTION_MAX_EVENTS, .numMaxEvents = 0)));
+  OK(qnn->profileSetConfig(detailed,
+                           CONFIG(QnnProfile_Config_t, QNN_PROFILE_CONFIG_OPTION_MAX_EVENTS, .numMaxEvents = 0)));
   OK(qnn->contextFree(context, detailed));
   OK(qnn->profileGetEvents(detailed, &ids, &count));
   CHECK(count == 0);
@@ -237,7 +241,8 @@ SCENARIO(profiles) {
 static const QNN_SYSTEM_INTERFACE_VER_TYPE *load_system_library(void) {
   char path[4096];
   snprintf(path, sizeof path, "%.*s/libQnnSystem.so", (int)(strrchr(library_path, '/') - library_path), library_path);
-  __typeof__(QnnSystemInterface_getProviders) *get_providers = dlsym(dlopen(path, RTLD_NOW), "QnnSystemInterface_getProviders");
+  __typeof__(QnnSystemInterface_getProviders) *get_providers =
+      dlsym(dlopen(path, RTLD_NOW), "QnnSystemInterface_getProviders");
   const QnnSystemInterface_t **providers;
   uint32_t count;
   CHECK(get_providers && !get_providers(&providers, &count) && count == 1);
@@ -277,7 +282,8 @@ SCENARIO(context_binaries) {
   GIVES(5005, qnn->contextCreateFromBinary(backend, NULL, NULL, binary, size / 2, &loaded, NULL));
   OK(qnn->contextValidateBinary(backend, NULL, NULL, binary, size));
   OK(qnn->contextCreateFromBinary(backend, NULL, NULL, binary, size, &loaded, NULL));
-#define ONLY(name) CONFIG(QnnContext_Config_t, QNN_CONTEXT_CONFIG_ENABLE_GRAPHS, .enableGraphs = (const char *[]){name, NULL})
+#define ONLY(name) \
+  CONFIG(QnnContext_Config_t, QNN_CONTEXT_CONFIG_ENABLE_GRAPHS, .enableGraphs = (const char *[]){name, NULL})
   GIVES(5010, qnn->contextCreateFromBinary(backend, NULL, ONLY("third"), binary, size, &partial, NULL));
   OK(qnn->contextCreateFromBinary(backend, NULL, ONLY("second"), binary, size, &partial, NULL));
   memset(binary, 0, size); /* neither the contexts nor the description may need it now */
@@ -294,7 +300,8 @@ SCENARIO(context_binaries) {
   QnnSystemContext_GraphInfoV1_t second = info->contextBinaryInfoV1.graphs[1].graphInfoV1;
   CHECK(!strcmp(second.graphName, "second") && second.numGraphInputs == 1 && second.numGraphOutputs == 1);
   Qnn_Tensor_t x = second.graphInputs[0], y = second.graphOutputs[0];
-  CHECK(!strcmp(x.v2.name, "rows") && x.v2.dimensions[0] == 7 && x.v2.isDynamicDimensions[0] && !x.v2.isDynamicDimensions[1]);
+  CHECK(!strcmp(x.v2.name, "rows") && x.v2.dimensions[0] == 7 && x.v2.isDynamicDimensions[0] &&
+        !x.v2.isDynamicDimensions[1]);
   x.v2.dimensions = (uint32_t[]){1, 4}, y.v2.dimensions = (uint32_t[]){0, 4};
   OK(qnn->graphRetrieve(partial, "second", &graph));
   check_relu(graph, x, y);

@@ -28,9 +28,9 @@ static relu_graph new_gates(const char *marks, const QnnGraph_Config_t **config)
   for (const char *mark = marks; *mark; mark++) {
     Qnn_Tensor_t from = chain.y;
     chain.y = created(chain.graph, tensor(mark, mark[1] ? INNER : OUTPUT, F32, SHAPE(1)));
-    Qnn_OpConfig_t gate = with_params(node("Gate", &from, 1, &chain.y, 1),
-                                      PARAMS(number("mark", *mark), number("entered", entered[1]),
-                                             number("opened", *mark < 'a' ? opened[0] : 0)));
+    Qnn_OpConfig_t gate = with_params(
+        node("Gate", &from, 1, &chain.y, 1),
+        PARAMS(number("mark", *mark), number("entered", entered[1]), number("opened", *mark < 'a' ? opened[0] : 0)));
     gate.v1.packageName = "Gates";
     OK(qnn->graphAddNode(chain.graph, gate));
   }
@@ -79,7 +79,8 @@ SCENARIO(op_packages) {
   GIVES(4009, qnn->backendRegisterOpPackage(backend, "librelu_fp16.so", "", "HTP"));
 
   Qnn_GraphHandle_t graph = new_graph("g");
-  Qnn_Tensor_t x = created(graph, tensor("x", INPUT, F32, SHAPE(3))), y = created(graph, tensor("y", OUTPUT, F32, SHAPE(3)));
+  Qnn_Tensor_t x = created(graph, tensor("x", INPUT, F32, SHAPE(3))),
+               y = created(graph, tensor("y", OUTPUT, F32, SHAPE(3)));
   Qnn_Param_t limit = {QNN_PARAMTYPE_SCALAR, "x_val", .scalarParam = {F32, .floatValue = 6}};
   Qnn_OpConfig_t relu6 = with_params(node("ReluX", &x, 1, &y, 1), &limit, 1);
   relu6.v1.packageName = "ReluFp16";
@@ -94,8 +95,10 @@ SCENARIO(op_packages) {
 SCENARIO(asynchronous_runs_notify) {
   CHECK(HAS(GRAPH_SUPPORT_ASYNC_EXECUTION));
   set_up_gates();
-  OK(qnn->contextCreate(backend, NULL, CONFIG(QnnContext_Config_t, QNN_CONTEXT_CONFIG_ASYNC_EXECUTION_QUEUE_DEPTH,
-                                              .asyncExeQueueDepth = {.depth = 2}), &context));
+  OK(qnn->contextCreate(
+      backend, NULL,
+      CONFIG(QnnContext_Config_t, QNN_CONTEXT_CONFIG_ASYNC_EXECUTION_QUEUE_DEPTH, .asyncExeQueueDepth = {.depth = 2}),
+      &context));
   relu_graph held = new_gates("A", NULL), passing = new_gates("b", NULL);
   flight runs[8] = {0};
   OK(launch(&runs[0], held, 7, NULL));
@@ -139,7 +142,8 @@ SCENARIO(priority) {
   OK(qnn->graphSetConfig(raised.graph, PRIORITY(NORMAL)));
   OK(launch(&runs[1], raised, 0, NULL));
   OK(launch(&runs[2], normal, 0, NULL));
-  OK(qnn->contextSetConfig(context, CONFIG(QnnContext_Config_t, QNN_CONTEXT_CONFIG_OPTION_PRIORITY, .priority = QNN_PRIORITY_NORMAL_HIGH)));
+  OK(qnn->contextSetConfig(
+      context, CONFIG(QnnContext_Config_t, QNN_CONTEXT_CONFIG_OPTION_PRIORITY, .priority = QNN_PRIORITY_NORMAL_HIGH)));
   open_gate();
   CHECK(next_mark() == 'n' && next_mark() == 'r');
   for (int i = 0; i < 3; i++) OK(landed(&runs[i]));

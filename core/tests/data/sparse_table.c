@@ -1,7 +1,8 @@
 /* A library whose providers have hardly any calls. MAJOR is the version of the second. */
 #include "qnn.h"
 
-static Qnn_ErrorHandle_t create(Qnn_LogHandle_t logger, const QnnBackend_Config_t **config, Qnn_BackendHandle_t *backend) {
+static Qnn_ErrorHandle_t create(Qnn_LogHandle_t logger, const QnnBackend_Config_t **config,
+                                Qnn_BackendHandle_t *backend) {
   (void)logger, (void)config;
   *backend = backend;
   return 0xABCD0000; /* success, with a library's own upper bits */

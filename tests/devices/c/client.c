@@ -61,7 +61,8 @@ static void runs_on_buffers_and_registered_memory(void) {
 
   int descriptor = (int)syscall(SYS_memfd_create, "y", 0);
   CHECK(write(descriptor, (float[4]){7, 7, 7}, 16) == 16);
-  Qnn_MemDescriptor_t place = {{1, (uint32_t[]){4}, NULL}, QNN_DATATYPE_FLOAT_32, QNN_MEM_TYPE_ION, .ionInfo = {descriptor}};
+  Qnn_MemDescriptor_t place = {
+      {1, (uint32_t[]){4}, NULL}, QNN_DATATYPE_FLOAT_32, QNN_MEM_TYPE_ION, .ionInfo = {descriptor}};
   OK(qnn->memRegister(context, &place, 1, &y.v2.memHandle));
   y.v2.memType = QNN_TENSORMEMTYPE_MEMHANDLE;
   OK(qnn->graphExecute(graph, &x, 1, &y, 1, NULL, NULL));
@@ -79,7 +80,8 @@ static void signals_stop_a_run(void) {
   OK(qnn->graphRetrieve(context, "endless", &graph));
   Qnn_Tensor_t x = holding(graphs[1].graphInfoV1.graphInputs, NULL, calloc(1, BYTES), BYTES);
   Qnn_Tensor_t y = holding(graphs[1].graphInfoV1.graphOutputs, NULL, calloc(1, BYTES), BYTES);
-  QnnSignal_Config_t aborts = {QNN_SIGNAL_CONFIG_OPTION_ABORT, {0}}, expires = {QNN_SIGNAL_CONFIG_OPTION_TIMEOUT, .timeoutDurationUs = 1000};
+  QnnSignal_Config_t aborts = {QNN_SIGNAL_CONFIG_OPTION_ABORT, {0}},
+                     expires = {QNN_SIGNAL_CONFIG_OPTION_TIMEOUT, .timeoutDurationUs = 1000};
   Qnn_SignalHandle_t signal;
   OK(qnn->signalCreate(backend, (const QnnSignal_Config_t *[]){&expires, NULL}, &signal));
   GIVES(QNN_GRAPH_ERROR_TIMED_OUT, qnn->graphExecute(graph, &x, 1, &y, 1, NULL, signal));
@@ -105,8 +107,10 @@ int main(int count, char **words) {
   char *binary = (char *)mmap(NULL, size + OFFSET, PROT_READ, MAP_PRIVATE, apk, 0) + OFFSET;
   describe(library, binary, size);
 
-  GIVES(QNN_CONTEXT_ERROR_CREATE_FROM_BINARY, qnn->contextCreateFromBinary(backend, NULL, NULL, binary, size - 1, &context, NULL));
-  GIVES(QNN_BACKEND_ERROR_OP_PACKAGE_NOT_FOUND, qnn->contextCreateFromBinary(backend, NULL, NULL, binary, size, &context, NULL));
+  GIVES(QNN_CONTEXT_ERROR_CREATE_FROM_BINARY,
+        qnn->contextCreateFromBinary(backend, NULL, NULL, binary, size - 1, &context, NULL));
+  GIVES(QNN_BACKEND_ERROR_OP_PACKAGE_NOT_FOUND,
+        qnn->contextCreateFromBinary(backend, NULL, NULL, binary, size, &context, NULL));
   GIVES(QNN_BACKEND_ERROR_OP_PACKAGE_NOT_FOUND, qnn->backendRegisterOpPackage(backend, "nothing.so", "ReluFp16", NULL));
   OK(qnn->backendRegisterOpPackage(backend, words[2], "ReluFp16", NULL));
   OK(qnn->contextCreateFromBinary(backend, NULL, NULL, binary, size, &context, NULL));
@@ -114,7 +118,8 @@ int main(int count, char **words) {
   runs_on_buffers_and_registered_memory();
   OK(qnn->contextFree(context, NULL));
 
-  GIVES(QNN_CONTEXT_ERROR_INVALID_ARGUMENT, from_descriptor(backend, NULL, NULL, apk, OFFSET, size + 1, &context, NULL));
+  GIVES(QNN_CONTEXT_ERROR_INVALID_ARGUMENT,
+        from_descriptor(backend, NULL, NULL, apk, OFFSET, size + 1, &context, NULL));
   OK(from_descriptor(backend, NULL, NULL, apk, OFFSET, size, &context, NULL));
   close(apk);
   signals_stop_a_run();

@@ -1,4 +1,5 @@
-/* Calls the DSP's library as FastRPC would: skel_client SKEL RELU_LIBRARY BINARY. Its status is the line that failed. */
+/* Calls the DSP's library as FastRPC would: skel_client SKEL RELU_LIBRARY BINARY. Its status is the line that failed.
+ */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -6,8 +7,14 @@
 
 #include "qk_messages.h"
 
-#define CHECK(condition) if (!(condition)) return __LINE__
-#define WHOLE(object) {{&object, sizeof object}}
+#define CHECK(condition) \
+  if (!(condition)) return __LINE__
+#define WHOLE(object)        \
+  {                          \
+    {                        \
+      &object, sizeof object \
+    }                        \
+  }
 
 typedef union argument {
   struct {
@@ -29,7 +36,9 @@ int main(int count, char **words) {
   qk_request request = {.operation = QK_ADD_PACKAGE};
   size_t length = 1;
   while (words[2][length - 1]) length++;
-  CHECK(!invoke(handle, 0x02030100, (argument[]){WHOLE(request), WHOLE("ReluFp16"), {{words[2], length}}, WHOLE(reply)}) && !reply.status);
+  CHECK(!invoke(handle, 0x02030100,
+                (argument[]){WHOLE(request), WHOLE("ReluFp16"), {{words[2], length}}, WHOLE(reply)}) &&
+        !reply.status);
 
   int file = open(words[3], O_RDONLY);
   size_t size = (size_t)lseek(file, 0, SEEK_END);

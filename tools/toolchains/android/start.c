@@ -5,7 +5,8 @@
 int main(int count, char **words);
 
 /* Bionic's. Under the emulator glibc stands in for it, and has no such function. */
-__attribute__((weak, visibility("default"))) void __libc_init(void *stack, void *unused, void *main, const void *arrays);
+__attribute__((weak, visibility("default"))) void __libc_init(void *stack, void *unused, void *main,
+                                                              const void *arrays);
 
 __attribute__((used)) static void start(uintptr_t *stack) {
   static void *const empty[] = {(void *)-1, NULL};

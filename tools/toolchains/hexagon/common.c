@@ -21,7 +21,9 @@ static int64_t signed_as(int64_t sign, uint64_t x) { return (int64_t)(sign < 0 ?
 
 uint64_t __hexagon_udivdi3(uint64_t a, uint64_t b) { return divide(a, b).quotient; }
 uint64_t __hexagon_umoddi3(uint64_t a, uint64_t b) { return divide(a, b).remainder; }
-int64_t __hexagon_divdi3(int64_t a, int64_t b) { return signed_as(a ^ b, __hexagon_udivdi3(magnitude(a), magnitude(b))); }
+int64_t __hexagon_divdi3(int64_t a, int64_t b) {
+  return signed_as(a ^ b, __hexagon_udivdi3(magnitude(a), magnitude(b)));
+}
 int64_t __hexagon_moddi3(int64_t a, int64_t b) { return signed_as(a, __hexagon_umoddi3(magnitude(a), magnitude(b))); }
 uint32_t __hexagon_udivsi3(uint32_t a, uint32_t b) { return (uint32_t)__hexagon_udivdi3(a, b); }
 uint32_t __hexagon_umodsi3(uint32_t a, uint32_t b) { return (uint32_t)__hexagon_umoddi3(a, b); }

@@ -16,7 +16,8 @@ enum { RECVMSG = 212, MUNMAP = 215, MMAP2 = 222 };
 /* Gives -1 for any error. */
 static long system_call(const long *words) {
   register long r6 __asm__("r6") = words[0], r0 __asm__("r0") = words[1], r1 __asm__("r1") = words[2];
-  register long r2 __asm__("r2") = words[3], r3 __asm__("r3") = words[4], r4 __asm__("r4") = words[5], r5 __asm__("r5") = words[6];
+  register long r2 __asm__("r2") = words[3], r3 __asm__("r3") = words[4], r4 __asm__("r4") = words[5],
+                   r5 __asm__("r5") = words[6];
   __asm__ volatile("trap0(#1)" : "+r"(r0) : "r"(r1), "r"(r2), "r"(r3), "r"(r4), "r"(r5), "r"(r6) : "memory");
   return r0 < 0 && r0 > -4096 ? -1 : r0;
 }
@@ -59,7 +60,8 @@ uint64_t HAP_perf_get_time_us(void) {
 /* The runtime makes few, large allocations, so each is a mapping. Its start and size lie just before the block. */
 void *memalign(size_t alignment, size_t bytes) {
   size_t lead = alignment < 8 ? 8 : alignment, total = lead + bytes;
-  char *start = total < bytes ? MAP_FAILED : mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char *start =
+      total < bytes ? MAP_FAILED : mmap(NULL, total, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) return NULL;
   size_t *block = (size_t *)(start + lead);
   block[-2] = (size_t)start;

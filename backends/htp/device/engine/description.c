@@ -19,9 +19,11 @@ static Qnn_QuantizeParams_t quantization(const qk_port *port, Qnn_ScaleOffset_t 
     pairs[i] = (Qnn_ScaleOffset_t){(float)port->encodings[i].scale, (int32_t)port->encodings[i].offset};
   if (!port->encoding_count) return (Qnn_QuantizeParams_t)QNN_QUANTIZE_PARAMS_INIT;
   if (port->encoding_axis < 0)
-    return (Qnn_QuantizeParams_t){QNN_DEFINITION_DEFINED, QNN_QUANTIZATION_ENCODING_SCALE_OFFSET, .scaleOffsetEncoding = *pairs};
-  return (Qnn_QuantizeParams_t){QNN_DEFINITION_DEFINED, QNN_QUANTIZATION_ENCODING_AXIS_SCALE_OFFSET,
-                                .axisScaleOffsetEncoding = {port->encoding_axis, (uint32_t)port->encoding_count, pairs}};
+    return (Qnn_QuantizeParams_t){QNN_DEFINITION_DEFINED, QNN_QUANTIZATION_ENCODING_SCALE_OFFSET,
+                                  .scaleOffsetEncoding = *pairs};
+  return (Qnn_QuantizeParams_t){
+      QNN_DEFINITION_DEFINED, QNN_QUANTIZATION_ENCODING_AXIS_SCALE_OFFSET,
+      .axisScaleOffsetEncoding = {port->encoding_axis, (uint32_t)port->encoding_count, pairs}};
 }
 
 static bool describe_port(const qk_port *port, Qnn_TensorType_t type, Qnn_Tensor_t *tensor) {
@@ -52,7 +54,8 @@ bool qk_describe(const qk_stored_graph *graph, QnnSystemContext_GraphInfoV1_t *d
   *description = (QnnSystemContext_GraphInfoV1_t){qk_copy_text(graph->name), (uint32_t)graph->input_count, tensors,
                                                   (uint32_t)graph->output_count, tensors + graph->input_count};
   for (size_t i = 0; i < count; i++)
-    if (!describe_port(&graph->ports[i], i < graph->input_count ? QNN_TENSOR_TYPE_APP_WRITE : QNN_TENSOR_TYPE_APP_READ, &tensors[i]))
+    if (!describe_port(&graph->ports[i], i < graph->input_count ? QNN_TENSOR_TYPE_APP_WRITE : QNN_TENSOR_TYPE_APP_READ,
+                       &tensors[i]))
       return false;
   return description->graphName;
 }

@@ -41,7 +41,8 @@ static qp_code report(qp_call *call, qp_code code, const char *subject, const ch
 static qk_span text_span(const char *text) { return (qk_span){(void *)text, qk_length(text) + 1}; }
 
 /* Fills in the first buffer in and the first out. */
-static bool ask(qk_link *link, qk_request request, qk_reply *reply, qk_span *buffers, size_t in_count, size_t out_count) {
+static bool ask(qk_link *link, qk_request request, qk_reply *reply, qk_span *buffers, size_t in_count,
+                size_t out_count) {
   *reply = (qk_reply){.status = QK_FAILED};
   buffers[0] = (qk_span){&request, sizeof request};
   buffers[in_count] = (qk_span){reply, sizeof *reply};
@@ -50,7 +51,8 @@ static bool ask(qk_link *link, qk_request request, qk_reply *reply, qk_span *buf
 }
 
 static bool add_package(qk_link *link, const char *name, const char *path, qk_reply *reply) {
-  return ask(link, (qk_request){.operation = QK_ADD_PACKAGE}, reply, (qk_span[4]){[1] = text_span(name), text_span(path)}, 3, 1);
+  return ask(link, (qk_request){.operation = QK_ADD_PACKAGE}, reply,
+             (qk_span[4]){[1] = text_span(name), text_span(path)}, 3, 1);
 }
 
 static qp_code open_backend(qp_call *call, void **opened) {
@@ -78,7 +80,8 @@ static qp_code register_package(qp_call *call, void *owner, const char *path, co
   qk_link *trial = qk_link_open(&reply);
   bool loads = trial && add_package(trial, name, path, &reply);
   qk_link_close(trial);
-  if (!loads) return report(call, QNN_BACKEND_ERROR_OP_PACKAGE_NOT_FOUND, "The op package cannot be registered", reply.message);
+  if (!loads)
+    return report(call, QNN_BACKEND_ERROR_OP_PACKAGE_NOT_FOUND, "The op package cannot be registered", reply.message);
   package *added = qp_platform_allocate(sizeof *added);
   if (!added || !(added->name = qk_copy_text(name)) || !(added->path = qk_copy_text(path))) {
     free_packages(added);
@@ -129,13 +132,14 @@ static bool start_service(context *self, backend *owner, qk_span file, bool pers
   return ask(self->link, request, reply, (qk_span[3]){[1] = file}, 2, 1);
 }
 
-static qp_code load_context(qp_call *call, void *owner, const qp_context_options *options, const void *binary, uint64_t size,
-                            void **loaded, uint32_t *graph_count) {
+static qp_code load_context(qp_call *call, void *owner, const qp_context_options *options, const void *binary,
+                            uint64_t size, void **loaded, uint32_t *graph_count) {
   qk_span file = {(void *)binary, (size_t)size};
   context *self = NULL;
   qk_reply reply = {.status = describe_binary(file, &self)};
   QK_JOIN(reply.message, qk_status_text(reply.status));
-  if (reply.status == QK_OK && (options->describe_only || start_service(self, owner, file, options->persistent, &reply))) {
+  if (reply.status == QK_OK &&
+      (options->describe_only || start_service(self, owner, file, options->persistent, &reply))) {
     *loaded = self;
     *graph_count = (uint32_t)self->graph_count;
     return QNN_SUCCESS;
@@ -212,7 +216,8 @@ static qp_code code_of_run(qk_status status, const qp_run *run) {
     case QK_PAUSED: return run->aborted ? QNN_GRAPH_ERROR_ABORTED : QNN_GRAPH_ERROR_TIMED_OUT;
     case QK_BAD_INDEX: return QNN_GRAPH_ERROR_INVALID_TENSOR;
     case QK_BAD_SPARSITY: return QNN_GRAPH_ERROR_TENSOR_SPARSITY;
-    case QK_BAD_SHAPE: case QK_GUARD_FAILED: return QNN_GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE;
+    case QK_BAD_SHAPE:
+    case QK_GUARD_FAILED: return QNN_GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE;
     case QK_NO_MEMORY: return QNN_COMMON_ERROR_MEM_ALLOC;
     default: return QNN_COMMON_ERROR_GENERAL;
   }
@@ -234,15 +239,18 @@ static void call_run(graph *self, qp_run *run, uint64_t time_limit_us, qk_reply 
     for (size_t axis = 0; axis < self->description.graphInputs[i].v2.rank; axis++)
       sizes[size_count++] = run->inputs[i].dimensions[axis];
   }
-  for (size_t i = 0; i < outputs; i++) out[QK_FIRST_OUTPUT + i] = (qk_span){run->outputs[i].data, (size_t)run->outputs[i].capacity};
+  for (size_t i = 0; i < outputs; i++)
+    out[QK_FIRST_OUTPUT + i] = (qk_span){run->outputs[i].data, (size_t)run->outputs[i].capacity};
   in[1] = (qk_span){sizes, size_count * sizeof *sizes};
   out[1] = (qk_span){results, outputs * sizeof *results};
-  qk_request request = {.operation = QK_RUN, .graph = self->number, .ticket = run->abortable ? ticket_of(run->number) : 0};
+  qk_request request = {
+      .operation = QK_RUN, .graph = self->number, .ticket = run->abortable ? ticket_of(run->number) : 0};
   if (__builtin_mul_overflow(time_limit_us, 1000, &request.time_limit_ns)) request.time_limit_ns = 0;
   bool ended = ask(self->link, request, reply, in, in_count, out_count) || reply->status == QK_NOT_PRODUCED;
   for (size_t i = 0; ended && i < outputs; i++) {
     run->outputs[i].produced = results[i].produced;
-    for (size_t axis = 0; axis < QK_MAX_RANK; axis++) run->outputs[i].dimensions[axis] = (uint32_t)results[i].shape[axis];
+    for (size_t axis = 0; axis < QK_MAX_RANK; axis++)
+      run->outputs[i].dimensions[axis] = (uint32_t)results[i].shape[axis];
   }
   qp_platform_free(in);
 }
@@ -253,15 +261,20 @@ static qp_code execute(qp_run *run, void *target) {
   qk_reply reply = {.status = QK_PAUSED};
   if (take_turn(self, run)) {
     uint64_t waited = qp_platform_now_us() - called;
-    if (!run->timeout_us || waited < run->timeout_us) call_run(self, run, run->timeout_us ? run->timeout_us - waited : 0, &reply);
+    if (!run->timeout_us || waited < run->timeout_us)
+      call_run(self, run, run->timeout_us ? run->timeout_us - waited : 0, &reply);
     end_turn(self);
   }
   qp_code code = code_of_run(reply.status, run);
-  const char *cause = reply.status != QK_PAUSED ? reply.message : run->aborted ? "its signal was triggered" : "its time ran out";
+  const char *cause = reply.status != QK_PAUSED ? reply.message
+                      : run->aborted            ? "its signal was triggered"
+                                                : "its time ran out";
   return code ? report(&run->call, code, "The run did not finish", cause) : code;
 }
 
-static bool has_capability(QnnProperty_Key_t key) { return key != QNN_PROPERTY_TENSOR_SUPPORT_QUANTIZATION_ENCODING_BLOCK; }
+static bool has_capability(QnnProperty_Key_t key) {
+  return key != QNN_PROPERTY_TENSOR_SUPPORT_QUANTIZATION_ENCODING_BLOCK;
+}
 
 const qp_engine *qp_start_engine(qp_call *call) {
   (void)call;

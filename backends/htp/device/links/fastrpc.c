@@ -33,18 +33,22 @@ static void *fail_with_code(qk_reply *reply, const char *cause, int code) {
 
 qk_link *qk_link_open(qk_reply *failure) {
   void *library = dlopen("libcdsprpc.so", RTLD_NOW); /* Never closed: it has threads of its own. */
-  if (!library) return fail(failure, "the DSP cannot be reached; an app must declare libcdsprpc.so with uses-native-library: ", dlerror());
+  if (!library)
+    return fail(failure,
+                "the DSP cannot be reached; an app must declare libcdsprpc.so with uses-native-library: ", dlerror());
   int (*control)(uint32_t request, void *data, uint32_t size) = dlsym(library, "remote_session_control");
   int (*open)(const char *uri, uint64_t *handle) = dlsym(library, "remote_handle64_open");
   qk_link link = {.invoke = dlsym(library, "remote_handle64_invoke"), .close = dlsym(library, "remote_handle64_close")};
-  if (!control || !open || !link.invoke || !link.close) return fail(failure, "this device's libcdsprpc.so is too old", "");
+  if (!control || !open || !link.invoke || !link.close)
+    return fail(failure, "this device's libcdsprpc.so is too old", "");
 
   /* Both are refused once the process has a session, which then already has its settings. */
   int unsigned_module[] = {COMPUTE_DSP, true}, threads[] = {COMPUTE_DSP, DEFAULT_PRIORITY, STACK_BYTES};
   control(ALLOW_UNSIGNED, unsigned_module, sizeof unsigned_module);
   control(SET_THREAD_PARAMETERS, threads, sizeof threads);
   int code = open(URI, &link.handle);
-  if (code) return fail_with_code(failure, "the DSP cannot load libqnnkit_skel.so; put its folder in ADSP_LIBRARY_PATH", code);
+  if (code)
+    return fail_with_code(failure, "the DSP cannot load libqnnkit_skel.so; put its folder in ADSP_LIBRARY_PATH", code);
   qk_link *opened = malloc(sizeof *opened);
   if (opened) return *opened = link, opened;
   link.close(link.handle);

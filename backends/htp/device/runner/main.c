@@ -1,4 +1,5 @@
-/* qnnkit-run: runs a context binary where there is no Python. It uses only system calls, which Hexagon's emulator has. */
+/* qnnkit-run: runs a context binary where there is no Python. It uses only system calls, which Hexagon's emulator has.
+ */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdlib.h>
@@ -64,7 +65,8 @@ static void *allocate(size_t count, size_t element_size) {
 static qk_span map_file(const char *path) {
   int file = open(path, O_RDONLY);
   off_t size = file < 0 ? -1 : lseek(file, 0, SEEK_END);
-  void *data = size > 0 && (off_t)(size_t)size == size ? mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
+  void *data =
+      size > 0 && (off_t)(size_t)size == size ? mmap(NULL, (size_t)size, PROT_READ, MAP_PRIVATE, file, 0) : MAP_FAILED;
   if (size && data == MAP_FAILED) FAIL(BAD_USAGE, "cannot read '", path, "'");
   close(file);
   return (qk_span){size ? data : NULL, (size_t)size};
@@ -111,7 +113,8 @@ static void ask(qk_service *service, qk_request request, qk_span *buffers, size_
 }
 
 static options parse(char **words, size_t count, qk_service *service) {
-  options given = {.output_dir = ".", .files = allocate(count, sizeof *words), .shapes = allocate(count, sizeof *words)};
+  options given = {
+      .output_dir = ".", .files = allocate(count, sizeof *words), .shapes = allocate(count, sizeof *words)};
   for (; *words; words++) {
     char *word = *words;
     uint64_t number;
@@ -125,7 +128,8 @@ static options parse(char **words, size_t count, qk_service *service) {
     else if (qk_same_text(word, "--threads")) read_numbers(*words, &number, 1), given.threads = (uint32_t)number;
     else if (qk_same_text(word, "--op_package")) {
       char *library = split(*words);
-      ask(service, (qk_request){.operation = QK_ADD_PACKAGE}, (qk_span[4]){[1] = text_span(*words), text_span(library)}, 3, 1);
+      ask(service, (qk_request){.operation = QK_ADD_PACKAGE}, (qk_span[4]){[1] = text_span(*words), text_span(library)},
+          3, 1);
     } else FAIL(BAD_USAGE, "there is no option '", word, "'; see --help");
   }
   if (!given.file_count) PRINT(STDERR_FILENO, USAGE), exit(BAD_USAGE);
@@ -168,11 +172,13 @@ static qk_span read_input(const options *given, const qk_port *port, const char 
   }
   qk_span file = map_file(path);
   if (file.size != bytes)
-    FAIL(BAD_USAGE, "'", path, "' has ", DECIMAL(file.size), " bytes, and input '", port->name, "' takes ", DECIMAL(bytes));
+    FAIL(BAD_USAGE, "'", path, "' has ", DECIMAL(file.size), " bytes, and input '", port->name, "' takes ",
+         DECIMAL(bytes));
   return file;
 }
 
-static void write_outputs(const options *given, const qk_stored_graph *graph, const qk_result *results, const qk_span *outputs) {
+static void write_outputs(const options *given, const qk_stored_graph *graph, const qk_result *results,
+                          const qk_span *outputs) {
   mkdir(given->output_dir, 0777);
   for (size_t i = 0; i < graph->output_count; i++) {
     if (!results[i].produced) continue;
@@ -186,7 +192,8 @@ static void write_outputs(const options *given, const qk_stored_graph *graph, co
 static void run(const options *given, qk_service *service, const qk_stored_graph *graph, uint32_t number) {
   if (given->file_count - 1 != graph->input_count)
     FAIL(BAD_USAGE, "graph '", graph->name, "' takes ", DECIMAL(graph->input_count), " input files; see --describe");
-  size_t in_count = QK_FIRST_INPUT + graph->input_count, out_count = QK_FIRST_OUTPUT + graph->output_count, size_count = 0;
+  size_t in_count = QK_FIRST_INPUT + graph->input_count, out_count = QK_FIRST_OUTPUT + graph->output_count,
+         size_count = 0;
   qk_span *in = allocate(in_count + out_count, sizeof *in), *out = in + in_count;
   uint64_t *sizes = allocate(graph->input_count * QK_MAX_RANK, sizeof *sizes);
   qk_result *results = allocate(graph->output_count, sizeof *results);
@@ -213,9 +220,11 @@ int main(int count, char **words) {
   if (given.describe) return describe(binary), 0;
 
   uint32_t number = 0;
-  while (given.graph && number < binary->graph_count && !qk_same_text(binary->graphs[number].name, given.graph)) number++;
+  while (given.graph && number < binary->graph_count && !qk_same_text(binary->graphs[number].name, given.graph))
+    number++;
   if (number == binary->graph_count) FAIL(BAD_USAGE, "there is no such graph; see --describe");
-  ask(service, (qk_request){.operation = QK_LOAD, .threads = given.threads, .lasting = true}, (qk_span[3]){[1] = file}, 2, 1);
+  ask(service, (qk_request){.operation = QK_LOAD, .threads = given.threads, .lasting = true}, (qk_span[3]){[1] = file},
+      2, 1);
   run(&given, service, &binary->graphs[number], number);
   return 0;
 }

@@ -95,7 +95,8 @@ int qk_serve(int socket) {
       struct cmsghdr head;
     } rights = {0};
     struct iovec body = {&self->packet, sizeof self->packet};
-    struct msghdr message = {.msg_iov = &body, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
+    struct msghdr message = {
+        .msg_iov = &body, .msg_iovlen = 1, .msg_control = &rights, .msg_controllen = sizeof rights};
     ssize_t bytes = recvmsg(socket, &message, 0);
     if (bytes <= 0) break;
     int descriptor = -1;

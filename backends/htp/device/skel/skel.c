@@ -11,7 +11,8 @@ QK_EXPORT int qnnkit_skel_handle_invoke(uint64_t handle, uint32_t scalars, qk_re
     return (handles->handle = (uintptr_t)qk_service_open()) ? 0 : ERROR_NO_MEMORY;
   if (method == QK_METHOD_CLOSE && handles_in == 1) qk_service_close((qk_service *)(uintptr_t)handles->handle);
   /* A failure travels in the reply: FastRPC copies nothing back after an error. */
-  else if (method == QK_METHOD_CALL) qk_service_call((qk_service *)(uintptr_t)handle, &arguments->buffer, in_count, out_count);
+  else if (method == QK_METHOD_CALL)
+    qk_service_call((qk_service *)(uintptr_t)handle, &arguments->buffer, in_count, out_count);
   else return ERROR_UNSUPPORTED;
   return 0;
 }

@@ -38,9 +38,11 @@ size_t qk_hvx_narrow(uint16_t *to, const float *from, size_t count) {
     vector_words wide = *(const vector_words *)(from + done), magnitude = wide & 0x7fffffff, exponent = magnitude >> 23;
     /* A subnormal result keeps its leading one, and loses one more bit for each step of the exponent. */
     vector_words digits = exponent > 112 ? magnitude - (112 << 23) : (magnitude & 0x7fffff) | 0x800000;
-    vector_words lost = __builtin_elementwise_min(__builtin_elementwise_max(126 - exponent, (vector_words)13), (vector_words)25);
+    vector_words lost =
+        __builtin_elementwise_min(__builtin_elementwise_max(126 - exponent, (vector_words)13), (vector_words)25);
     vector_words rounded = (digits + ((vector_words)1 << (lost - 1)) - 1 + (digits >> lost & 1)) >> lost;
-    vector_words half = magnitude > 0x7f800000 ? (vector_words)0x7e00 : __builtin_elementwise_min(rounded, (vector_words)0x7c00);
+    vector_words half =
+        magnitude > 0x7f800000 ? (vector_words)0x7e00 : __builtin_elementwise_min(rounded, (vector_words)0x7c00);
     *(vector_halves *)(to + done) = __builtin_convertvector(half | (wide >> 16 & 0x8000), vector_halves);
   }
   return done;

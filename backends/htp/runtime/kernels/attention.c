@@ -37,7 +37,8 @@ static void run_band(const job *j, qk_region region, qk_scratch *scratch) {
     qk_multiply_region(&j->scores.product, &keys, &region, scratch->tile + region.column, j->pitch, &in_place, scratch);
   }
 
-  for (size_t row = 0; length && row < region.rows; row++) b.isa->normalize(j->norm, j->constant, scratch->tile + row * j->pitch, length);
+  for (size_t row = 0; length && row < region.rows; row++)
+    b.isa->normalize(j->norm, j->constant, scratch->tile + row * j->pitch, length);
   qk_region rows = {0, region.batch * j->scores.product.rows + region.row, 0, region.rows, length};
   qk_run_tail(&j->weighing, &rows, scratch->tile, j->pitch, b.scores, scratch);
 
@@ -48,7 +49,8 @@ static void run_band(const job *j, qk_region region, qk_scratch *scratch) {
   for (region.column = 0; region.column < mixing.columns; region.column += QK_SPARE_COLUMNS) {
     region.columns = qk_min(mixing.columns - region.column, QK_SPARE_COLUMNS);
     qk_destination to = {&j->mixing.tail, region, qk_dense_view(j->out, &j->mixing.tail.space, &region)};
-    qk_multiply_region(&mixing, &values, &region, scratch->spare, qk_round_up(region.columns, QK_PANEL_WIDTH), &to, scratch);
+    qk_multiply_region(&mixing, &values, &region, scratch->spare, qk_round_up(region.columns, QK_PANEL_WIDTH), &to,
+                       scratch);
   }
 }
 
@@ -74,9 +76,9 @@ qk_status qk_attention(const qk_call *call) {
   qk_read_matmul_stage(&reader, call, &call->inputs[3], &call->inputs[4], j.out, &j.mixing);
   const qk_product *first = &j.scores.product, *second = &j.mixing.product;
   size_t all_rows = qk_times(&reader, first->batches, first->rows);
-  if (!reader.ok || second->batches != first->batches || second->rows != first->rows || second->depth != first->columns ||
-      first->columns > QK_MAX_ROW || j.weighing.space.batches != 1 || j.weighing.space.rows != all_rows ||
-      j.weighing.space.columns != first->columns)
+  if (!reader.ok || second->batches != first->batches || second->rows != first->rows ||
+      second->depth != first->columns || first->columns > QK_MAX_ROW || j.weighing.space.batches != 1 ||
+      j.weighing.space.rows != all_rows || j.weighing.space.columns != first->columns)
     return QK_INVALID;
   if (!j.out->count) return QK_OK;
 

@@ -19,7 +19,9 @@ static inline qk_along qk_read_along(qk_reader *reader, const qk_tensor *tensor)
   along.outer = qk_read_size(reader);
   along.length = qk_read_size(reader);
   along.inner = qk_read_size(reader);
-  if (reader->ok) qk_expect(reader, tensor->dtype != QK_ABSENT && tensor->count == qk_count_with_length(reader, &along, along.length));
+  if (reader->ok)
+    qk_expect(reader,
+              tensor->dtype != QK_ABSENT && tensor->count == qk_count_with_length(reader, &along, along.length));
   return along;
 }
 

@@ -13,7 +13,8 @@ static void join_rows(void *context, size_t task, void *scratch) {
   char *to = j->call->outputs->data;
   for (const qk_tensor *part = j->call->inputs; part < j->call->inputs + j->call->input_count; part++) {
     size_t bytes = part->count / j->outer * qk_element_size(part->dtype);
-    for (size_t row = first; bytes && row < end; row++) qk_copy(to + row * j->row_bytes, (const char *)part->data + row * bytes, bytes);
+    for (size_t row = first; bytes && row < end; row++)
+      qk_copy(to + row * j->row_bytes, (const char *)part->data + row * bytes, bytes);
     to += bytes;
   }
 }

@@ -24,10 +24,12 @@ static void fetch_run(const qk_conv_job *j, const qk_line *line, run r, ptrdiff_
   if (whole.end) {
     ptrdiff_t offset = qk_offset_of(g, line->image, z, y, x + whole.begin * width->stride) + group_offset + r.channel;
     qk_view view = {j->x->data, j->x->dtype, offset, width->stride * (ptrdiff_t)g->channels, 1};
-    j->product.isa->widen(to + whole.begin * QK_BLOCK_PITCH, QK_BLOCK_PITCH, &view, (size_t)(whole.end - whole.begin), (size_t)r.length);
+    j->product.isa->widen(to + whole.begin * QK_BLOCK_PITCH, QK_BLOCK_PITCH, &view, (size_t)(whole.end - whole.begin),
+                          (size_t)r.length);
   }
   /* The other pixels' runs reach into the padding. */
-  for (ptrdiff_t pixel = whole.begin ? 0 : whole.end; pixel < line->count; pixel = pixel + 1 == whole.begin ? whole.end : pixel + 1) {
+  for (ptrdiff_t pixel = whole.begin ? 0 : whole.end; pixel < line->count;
+       pixel = pixel + 1 == whole.begin ? whole.end : pixel + 1) {
     clear_rows(to, pixel, pixel + 1, r.length);
     ptrdiff_t start = x + pixel * width->stride;
     qk_range taps = qk_steps_inside(start, 1, spanned + 1, width->input);
@@ -42,15 +44,17 @@ static void fetch_run(const qk_conv_job *j, const qk_line *line, run r, ptrdiff_
 static void fetch_windows(const void *source, const qk_region *region, float *to) {
   const qk_conv_job *j = source;
   const qk_axis *axes = j->geometry.axes;
-  const ptrdiff_t channels = (ptrdiff_t)j->group_channels, first = (ptrdiff_t)region->column, end = first + (ptrdiff_t)region->columns;
+  const ptrdiff_t channels = (ptrdiff_t)j->group_channels, first = (ptrdiff_t)region->column,
+                  end = first + (ptrdiff_t)region->columns;
   const bool taps_adjoin = j->product.batches == 1 && axes[QK_WIDTH].dilation == 1;
   for (size_t row = 0; row < region->rows;) {
     qk_line line = qk_line_at(&j->geometry, region->row + row, region->rows - row);
     /* Left to right, because widening may write past the end of a run. */
     for (ptrdiff_t column = first; column < end;) {
       ptrdiff_t tap = column / channels, x = tap % axes[QK_WIDTH].taps, plane = tap / axes[QK_WIDTH].taps;
-      run r = {plane / axes[QK_HEIGHT].taps * axes[QK_DEPTH].dilation, plane % axes[QK_HEIGHT].taps * axes[QK_HEIGHT].dilation,
-               x * axes[QK_WIDTH].dilation, column % channels, 0};
+      run r = {plane / axes[QK_HEIGHT].taps * axes[QK_DEPTH].dilation,
+               plane % axes[QK_HEIGHT].taps * axes[QK_HEIGHT].dilation, x * axes[QK_WIDTH].dilation, column % channels,
+               0};
       r.length = (taps_adjoin ? axes[QK_WIDTH].taps - x : 1) * channels - r.channel;
       if (r.length > end - column) r.length = end - column;
       fetch_run(j, &line, r, (ptrdiff_t)region->batch * channels, to + row * QK_BLOCK_PITCH + (column - first));

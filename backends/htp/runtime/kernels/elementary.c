@@ -18,7 +18,8 @@ static bool is_finite(float x) { return __builtin_fabsf(x) < QK_INFINITY; }
 
 /* x + x^3 / 3 + x^5 / 5 + ..., alternating if `sign` is -1: atanh or atan, for |x| below 0.27. */
 static double odd_series(double x, double sign) {
-  static const double inverses[] = {1.0 / 19, 1.0 / 17, 1.0 / 15, 1.0 / 13, 1.0 / 11, 1.0 / 9, 1.0 / 7, 1.0 / 5, 1.0 / 3, 1};
+  static const double inverses[] = {1.0 / 19, 1.0 / 17, 1.0 / 15, 1.0 / 13, 1.0 / 11,
+                                    1.0 / 9,  1.0 / 7,  1.0 / 5,  1.0 / 3,  1};
   double sum = 0;
   for (size_t i = 0; i < QK_COUNT_OF(inverses); i++) sum = sum * sign * x * x + inverses[i];
   return x * sum;
@@ -77,7 +78,7 @@ float qk_power(float base, float exponent) {
   bool large = __builtin_fabsf(exponent) >= 0x1p24f, whole = large || (float)(int32_t)exponent == exponent;
   bool odd = !large && whole && (int32_t)exponent & 1;
   if (base < 0 && is_finite(base) && !whole) return NOT_A_NUMBER;
-  float result = magnitude == 1                          ? 1
+  float result = magnitude == 1                       ? 1
                  : magnitude == 0 || !is_finite(base) ? ((magnitude > 1) == (exponent > 0) ? QK_INFINITY : 0)
                                                       : (float)exponential(exponent * natural_log(magnitude));
   return odd ? __builtin_copysignf(result, base) : result;

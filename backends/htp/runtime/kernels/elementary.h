@@ -1,4 +1,5 @@
-/* The rarer elementary functions, an element at a time, with C's special cases. Hexagon has no libm to take them from. */
+/* The rarer elementary functions, an element at a time, with C's special cases. Hexagon has no libm to take them from.
+ */
 #ifndef QK_ELEMENTARY_H
 #define QK_ELEMENTARY_H
 

@@ -21,7 +21,8 @@ static bool loads_result(const qk_tail *tail, const qk_instruction *at) {
 
 bool qk_tail_as_epilogue(const qk_tail *tail, const qk_region *region, qk_view out, qk_epilogue *epilogue) {
   if (out.dtype != QK_FLOAT16) return false;
-  *epilogue = (qk_epilogue){false, -QK_INFINITY, QK_INFINITY, NULL, 0, (uint16_t *)out.data + out.offset, (size_t)out.row_stride};
+  *epilogue = (qk_epilogue){
+      false, -QK_INFINITY, QK_INFINITY, NULL, 0, (uint16_t *)out.data + out.offset, (size_t)out.row_stride};
   const qk_instruction *at = &tail->program.instructions[tail->program.length - 1];
   at = before_bound(tail, at, QK_OP_MIN, &epilogue->highest);
   at = before_bound(tail, at, QK_OP_MAX, &epilogue->lowest);
@@ -30,7 +31,8 @@ bool qk_tail_as_epilogue(const qk_tail *tail, const qk_region *region, qk_view o
   if (at->op != QK_OP_ADD) return loads_result(tail, at);
 
   bool sum_is_first = loads_result(tail, before_rounding(tail, argument(tail, at->a)));
-  const qk_instruction *sum = argument(tail, sum_is_first ? at->a : at->b), *other = argument(tail, sum_is_first ? at->b : at->a);
+  const qk_instruction *sum = argument(tail, sum_is_first ? at->a : at->b),
+                       *other = argument(tail, sum_is_first ? at->b : at->a);
   if (!loads_result(tail, before_rounding(tail, sum)) || other->op != QK_OP_LOAD) return false;
   const qk_strided *operand = &tail->operands[other->immediate];
   if (operand->dtype != QK_FLOAT16) return false;

@@ -32,7 +32,8 @@ qk_status qk_gather(const qk_call *call) {
   if (!reader.ok) return QK_INVALID;
   j.indices = &call->inputs[1];
   size_t count = qk_count_with_length(&reader, &j.along, j.indices->count);
-  if (!reader.ok || !qk_is_integer(j.indices->dtype) || j.out->dtype != j.x->dtype || j.out->count != count) return QK_INVALID;
+  if (!reader.ok || !qk_is_integer(j.indices->dtype) || j.out->dtype != j.x->dtype || j.out->count != count)
+    return QK_INVALID;
   if (!count) return QK_OK;
   j.row_bytes = j.along.inner * qk_element_size(j.x->dtype);
   j.count = j.along.outer * j.indices->count;

@@ -41,7 +41,8 @@ qk_line qk_line_at(const qk_geometry *geometry, size_t pixel, size_t limit);
 
 /* The offset of a place's first channel. */
 static inline ptrdiff_t qk_offset_of(const qk_geometry *g, ptrdiff_t image, ptrdiff_t z, ptrdiff_t y, ptrdiff_t x) {
-  return (((image * g->axes[QK_DEPTH].input + z) * g->axes[QK_HEIGHT].input + y) * g->axes[QK_WIDTH].input + x) * (ptrdiff_t)g->channels;
+  return (((image * g->axes[QK_DEPTH].input + z) * g->axes[QK_HEIGHT].input + y) * g->axes[QK_WIDTH].input + x) *
+         (ptrdiff_t)g->channels;
 }
 
 #endif

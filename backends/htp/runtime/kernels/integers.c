@@ -43,7 +43,7 @@ void qk_compute_integers(const qk_instruction *instruction, qk_register *result,
   const unsigned spare_bits = 64 - 8 * (unsigned)qk_element_size(dtype);
   const uint64_t *x = a, *y = b, *z = c;
   const float *real = a;
-#define EACH(member, expression) \
+#define EACH(member, expression)                                     \
   for (size_t i = 0; i < count; i++) result->member[i] = expression; \
   break
 #define WRAPPED(expression) EACH(integer, wrapped(expression, spare_bits, qk_is_signed(dtype)))

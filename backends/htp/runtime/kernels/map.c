@@ -4,7 +4,7 @@
 typedef struct job {
   qk_tail tail;
   const qk_tensor *out;
-  bool moves; /* The program is one load, in the output's own type. */
+  bool moves;    /* The program is one load, in the output's own type. */
   bool sideways; /* Rows and columns have changed places in the tail. */
   size_t tile_rows, tile_columns, row_tiles, column_tiles, tile_count, tiles_per_task;
 } job;
@@ -14,7 +14,8 @@ static void run_tiles(void *context, size_t task, void *scratch) {
   const qk_space *space = &j->tail.space;
   for (size_t i = task * j->tiles_per_task; i < qk_min((task + 1) * j->tiles_per_task, j->tile_count); i++) {
     size_t band = i / j->column_tiles;
-    qk_region region = {band / j->row_tiles, band % j->row_tiles * j->tile_rows, i % j->column_tiles * j->tile_columns, 0, 0};
+    qk_region region = {band / j->row_tiles, band % j->row_tiles * j->tile_rows, i % j->column_tiles * j->tile_columns,
+                        0, 0};
     region.rows = qk_min(j->tile_rows, space->rows - region.row);
     region.columns = qk_min(j->tile_columns, space->columns - region.column);
     qk_view out = qk_dense_view(j->out, space, &region);
@@ -24,7 +25,8 @@ static void run_tiles(void *context, size_t task, void *scratch) {
     }
     if (j->moves) {
       qk_view from = qk_view_at(&j->tail.operands[0], space, region.batch, region.row, region.column);
-      qk_move((char *)out.data + (size_t)out.offset * qk_element_size(out.dtype), space->columns, &from, region.rows, region.columns);
+      qk_move((char *)out.data + (size_t)out.offset * qk_element_size(out.dtype), space->columns, &from, region.rows,
+              region.columns);
     } else {
       qk_run_tail(&j->tail, &region, NULL, 0, out, scratch);
     }
@@ -63,16 +65,19 @@ qk_status qk_map(const qk_call *call) {
   if (!space->count) return QK_OK;
 
   uint32_t first = j.tail.program.instructions[0].op;
-  j.moves = j.tail.program.length == 1 && (first == QK_OP_LOAD || first == QK_OP_INT_LOAD) && j.tail.operand_count == 1 &&
-            j.tail.operands[0].dtype == j.out->dtype;
+  j.moves = j.tail.program.length == 1 && (first == QK_OP_LOAD || first == QK_OP_INT_LOAD) &&
+            j.tail.operand_count == 1 && j.tail.operands[0].dtype == j.out->dtype;
   j.sideways = !j.moves && j.out->dtype == QK_FLOAT16 && space->columns <= FEW_COLUMNS && space->rows >= QK_MAX_LANES;
   if (j.sideways) turn_sideways(&j.tail);
-  j.tile_columns = qk_min(space->columns, j.sideways ? TILE / FEW_COLUMNS : transposes(&j.tail) ? TRANSPOSED_COLUMNS : TILE);
+  j.tile_columns = qk_min(space->columns, j.sideways            ? TILE / FEW_COLUMNS
+                                          : transposes(&j.tail) ? TRANSPOSED_COLUMNS
+                                                                : TILE);
   j.tile_rows = qk_min(space->rows, TILE / j.tile_columns);
   j.row_tiles = qk_ceil_div(space->rows, j.tile_rows);
   j.column_tiles = qk_ceil_div(space->columns, j.tile_columns);
   j.tile_count = space->batches * j.row_tiles * j.column_tiles;
-  j.tiles_per_task = qk_items_per_task(call, j.tile_count, j.tile_rows * j.tile_columns * (j.tail.program.length + 1) / 4);
+  j.tiles_per_task =
+      qk_items_per_task(call, j.tile_count, j.tile_rows * j.tile_columns * (j.tail.program.length + 1) / 4);
   call->parallel(call, qk_ceil_div(j.tile_count, j.tiles_per_task), run_tiles, &j);
   return QK_OK;
 }

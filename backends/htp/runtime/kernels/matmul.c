@@ -1,11 +1,13 @@
-/* matmul: tail(left * panels + bias). Inputs: left, panels, an optional bias, the tail's. Words: a stage, a left factor. */
+/* matmul: tail(left * panels + bias). Inputs: left, panels, an optional bias, the tail's. Words: a stage, a left
+ * factor. */
 #include "matmul.h"
 
 void qk_read_matmul_stage(qk_reader *reader, const qk_call *call, const qk_tensor *panels, const qk_tensor *bias,
                           const qk_tensor *out, qk_matmul_stage *stage) {
   qk_read_tail(reader, call, out, &stage->tail);
   const qk_space *space = &stage->tail.space;
-  stage->product = (qk_product){stage->tail.isa, space->batches, space->rows, space->columns, .depth = qk_read_size(reader)};
+  stage->product =
+      (qk_product){stage->tail.isa, space->batches, space->rows, space->columns, .depth = qk_read_size(reader)};
   stage->panels = panels;
   stage->bias = bias;
   stage->packed_count = qk_packed_count(reader, stage->product.depth, space->columns);
@@ -17,7 +19,8 @@ void qk_read_matmul_stage(qk_reader *reader, const qk_call *call, const qk_tenso
 
 qk_weights qk_weights_of_batch(const qk_matmul_stage *stage, size_t batch) {
   size_t matrix = (size_t)qk_view_at(&stage->matrices, &stage->tail.space, batch, 0, 0).offset;
-  const char *panels = (const char *)stage->panels->data + matrix * stage->packed_count * qk_element_size(stage->panels->dtype);
+  const char *panels =
+      (const char *)stage->panels->data + matrix * stage->packed_count * qk_element_size(stage->panels->dtype);
   return (qk_weights){panels, stage->panels->dtype, {stage->bias->data, stage->bias->dtype, 0, 0, 1}};
 }
 
@@ -46,7 +49,8 @@ static void run_region(const void *context, const qk_region *region, qk_scratch 
   const job *j = context;
   qk_weights weights = qk_weights_of_batch(&j->stage, region->batch);
   qk_destination to = {&j->stage.tail, *region, qk_dense_view(j->out, &j->stage.tail.space, region)};
-  qk_multiply_region(&j->stage.product, &weights, region, scratch->tile, qk_round_up(region->columns, QK_PANEL_WIDTH), &to, scratch);
+  qk_multiply_region(&j->stage.product, &weights, region, scratch->tile, qk_round_up(region->columns, QK_PANEL_WIDTH),
+                     &to, scratch);
 }
 
 qk_status qk_matmul(const qk_call *call) {

@@ -4,7 +4,8 @@
 
 qk_status qk_nonzero(const qk_call *call) {
   const qk_tensor *x = call->inputs, *out = call->outputs;
-  if (!qk_parameters(call, 1, 1).ok || !call->extent || x->dtype != QK_BOOL || out->dtype != QK_INT64) return QK_INVALID;
+  if (!qk_parameters(call, 1, 1).ok || !call->extent || x->dtype != QK_BOOL || out->dtype != QK_INT64)
+    return QK_INVALID;
   size_t found = 0;
   for (size_t i = 0; i < x->count; i++) {
     if (!((const uint8_t *)x->data)[i]) continue;

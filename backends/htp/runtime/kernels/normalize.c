@@ -34,7 +34,8 @@ qk_status qk_normalize(const qk_call *call) {
   qk_read_tail(&reader, call, j.out, &j.tail);
   j.norm = (uint32_t)qk_read_between(&reader, QK_NORM_SOFTMAX, QK_NORM_L2);
   const qk_space *space = &j.tail.space;
-  if (!reader.ok || !qk_is_real(j.x->dtype) || j.x->count != space->count || space->columns > QK_MAX_ROW) return QK_INVALID;
+  if (!reader.ok || !qk_is_real(j.x->dtype) || j.x->count != space->count || space->columns > QK_MAX_ROW)
+    return QK_INVALID;
   if (!space->count) return QK_OK;
   j.pitch = qk_round_up(space->columns, QK_MAX_LANES);
   j.tile_rows = qk_min(space->rows, qk_ceil_div(TILE, j.pitch));

@@ -11,7 +11,8 @@ void qk_multiply_region(const qk_product *product, const qk_weights *weights, co
   const size_t element = qk_element_size(weights->dtype), panels = qk_ceil_div(region->columns, QK_PANEL_WIDTH);
   const char *first = (const char *)weights->panels + region->column * product->depth * element;
   qk_epilogue epilogue;
-  bool in_registers = to && product->columns % QK_PANEL_WIDTH == 0 && qk_tail_as_epilogue(to->tail, &to->placed, to->out, &epilogue);
+  bool in_registers =
+      to && product->columns % QK_PANEL_WIDTH == 0 && qk_tail_as_epilogue(to->tail, &to->placed, to->out, &epilogue);
   qk_widen_bias(product->isa, weights->bias, region->column, region->columns, scratch);
   qk_block block = {
       .rows = region->rows,
@@ -27,7 +28,9 @@ void qk_multiply_region(const qk_product *product, const qk_weights *weights, co
   size_t depth = qk_round_up(qk_ceil_div(product->depth, blocks), QK_MAX_LANES), done = 0;
   do { /* Even with no depth there is the bias to store. */
     block.depth = qk_min(depth, product->depth - done);
-    if (block.depth) product->fetch(product->source, &(qk_region){region->batch, region->row, done, region->rows, block.depth}, scratch->left);
+    if (block.depth)
+      product->fetch(product->source, &(qk_region){region->batch, region->row, done, region->rows, block.depth},
+                     scratch->left);
     block.right = first + done * QK_PANEL_WIDTH * element;
     done += block.depth;
     block.upcoming = first + (done < product->depth ? done : panels * product->depth) * QK_PANEL_WIDTH * element;
@@ -58,8 +61,11 @@ static void run_regions(void *context, size_t task, void *scratch) {
         .row = qk_boundary(row_block, g->row_blocks, g->row_units) * row_unit,
         .column = qk_boundary(column_block, g->column_blocks, g->column_units) * COLUMN_UNIT,
     };
-    region.rows = qk_min(qk_boundary(row_block + 1, g->row_blocks, g->row_units) * row_unit, g->product->rows) - region.row;
-    region.columns = qk_min(qk_boundary(column_block + 1, g->column_blocks, g->column_units) * COLUMN_UNIT, g->product->columns) - region.column;
+    region.rows =
+        qk_min(qk_boundary(row_block + 1, g->row_blocks, g->row_units) * row_unit, g->product->rows) - region.row;
+    region.columns =
+        qk_min(qk_boundary(column_block + 1, g->column_blocks, g->column_units) * COLUMN_UNIT, g->product->columns) -
+        region.column;
     g->run(g->job, &region, scratch);
   }
 }
@@ -69,7 +75,8 @@ void qk_for_each_region(const qk_call *call, const qk_product *product,
   enum { BLOCK_SUMS = 24 * 1024, REGIONS_PER_THREAD = 3, WORTH_SPLITTING = 1 << 19 };
   if (!product->batches || !product->rows || !product->columns) return;
   const size_t row_unit = product->isa->tile_rows;
-  grid g = {product, qk_ceil_div(product->rows, row_unit), .column_units = qk_ceil_div(product->columns, COLUMN_UNIT), .run = run, .job = job};
+  grid g = {product, qk_ceil_div(product->rows, row_unit), .column_units = qk_ceil_div(product->columns, COLUMN_UNIT),
+            .run = run, .job = job};
   g.row_blocks = qk_ceil_div(g.row_units, QK_BLOCK_ROWS / row_unit);
   size_t rows = qk_ceil_div(g.row_units, g.row_blocks) * row_unit;
   g.column_blocks = qk_ceil_div(g.column_units, qk_min(QK_BLOCK_COLUMNS, BLOCK_SUMS / rows) / COLUMN_UNIT);

@@ -38,7 +38,8 @@ typedef struct qk_destination {
   qk_view out;
 } qk_destination;
 
-/* Computes a region, which starts at a panel and is no larger than a block. With no destination, the sums stay in `sums`. */
+/* Computes a region, which starts at a panel and is no larger than a block. With no destination, the sums stay in
+ * `sums`. */
 void qk_multiply_region(const qk_product *product, const qk_weights *weights, const qk_region *region, float *sums,
                         size_t pitch, const qk_destination *to, qk_scratch *scratch);
 
@@ -46,7 +47,9 @@ void qk_multiply_region(const qk_product *product, const qk_weights *weights, co
 void qk_widen_bias(const qk_isa *isa, qk_view bias, size_t column, size_t columns, qk_scratch *scratch);
 
 /* Where the i-th of `parts` nearly equal parts of `units` units begins. */
-static inline size_t qk_boundary(size_t i, size_t parts, size_t units) { return i * (units / parts) + qk_min(i, units % parts); }
+static inline size_t qk_boundary(size_t i, size_t parts, size_t units) {
+  return i * (units / parts) + qk_min(i, units % parts);
+}
 
 /* Calls `run` for regions that cover the product, on all threads. */
 void qk_for_each_region(const qk_call *call, const qk_product *product,

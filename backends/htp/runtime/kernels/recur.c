@@ -33,20 +33,23 @@ typedef struct rows {
 static void fetch_rows(const void *source, const qk_region *region, float *to) {
   const rows *from = source;
   for (size_t i = 0; i < region->rows; i++)
-    qk_copy(to + i * QK_BLOCK_PITCH, from->data + (region->row + i) * from->pitch + region->column, region->columns * sizeof *to);
+    qk_copy(to + i * QK_BLOCK_PITCH, from->data + (region->row + i) * from->pitch + region->column,
+            region->columns * sizeof *to);
 }
 
 /* to[batch][columns] = from[batch][depth] * weights + bias, for the weights or for the second weights. */
 static void multiply(const layer *l, float *to, size_t pitch, size_t columns, rows from, size_t depth, size_t which) {
   const qk_tensor *panels = &l->call->inputs[which], *bias = &l->call->inputs[SECOND_BIAS];
   const qk_product product = {l->isa, 1, l->batch, columns, depth, fetch_rows, &from};
-  const qk_weights weights = {panels->data, panels->dtype, {bias->data, which == WEIGHTS ? QK_ABSENT : bias->dtype, 0, 0, 1}};
+  const qk_weights weights = {
+      panels->data, panels->dtype, {bias->data, which == WEIGHTS ? QK_ABSENT : bias->dtype, 0, 0, 1}};
   for (qk_region at = {0}; at.row < l->batch; at.row += QK_BLOCK_ROWS) {
     for (at.column = 0; at.column < columns; at.column += QK_BLOCK_COLUMNS) {
       at.rows = qk_min(l->batch - at.row, QK_BLOCK_ROWS), at.columns = qk_min(columns - at.column, QK_BLOCK_COLUMNS);
       qk_multiply_region(&product, &weights, &at, l->scratch->tile, QK_BLOCK_COLUMNS, NULL, l->scratch);
       for (size_t i = 0; i < at.rows; i++)
-        qk_copy(to + (at.row + i) * pitch + at.column, l->scratch->tile + i * QK_BLOCK_COLUMNS, at.columns * sizeof *to);
+        qk_copy(to + (at.row + i) * pitch + at.column, l->scratch->tile + i * QK_BLOCK_COLUMNS,
+                at.columns * sizeof *to);
     }
   }
 }
@@ -82,7 +85,8 @@ static void lstm_step(const layer *l, const float *drive) {
   multiply(l, l->gates, l->pitch, l->pitch, (rows){l->state, width}, width, WEIGHTS);
   for (size_t b = 0; b < l->batch; b++, drive += l->pitch) {
     float *gates = l->gates + b * l->pitch, *cell = l->state + l->batch * width + b * units;
-    for (size_t gate = 0; gate < 3; gate++) open_gate(l, gates, drive, cell, gate, gate == 2 ? QK_OP_TANH : QK_OP_SIGMOID);
+    for (size_t gate = 0; gate < 3; gate++)
+      open_gate(l, gates, drive, cell, gate, gate == 2 ? QK_OP_TANH : QK_OP_SIGMOID);
     for (size_t i = 0; i < units; i++)
       cell[i] = clipped(gates[units + i] * cell[i] + gates[i] * gates[2 * units + i], l->call->floats[0]);
     open_gate(l, gates, drive, cell, 3, QK_OP_SIGMOID);
@@ -108,7 +112,8 @@ static void gru_step(const layer *l, const float *drive) {
   const rows past = resets_last ? (rows){l->state, units} : (rows){l->gates + units, l->pitch};
   multiply(l, l->gates + 2 * units, l->pitch, units, past, units, SECOND_WEIGHTS);
   for (size_t b = 0; b < l->batch; b++, drive += l->pitch) {
-    float *update = l->gates + b * l->pitch, *reset = update + units, *new = reset + units, *hidden = l->state + b * units;
+    float *update = l->gates + b * l->pitch, *reset = update + units, *new = reset + units,
+          *hidden = l->state + b * units;
     for (size_t i = 0; i < units; i++) new[i] = drive[2 * units + i] + (resets_last ? reset[i] * new[i] : new[i]);
     activate(l, QK_OP_TANH, new, new, units);
     for (size_t i = 0; i < units; i++) hidden[i] = (1 - update[i]) * new[i] + update[i] * hidden[i];
@@ -129,11 +134,13 @@ static layer read_layer(qk_reader *reader, const qk_call *call, size_t gates, bo
   l.units = l.pitch / gates, l.width = out[OUTPUTS].shape[2];
   l.gates = out[WORKSPACE].data, l.state = out[LAST_STATE].data;
   const size_t state = qk_times(reader, l.batch, l.width + has_cells * l.units);
-  qk_expect(reader, in[DRIVE].rank == 3 && in[DRIVE].dtype == QK_FLOAT32 && l.pitch % gates == 0 && l.units <= QK_MAX_ROW);
+  qk_expect(reader,
+            in[DRIVE].rank == 3 && in[DRIVE].dtype == QK_FLOAT32 && l.pitch % gates == 0 && l.units <= QK_MAX_ROW);
   qk_expect(reader, qk_holds(&in[FIRST_STATE], QK_FLOAT32, state) && qk_holds(&out[LAST_STATE], QK_FLOAT32, state));
   qk_expect(reader, qk_holds(&out[OUTPUTS], QK_FLOAT32, qk_times(reader, l.steps, qk_times(reader, l.batch, l.width))));
   qk_expect(reader, qk_holds(&out[WORKSPACE], QK_FLOAT32, qk_times(reader, l.batch, l.pitch)));
-  qk_expect(reader, qk_is_bias(&in[SECOND_BIAS], l.width) && qk_step_of(call)->state_bytes >= qk_recurrent_state_bytes(call));
+  qk_expect(reader,
+            qk_is_bias(&in[SECOND_BIAS], l.width) && qk_step_of(call)->state_bytes >= qk_recurrent_state_bytes(call));
   return l;
 }
 
@@ -162,7 +169,8 @@ qk_status qk_lstm(const qk_call *call) {
   const layer l = read_layer(&reader, call, 4, true);
   if (!reader.ok || call->float_count != 3) return QK_INVALID;
   const qk_tensor *projection = &call->inputs[SECOND_WEIGHTS];
-  bool fits = is_packed(&reader, &call->inputs[WEIGHTS], l.width, l.pitch) && qk_holds(&call->inputs[VECTORS], QK_FLOAT32, 3 * l.pitch) &&
+  bool fits = is_packed(&reader, &call->inputs[WEIGHTS], l.width, l.pitch) &&
+              qk_holds(&call->inputs[VECTORS], QK_FLOAT32, 3 * l.pitch) &&
               (projection->dtype == QK_ABSENT ? l.width == l.units : is_packed(&reader, projection, l.units, l.width));
   return fits ? run_steps(&l, lstm_step) : QK_INVALID;
 }

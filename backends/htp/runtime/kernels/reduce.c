@@ -28,8 +28,10 @@ static void fold_view(const job *j, qk_view view, size_t rows, size_t columns, f
 static void fold_neighbours(const job *j, size_t item, qk_scratch *scratch) {
   const qk_along *along = &j->along;
   size_t width = along->inner > 1 ? along->inner : along->outer, groups = qk_ceil_div(width, COLUMNS);
-  size_t column = item % groups * COLUMNS, columns = qk_min(COLUMNS, width - column), first = item / groups * width + column;
-  qk_view view = {j->x->data, j->x->dtype, qk_line_start(along, first), (ptrdiff_t)along->inner, along->inner > 1 ? 1 : (ptrdiff_t)along->length};
+  size_t column = item % groups * COLUMNS, columns = qk_min(COLUMNS, width - column),
+         first = item / groups * width + column;
+  qk_view view = {j->x->data, j->x->dtype, qk_line_start(along, first), (ptrdiff_t)along->inner,
+                  along->inner > 1 ? 1 : (ptrdiff_t)along->length};
   fold_view(j, view, along->length, columns, scratch->bias, scratch);
   qk_copy((float *)j->out->data + first, scratch->bias, columns * sizeof(float));
 }
@@ -72,21 +74,29 @@ static void find_extreme(const job *j, size_t item, qk_scratch *scratch) {
 
 static void run_items(void *context, size_t task, void *scratch) {
   const job *j = context;
-  for (size_t i = task * j->items_per_task; i < qk_min((task + 1) * j->items_per_task, j->count); i++) j->run(j, i, scratch);
+  for (size_t i = task * j->items_per_task; i < qk_min((task + 1) * j->items_per_task, j->count); i++)
+    j->run(j, i, scratch);
 }
 
 qk_status qk_reduce(const qk_call *call) {
   qk_reader reader = qk_parameters(call, 1, 1);
-  job j = {.isa = qk_step_of(call)->isa, .along = qk_read_along(&reader, call->inputs), .x = call->inputs, .out = call->outputs};
+  job j = {.isa = qk_step_of(call)->isa,
+           .along = qk_read_along(&reader, call->inputs),
+           .x = call->inputs,
+           .out = call->outputs};
   j.fold = (uint32_t)qk_read_between(&reader, QK_FOLD_SUM, QK_FOLD_ARGMIN);
   j.count = qk_count_with_length(&reader, &j.along, 1);
   if (!reader.ok || j.out->count != j.count || j.x->dtype == QK_FLOAT64) return QK_INVALID;
   bool finds = j.fold >= QK_FOLD_ARGMAX, real = qk_is_real(j.x->dtype);
   if (finds ? !qk_is_integer(j.out->dtype) : j.out->dtype != (real ? QK_FLOAT32 : j.x->dtype)) return QK_INVALID;
 
-  j.run = finds ? find_extreme : !real ? fold_integers : j.along.inner == 1 && j.along.length >= COLUMNS ? fold_row : fold_neighbours;
+  j.run = finds                                             ? find_extreme
+          : !real                                           ? fold_integers
+          : j.along.inner == 1 && j.along.length >= COLUMNS ? fold_row
+                                                            : fold_neighbours;
   if (j.run == fold_neighbours && j.count)
-    j.count = j.along.inner > 1 ? j.along.outer * qk_ceil_div(j.along.inner, COLUMNS) : qk_ceil_div(j.along.outer, COLUMNS);
+    j.count =
+        j.along.inner > 1 ? j.along.outer * qk_ceil_div(j.along.inner, COLUMNS) : qk_ceil_div(j.along.outer, COLUMNS);
   j.items_per_task = qk_items_per_task(call, j.count, j.along.length * (j.run == fold_neighbours ? 16 : 1) + 50);
   call->parallel(call, qk_ceil_div(j.count, j.items_per_task), run_items, &j);
   return QK_OK;

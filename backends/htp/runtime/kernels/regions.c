@@ -67,7 +67,8 @@ static int64_t nearest_pixel(float at) {
 /* The first pixel of a cell along an axis, and the one past its last. */
 static void pixels_of(const job *j, const float *box, size_t axis, size_t cell, size_t range[2]) {
   const int64_t cells = (int64_t)j->out->shape[1 + axis], size = (int64_t)j->x->shape[1 + axis];
-  const int64_t start = nearest_pixel(box[1 - axis]), extent = clamp(nearest_pixel(box[3 - axis]) - start + 1, 1, INT32_MAX);
+  const int64_t start = nearest_pixel(box[1 - axis]),
+                extent = clamp(nearest_pixel(box[3 - axis]) - start + 1, 1, INT32_MAX);
   range[0] = (size_t)clamp(start + extent * (int64_t)cell / cells, 0, size);
   range[1] = (size_t)clamp(start + (extent * ((int64_t)cell + 1) + cells - 1) / cells, 0, size);
 }

@@ -4,7 +4,8 @@
 
 static void measure(qk_reader *reader, qk_space *space) {
   space->batches = 1;
-  for (size_t axis = 0; axis + 2 < space->rank; axis++) space->batches = qk_times(reader, space->batches, space->shape[axis]);
+  for (size_t axis = 0; axis + 2 < space->rank; axis++)
+    space->batches = qk_times(reader, space->batches, space->shape[axis]);
   space->rows = space->shape[space->rank - 2];
   space->columns = space->shape[space->rank - 1];
   space->count = qk_times(reader, qk_times(reader, space->rows, space->columns), space->batches);
@@ -52,7 +53,9 @@ static inline __attribute__((always_inline)) void move_elements(char *to, size_t
     const char *source = origin + (ptrdiff_t)row * from.row_stride * (ptrdiff_t)size;
     if (from.column_stride == 1 && columns * size == 32) qk_copy(to, source, 32); /* A panel's row: worth no call. */
     else if (from.column_stride == 1) copy_row(to, source, columns * size);
-    else for (size_t i = 0; i < columns; i++) qk_copy(to + i * size, source + (ptrdiff_t)(i * size) * from.column_stride, size);
+    else
+      for (size_t i = 0; i < columns; i++)
+        qk_copy(to + i * size, source + (ptrdiff_t)(i * size) * from.column_stride, size);
   }
 }
 

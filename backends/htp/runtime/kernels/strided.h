@@ -26,7 +26,8 @@ qk_space qk_space_with(qk_reader *reader, const qk_space *space, size_t rows, si
 void qk_read_strided(qk_reader *reader, const qk_space *space, const qk_tensor *tensor, qk_strided *strided);
 
 /* The rows and columns from a place onwards. */
-static inline qk_view qk_view_at(const qk_strided *strided, const qk_space *space, size_t batch, size_t row, size_t column) {
+static inline qk_view qk_view_at(const qk_strided *strided, const qk_space *space, size_t batch, size_t row,
+                                 size_t column) {
   size_t axis = space->rank - 2;
   qk_view view = {strided->data, strided->dtype, strided->offset, strided->strides[axis], strided->strides[axis + 1]};
   view.offset += (ptrdiff_t)row * view.row_stride + (ptrdiff_t)column * view.column_stride;

@@ -1,6 +1,6 @@
 /* suppress: non-maximum suppression. Inputs: float32 boxes [batch, boxes, 4] and scores [batch, classes, boxes].
- * Outputs: int32 rows of (batch, class, box), then zeros; how many count, as a uint32; an int32 of workspace for each box.
- * Words: the most boxes for a class. Floats: the thresholds for overlap and for scores. */
+ * Outputs: int32 rows of (batch, class, box), then zeros; how many count, as a uint32; an int32 of workspace for each
+ * box. Words: the most boxes for a class. Floats: the thresholds for overlap and for scores. */
 #include "step.h"
 
 /* The candidates of one class, best on top. Most are never taken out, so this is cheaper than sorting them. */
@@ -51,7 +51,8 @@ static size_t select_boxes(heap *h, const float *boxes, float threshold, size_t 
     h->size--;
     sift_down(h, 0, h->boxes[h->size]);
     size_t kept = 0;
-    while (kept < count && !(overlap(boxes + 4 * within(h, rows[kept][2]), boxes + 4 * within(h, best)) > threshold)) kept++;
+    while (kept < count && !(overlap(boxes + 4 * within(h, rows[kept][2]), boxes + 4 * within(h, best)) > threshold))
+      kept++;
     if (kept == count) rows[count++][2] = best;
   }
   return count;
@@ -69,7 +70,7 @@ qk_status qk_suppress(const qk_call *call) {
       !qk_holds(&out[2], QK_INT32, length) || length > INT32_MAX || !reader.ok)
     return QK_INVALID;
 
-  int32_t(*rows)[3] = out[0].data;
+  int32_t (*rows)[3] = out[0].data;
   size_t count = 0;
   if (out[0].count) qk_fill(rows, 0, out[0].count * sizeof **rows);
   for (size_t list = 0; length && most && list < lists; list++) {

@@ -48,7 +48,8 @@ qk_status qk_top_k(const qk_call *call) {
   job j = {.along = qk_read_along(&reader, call->inputs), .x = call->inputs, .out = call->outputs};
   j.k = qk_read_index(&reader, j.along.length + 1);
   j.largest = qk_read(&reader);
-  if (!reader.ok || j.along.inner != 1 || j.x->dtype == QK_FLOAT64 || j.out->dtype != QK_INT64 || j.out->count != j.along.outer * j.k)
+  if (!reader.ok || j.along.inner != 1 || j.x->dtype == QK_FLOAT64 || j.out->dtype != QK_INT64 ||
+      j.out->count != j.along.outer * j.k)
     return QK_INVALID;
   j.rows_per_task = qk_items_per_task(call, j.along.outer, 16 * j.along.length);
   if (j.k) call->parallel(call, qk_ceil_div(j.along.outer, j.rows_per_task), select_rows, &j);

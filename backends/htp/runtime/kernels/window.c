@@ -29,7 +29,8 @@ static bool is_mean(uint32_t mode) { return mode == QK_WINDOW_MEAN || mode == QK
 static void widen_weights(worker *w, size_t first_tap) {
   const job *j = w->job;
   ptrdiff_t channels = (ptrdiff_t)j->geometry.channels;
-  qk_view view = {j->weights->data, j->weights->dtype, (ptrdiff_t)first_tap * channels + (ptrdiff_t)w->channel, channels, 1};
+  qk_view view = {j->weights->data, j->weights->dtype, (ptrdiff_t)first_tap * channels + (ptrdiff_t)w->channel,
+                  channels, 1};
   j->tail.isa->widen(w->scratch->left, w->pitch, &view, qk_min(MAX_TAPS, j->geometry.taps - first_tap), w->channels);
   w->first_widened = first_tap;
 }
@@ -38,8 +39,10 @@ static void widen_weights(worker *w, size_t first_tap) {
 static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside, float *out) {
   const job *j = w->job;
   const qk_axis *axes = j->geometry.axes;
-  qk_view input = {j->x->data, j->x->dtype, (ptrdiff_t)w->channel, axes[QK_WIDTH].stride * (ptrdiff_t)j->geometry.channels, 1};
-  qk_sweep sweep = {j->mode, (size_t)line->count, w->channels, 0, w->taps, input, w->scratch->bias, 0, out, w->pitch, NULL};
+  qk_view input = {j->x->data, j->x->dtype, (ptrdiff_t)w->channel,
+                   axes[QK_WIDTH].stride * (ptrdiff_t)j->geometry.channels, 1};
+  qk_sweep sweep = {j->mode, (size_t)line->count, w->channels, 0, w->taps, input, w->scratch->bias, 0, out, w->pitch,
+                    NULL};
   for (ptrdiff_t z = inside[QK_DEPTH].begin; z < inside[QK_DEPTH].end; z++) {
     for (ptrdiff_t y = inside[QK_HEIGHT].begin; y < inside[QK_HEIGHT].end; y++) {
       for (ptrdiff_t x = inside[QK_WIDTH].begin; x < inside[QK_WIDTH].end; x++) {
@@ -53,7 +56,8 @@ static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside,
         ptrdiff_t offset = qk_offset_of(&j->geometry, line->image, line->origin[QK_DEPTH] + z * axes[QK_DEPTH].dilation,
                                         line->origin[QK_HEIGHT] + y * axes[QK_HEIGHT].dilation,
                                         line->origin[QK_WIDTH] + x * axes[QK_WIDTH].dilation);
-        w->taps[sweep.tap_count++] = (qk_tap){offset, w->scratch->left + (tap - w->first_widened) % MAX_TAPS * w->pitch};
+        w->taps[sweep.tap_count++] =
+            (qk_tap){offset, w->scratch->left + (tap - w->first_widened) % MAX_TAPS * w->pitch};
       }
     }
   }
@@ -65,13 +69,15 @@ static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside,
 /* The taps that fall inside the input or, with `padded`, inside its padding too. */
 static qk_range taps_inside(const qk_axis *axis, ptrdiff_t origin, bool padded) {
   if (!padded) return qk_steps_inside(origin, axis->dilation, axis->taps, axis->input);
-  return qk_steps_inside(origin + axis->pad_before, axis->dilation, axis->taps, axis->pad_before + axis->input + axis->pad_after);
+  return qk_steps_inside(origin + axis->pad_before, axis->dilation, axis->taps,
+                         axis->pad_before + axis->input + axis->pad_after);
 }
 
 static void divide_by_count(const worker *w, const qk_line *line, float *out) {
   float count = 1;
   for (size_t i = 0; i < QK_SPATIAL_AXES; i++) {
-    qk_range counted = taps_inside(&w->job->geometry.axes[i], line->origin[i], w->job->mode == QK_WINDOW_MEAN_WITH_PADDING);
+    qk_range counted =
+        taps_inside(&w->job->geometry.axes[i], line->origin[i], w->job->mode == QK_WINDOW_MEAN_WITH_PADDING);
     count *= (float)(counted.end - counted.begin);
   }
   for (size_t i = 0; count && i < (size_t)line->count * w->pitch; i++) out[i] /= count;
@@ -79,7 +85,8 @@ static void divide_by_count(const worker *w, const qk_line *line, float *out) {
 
 static void run_line(worker *w, qk_line line, float *out) {
   const qk_axis *axes = w->job->geometry.axes, *width = &axes[QK_WIDTH];
-  qk_range whole = qk_steps_inside(line.origin[QK_WIDTH], width->stride, line.count, width->input - (width->taps - 1) * width->dilation);
+  qk_range whole = qk_steps_inside(line.origin[QK_WIDTH], width->stride, line.count,
+                                   width->input - (width->taps - 1) * width->dilation);
   qk_range inside[QK_SPATIAL_AXES];
   for (ptrdiff_t pixel = 0, count = line.count; pixel < count; pixel += line.count) {
     line.count = whole.end && pixel == whole.begin ? whole.end - whole.begin : 1;
@@ -99,7 +106,8 @@ static void run_tile(const job *j, const qk_region *region, qk_scratch *scratch)
   for (size_t i = 0; j->mode == QK_WINDOW_MAX && i < w.pitch; i++) scratch->bias[i] = -QK_INFINITY;
   if (j->mode == QK_WINDOW_WEIGHTED) widen_weights(&w, 0);
   qk_view out = qk_dense_view(j->out, &j->tail.space, region);
-  w.in_registers = !is_mean(j->mode) && j->geometry.channels % QK_PANEL_WIDTH == 0 && qk_tail_as_epilogue(&j->tail, region, out, &w.epilogue);
+  w.in_registers = !is_mean(j->mode) && j->geometry.channels % QK_PANEL_WIDTH == 0 &&
+                   qk_tail_as_epilogue(&j->tail, region, out, &w.epilogue);
   for (size_t row = 0; row < region->rows;) {
     qk_line line = qk_line_at(&j->geometry, region->row + row, region->rows - row);
     run_line(&w, line, scratch->tile + row * w.pitch);
@@ -111,7 +119,8 @@ static void run_tile(const job *j, const qk_region *region, qk_scratch *scratch)
 static void run_tiles(void *context, size_t task, void *scratch) {
   const job *j = context;
   for (size_t i = task * j->tiles_per_task; i < qk_min((task + 1) * j->tiles_per_task, j->tile_count); i++) {
-    qk_region region = {.row = i / j->channel_tiles * j->tile_pixels, .column = i % j->channel_tiles * j->tile_channels};
+    qk_region region = {.row = i / j->channel_tiles * j->tile_pixels,
+                        .column = i % j->channel_tiles * j->tile_channels};
     region.rows = qk_min(j->tile_pixels, j->geometry.pixels - region.row);
     region.columns = qk_min(j->tile_channels, j->geometry.channels - region.column);
     run_tile(j, &region, scratch);
@@ -128,9 +137,11 @@ qk_status qk_window(const qk_call *call) {
   j.mode = (uint32_t)qk_read_between(&reader, QK_WINDOW_WEIGHTED, QK_WINDOW_SUM);
   const size_t channels = j.geometry.channels;
   if (j.mode == QK_WINDOW_WEIGHTED)
-    qk_expect(&reader, qk_is_real(j.weights->dtype) && j.weights->count == qk_times(&reader, j.geometry.taps, channels));
+    qk_expect(&reader,
+              qk_is_real(j.weights->dtype) && j.weights->count == qk_times(&reader, j.geometry.taps, channels));
   const qk_space *space = &j.tail.space;
-  if (!reader.ok || space->batches != 1 || space->rows != j.geometry.pixels || space->columns != channels || !qk_is_bias(j.bias, channels))
+  if (!reader.ok || space->batches != 1 || space->rows != j.geometry.pixels || space->columns != channels ||
+      !qk_is_bias(j.bias, channels))
     return QK_INVALID;
   if (!space->count) return QK_OK;
 
@@ -138,7 +149,8 @@ qk_status qk_window(const qk_call *call) {
   j.channel_tiles = qk_ceil_div(channels, j.tile_channels);
   j.tile_pixels = qk_min(space->rows, TILE / j.tile_channels);
   j.tile_count = qk_ceil_div(space->rows, j.tile_pixels) * j.channel_tiles;
-  j.tiles_per_task = qk_items_per_task(call, j.tile_count, j.tile_pixels * j.tile_channels * qk_min(j.geometry.taps + 4, TILE) / 8);
+  j.tiles_per_task =
+      qk_items_per_task(call, j.tile_count, j.tile_pixels * j.tile_channels * qk_min(j.geometry.taps + 4, TILE) / 8);
   call->parallel(call, qk_ceil_div(j.tile_count, j.tiles_per_task), run_tiles, &j);
   return QK_OK;
 }

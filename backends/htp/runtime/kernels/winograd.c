@@ -40,13 +40,15 @@ static bool has_taps(const qk_axis *axis, ptrdiff_t taps) {
 size_t qk_winograd_bytes(const qk_call *call, const qk_conv_job *conv) {
   const qk_axis *axes = conv->geometry.axes;
   size_t channels = conv->geometry.channels, outputs = conv->product.columns;
-  bool suits = conv->x->dtype == QK_FLOAT16 && conv->panels->dtype == QK_FLOAT16 && qk_step_of(call)->constant_inputs & 2 &&
-               conv->product.batches == 1 && has_taps(&axes[QK_HEIGHT], 3) && has_taps(&axes[QK_WIDTH], 3) &&
-               has_taps(&axes[QK_DEPTH], 1) && axes[QK_DEPTH].input == 1 && axes[QK_DEPTH].output == 1 &&
-               axes[QK_DEPTH].pad_before == 0 && channels % QK_PANEL_WIDTH == 0 && outputs % QK_PANEL_WIDTH == 0;
+  bool suits = conv->x->dtype == QK_FLOAT16 && conv->panels->dtype == QK_FLOAT16 &&
+               qk_step_of(call)->constant_inputs & 2 && conv->product.batches == 1 && has_taps(&axes[QK_HEIGHT], 3) &&
+               has_taps(&axes[QK_WIDTH], 3) && has_taps(&axes[QK_DEPTH], 1) && axes[QK_DEPTH].input == 1 &&
+               axes[QK_DEPTH].output == 1 && axes[QK_DEPTH].pad_before == 0 && channels % QK_PANEL_WIDTH == 0 &&
+               outputs % QK_PANEL_WIDTH == 0;
   /* The choice ignores the batch, so that an image's result does not depend on its company. */
   bool pays = channels >= 32 && outputs >= 32 && axes[QK_HEIGHT].output >= 3 && axes[QK_WIDTH].output >= 3 &&
-              conv->geometry.pixels && patches_along(conv, QK_HEIGHT) * patches_along(conv, QK_WIDTH) >= LEAST_PATCHES &&
+              conv->geometry.pixels &&
+              patches_along(conv, QK_HEIGHT) * patches_along(conv, QK_WIDTH) >= LEAST_PATCHES &&
               channels * outputs <= MOST_BYTES / (QK_PATCH_POINTS * sizeof(float));
   return suits && pays ? QK_PATCH_POINTS * point_stride_of(conv) * sizeof(float) : 0;
 }
@@ -55,15 +57,18 @@ static void derive_panel(void *context, size_t panel, void *scratch) {
   (void)scratch;
   const job *j = context;
   size_t count = j->channels * QK_PANEL_WIDTH;
-  j->isa->transform_filter(j->filters + panel * count, j->point_stride, (const uint16_t *)j->conv->panels->data + panel * 9 * count, count, count);
+  j->isa->transform_filter(j->filters + panel * count, j->point_stride,
+                           (const uint16_t *)j->conv->panels->data + panel * 9 * count, count, count);
 }
 
 static place place_of(const job *j, size_t patch) {
-  return (place){patch / j->patch_columns / j->patch_rows, patch / j->patch_columns % j->patch_rows * SIDE, patch % j->patch_columns * SIDE};
+  return (place){patch / j->patch_columns / j->patch_rows, patch / j->patch_columns % j->patch_rows * SIDE,
+                 patch % j->patch_columns * SIDE};
 }
 
 /* Makes row i of each point's left factor from patch `first + i`. */
-static void transform_patches(const job *j, size_t first, size_t count, size_t channel, size_t channels, float *const *points) {
+static void transform_patches(const job *j, size_t first, size_t count, size_t channel, size_t channels,
+                              float *const *points) {
   static const uint16_t padding[QK_BLOCK_DEPTH];
   const qk_geometry *g = &j->conv->geometry;
   const qk_axis *height = &g->axes[QK_HEIGHT], *width = &g->axes[QK_WIDTH];
@@ -71,9 +76,12 @@ static void transform_patches(const job *j, size_t first, size_t count, size_t c
     place at = place_of(j, first + i);
     const uint16_t *pixels[QK_PATCH_POINTS];
     for (ptrdiff_t point = 0; point < QK_PATCH_POINTS; point++) {
-      ptrdiff_t y = (ptrdiff_t)at.y + point / 6 - height->pad_before, x = (ptrdiff_t)at.x + point % 6 - width->pad_before;
+      ptrdiff_t y = (ptrdiff_t)at.y + point / 6 - height->pad_before,
+                x = (ptrdiff_t)at.x + point % 6 - width->pad_before;
       bool inside = y >= 0 && y < height->input && x >= 0 && x < width->input;
-      pixels[point] = inside ? (const uint16_t *)j->conv->x->data + qk_offset_of(g, (ptrdiff_t)at.image, 0, y, x) + channel : padding;
+      pixels[point] = inside
+                          ? (const uint16_t *)j->conv->x->data + qk_offset_of(g, (ptrdiff_t)at.image, 0, y, x) + channel
+                          : padding;
     }
     j->isa->transform_patch(points, i * QK_BLOCK_PITCH, pixels, channels);
   }
@@ -90,8 +98,13 @@ static void multiply_points(const job *j, const qk_region *region, size_t sums_s
     points[point] = scratch->left + point / abreast * region->rows * QK_BLOCK_PITCH + point % abreast * depth;
 
   for (size_t channel = 0; channel < j->channels; channel += depth) {
-    qk_block block = {region->rows, region->columns / QK_PANEL_WIDTH, qk_min(depth, j->channels - channel), .right_dtype = QK_FLOAT32,
-                      .panel_stride = j->channels * QK_PANEL_WIDTH, .start_pitch = channel ? region->columns : 0, .sums_pitch = region->columns};
+    qk_block block = {region->rows,
+                      region->columns / QK_PANEL_WIDTH,
+                      qk_min(depth, j->channels - channel),
+                      .right_dtype = QK_FLOAT32,
+                      .panel_stride = j->channels * QK_PANEL_WIDTH,
+                      .start_pitch = channel ? region->columns : 0,
+                      .sums_pitch = region->columns};
     transform_patches(j, region->row, region->rows, channel, block.depth, points);
     const float *filter = j->filters + region->column * j->channels + channel * QK_PANEL_WIDTH;
     for (size_t point = 0; point < QK_PATCH_POINTS; point++) {
@@ -108,18 +121,22 @@ static void multiply_points(const job *j, const qk_region *region, size_t sums_s
 /* Turns neighbouring patches of one row into four lines of pixels, and finishes those. Returns how many it took. */
 static size_t finish_patches(job *j, const qk_region *region, size_t done, size_t sums_stride, qk_scratch *scratch) {
   const qk_conv_job *conv = j->conv;
-  const size_t height = (size_t)conv->geometry.axes[QK_HEIGHT].output, width = (size_t)conv->geometry.axes[QK_WIDTH].output;
+  const size_t height = (size_t)conv->geometry.axes[QK_HEIGHT].output,
+               width = (size_t)conv->geometry.axes[QK_WIDTH].output;
   const place at = place_of(j, region->row + done);
   const size_t count = qk_min(qk_min(region->rows - done, j->patch_columns - at.x / SIDE), PATCHES_PER_TAIL);
   const size_t columns = region->columns, line = count * SIDE * columns;
   for (size_t i = 0; i < count; i++) {
     const float *points = scratch->tile + (done + i) * columns;
-    if (!j->isa->restore_patch(scratch->spare + i * SIDE * columns, line, columns, points, sums_stride, scratch->bias, columns))
+    if (!j->isa->restore_patch(scratch->spare + i * SIDE * columns, line, columns, points, sums_stride, scratch->bias,
+                               columns))
       __atomic_store_n(&j->met_infinity, true, __ATOMIC_RELAXED);
   }
   for (size_t y = 0; y < qk_min(SIDE, height - at.y); y++) {
-    qk_region pixels = {0, (at.image * height + at.y + y) * width + at.x, region->column, qk_min(count * SIDE, width - at.x), columns};
-    qk_run_tail(&conv->tail, &pixels, scratch->spare + y * line, columns, qk_dense_view(conv->out, &conv->tail.space, &pixels), scratch);
+    qk_region pixels = {0, (at.image * height + at.y + y) * width + at.x, region->column,
+                        qk_min(count * SIDE, width - at.x), columns};
+    qk_run_tail(&conv->tail, &pixels, scratch->spare + y * line, columns,
+                qk_dense_view(conv->out, &conv->tail.space, &pixels), scratch);
   }
   return count;
 }
@@ -127,7 +144,8 @@ static size_t finish_patches(job *j, const qk_region *region, size_t done, size_
 static void run_block(void *context, size_t task, void *memory) {
   job *j = context;
   qk_scratch *scratch = memory;
-  size_t patch_block = task / j->column_blocks, column_block = task % j->column_blocks, panels = j->outputs / QK_PANEL_WIDTH;
+  size_t patch_block = task / j->column_blocks, column_block = task % j->column_blocks,
+         panels = j->outputs / QK_PANEL_WIDTH;
   qk_region region = {0, qk_boundary(patch_block, j->patch_blocks, j->patches),
                       qk_boundary(column_block, j->column_blocks, panels) * QK_PANEL_WIDTH, 0, 0};
   region.rows = qk_boundary(patch_block + 1, j->patch_blocks, j->patches) - region.row;
@@ -144,8 +162,14 @@ bool qk_try_winograd(const qk_call *call, const qk_conv_job *conv) {
   qk_step *step = qk_step_of(call);
   size_t bytes = qk_winograd_bytes(call, conv);
   if (!bytes || bytes != step->state_bytes) return false;
-  job j = {conv, step->isa, step->state, conv->geometry.channels, conv->product.columns, point_stride_of(conv),
-           .patch_rows = patches_along(conv, QK_HEIGHT), .patch_columns = patches_along(conv, QK_WIDTH)};
+  job j = {conv,
+           step->isa,
+           step->state,
+           conv->geometry.channels,
+           conv->product.columns,
+           point_stride_of(conv),
+           .patch_rows = patches_along(conv, QK_HEIGHT),
+           .patch_columns = patches_along(conv, QK_WIDTH)};
   if (!step->state_ready) call->parallel(call, j.outputs / QK_PANEL_WIDTH, derive_panel, &j);
   step->state_ready = true;
 
