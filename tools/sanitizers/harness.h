@@ -18,7 +18,7 @@ static inline uint64_t draw(uint64_t *state) { /* SplitMix64 */
   return z ^ z >> 31;
 }
 
-static inline size_t draw_below(uint64_t *state, size_t end) { return (size_t)(draw(state) % end); }
+static inline size_t draw_below(uint64_t *state, size_t end) { return end ? (size_t)(draw(state) % end) : 0; }
 #define DRAW_FROM(state, array) (array)[draw_below(state, QK_COUNT_OF(array))]
 
 typedef enum manner {
