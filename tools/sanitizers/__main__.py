@@ -1,6 +1,6 @@
 """Tests the C runtime under sanitizers, and fuzzes the readers of untrusted bytes.
 
-By default each fuzzer has a short run that is the same every time. With --seconds they explore instead.
+By default each fuzzer has a short, seeded run. With --seconds they explore instead.
 """
 
 import argparse
@@ -34,12 +34,16 @@ def _checks(folder: Path, seconds: int) -> dict[str, Command]:
         options = [length, f"-seed={seed}", "-verbosity=0", "-print_final_stats=1", "-timeout=60", "-reload=0"]
         return [program, *options, f"-artifact_prefix={folder}/", corpus, *flags]
 
+    def loader(build: Build, mutants: int) -> Command:
+        command = in_c(build, "fuzz_binary", 0, seeds, "-max_len=40000")
+        return command if seconds else ["env", f"MUTANTS={mutants}", *command]
+
     def in_python(name: str, runs: int) -> Command:
         length = f"--seconds={seconds}" if seconds else f"--runs={runs}"
         return [sys.executable, "-m", "tools.sanitizers.fuzz_readers", name, folder, length, f"--seed={seed}"]
 
     checks: dict[str, Command] = {
-        "fuzz the loader": in_c(memory, "fuzz_binary", 20_000, seeds, "-max_len=40000"),
+        "fuzz the loader": loader(memory, 60),
         "fuzz the link": in_c(memory, "fuzz_link", 10_000, "-max_len=200", "-len_control=0"),
         "fuzz input lists": in_python("input_lists", 10_000),
         "fuzz binaries from Python": in_python("context_binaries", 10_000),
@@ -48,7 +52,7 @@ def _checks(folder: Path, seconds: int) -> dict[str, Command]:
     }
     if platform.machine() == "x86_64":
         narrow = Build(MEMORY, folder / "narrow", *NARROW)
-        checks["fuzz the loader in 32 bits"] = in_c(narrow, "fuzz_binary", 10_000, seeds, "-max_len=40000")
+        checks["fuzz the loader in 32 bits"] = loader(narrow, 30)
     return checks
 
 

@@ -38,7 +38,7 @@ static void read_description(const qk_stored_graph *graph) {
   (void)sum;
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+static void try_file(const uint8_t *data, size_t size) {
   const qk_binary *binary;
   if (qk_binary_open(data, size, false, &binary) == QK_OK) qk_binary_close(binary);
   uint64_t *file = repaired(data, size), seed;
@@ -57,7 +57,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     qk_binary_close(binary);
   }
   free(file);
-  return 0;
 }
 
 static int64_t nudged(int64_t word, uint64_t *random) {
@@ -181,10 +180,9 @@ static size_t mutate_plan(patient *p, const qk_stored_graph *graph, size_t size,
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
 
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
-  uint64_t state = seed, *random = &state;
-  const size_t way = draw_below(random, 16);
-  if (way == 0 || size / 8 <= HEADER_WORDS) return LLVMFuzzerMutate(data, size, room);
+static size_t mutate(uint8_t *data, size_t size, size_t room, uint64_t *random) {
+  const size_t way = 1 + draw_below(random, 15);
+  if (size / 8 <= HEADER_WORDS) return size;
   int64_t *file = aligned_alloc(QK_BINARY_ALIGNMENT, qk_round_up(size + 256, QK_BINARY_ALIGNMENT)), run_seed;
   uint64_t *sound = repaired(data, size);
   memcpy(file, sound, size);
@@ -203,4 +201,28 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
   free(sound);
   free(file);
   return size;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned seed) {
+  uint64_t random = seed;
+  bool blindly = draw_below(&random, 16) == 0 || size / 8 <= HEADER_WORDS;
+  return blindly ? LLVMFuzzerMutate(data, size, room) : mutate(data, size, room, &random);
+}
+
+/* libFuzzer's own choices differ from run to run, even with one seed. For a run that repeats, MUTANTS asks for that
+ * many variants of each input, which follow from its bytes alone. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  enum { GROWTH = 2048, GENERATIONS = 3 };
+  try_file(data, size);
+  const char *mutants = getenv("MUTANTS");
+  if (!mutants || !size) return 0;
+  uint64_t random = qk_checksum(data, size);
+  uint8_t *mutant = malloc(size + GROWTH);
+  for (size_t i = 0, length = size; i < (size_t)atoi(mutants); i++) {
+    if (i % GENERATIONS == 0) memcpy(mutant, data, length = size);
+    length = mutate(mutant, length, size + GROWTH, &random);
+    try_file(mutant, length);
+  }
+  free(mutant);
+  return 0;
 }
