@@ -10,6 +10,7 @@ from qnnkit.codes import ErrorCode
 from qnnkit.errors import QnnError, listed
 
 Array = NDArray[Any]
+FLOAT16_MAX = 65504.0
 
 
 class DType(Enum):

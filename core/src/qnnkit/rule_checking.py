@@ -13,7 +13,7 @@ from qnnkit import ops, sizes
 from qnnkit.builder import Builder
 from qnnkit.catalog import Catalog
 from qnnkit.codes import ErrorCode
-from qnnkit.dtypes import Array, DType
+from qnnkit.dtypes import FLOAT16_MAX, Array, DType
 from qnnkit.errors import QnnError
 from qnnkit.expansion import QuantizedInFloat32, decompose_unless
 from qnnkit.feeds import InputChecker, bind_sizes
@@ -25,7 +25,6 @@ from qnnkit.sizes import Size, Symbol
 from qnnkit.tensor_type import TensorType
 
 _TOLERANCE = 4e-3  # A few roundings of a new float16 constant.
-_FLOAT16_MAX = float(np.finfo(np.float16).max)
 _SAMPLE_SIZE = 8
 
 
@@ -143,7 +142,7 @@ def _difference(before: Any, after: Any, tensor: Tensor, *, narrows: bool) -> st
     if tensor.dtype.is_float or tensor.quantization:
         old, new = (np.asarray(each, np.float64) for each in (before, after))
         if narrows:  # Such a rule may clamp a constant that float16 cannot hold.
-            old, new = (each.clip(-_FLOAT16_MAX, _FLOAT16_MAX) for each in (old, new))
+            old, new = (each.clip(-FLOAT16_MAX, FLOAT16_MAX) for each in (old, new))
         magnitudes = np.abs(old[np.isfinite(old) & (old != 0)])
         margin = 1 if tensor.quantization else _TOLERANCE * (np.median(magnitudes) if magnitudes.size else 1e-3)
         wrong = ~np.isclose(new, old, 0 if tensor.quantization else _TOLERANCE, margin, equal_nan=True)

@@ -6,13 +6,13 @@ import numpy as np
 
 from qnnkit import Builder, DType, TensorType, ops
 from qnnkit.catalog import Catalog
-from qnnkit.dtypes import Array
+from qnnkit.dtypes import FLOAT16_MAX, Array
 from qnnkit.ir import Node, Program
 from qnnkit.sizes import Expr
 from qnnkit_htp.executable import HostExecutable
 from qnnkit_htp.machine import Machine
 from qnnkit_htp.planner import plan_program
-from qnnkit_htp.precision import FLOAT16_MAX, note_clamped
+from qnnkit_htp.precision import note_clamped
 from qnnkit_htp.primitives import Primitive, elementwise, memory_order, value
 
 _FREE_GROWTH_BYTES = 1 << 16

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from qnnkit import Builder, DType, Flag, OpDef, Pass, Pattern, Rule, Tensor, ops, rule
+from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit.opdef import STANDARD_PACKAGE
 from qnnkit.params import Number
 from qnnkit.rules import in_float16, reads_float32
 
 log = logging.getLogger(__name__)
 
-FLOAT16_MAX = 65504.0
 _MASK_VALUE = -1e9  # A value this low stands for minus infinity, and clamping it is routine.
 _WRAP_PASS = Pass.GRAPH_CLEANUP + 500
 

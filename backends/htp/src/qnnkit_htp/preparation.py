@@ -5,6 +5,7 @@ from qnnkit.catalog import Catalog
 from qnnkit.cleanup import Evaluate, clean_up
 from qnnkit.description import Description, NodeInfo
 from qnnkit.driver import GraphOptions
+from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit.ir import Program
 from qnnkit.quantized_regions import mark_quantized_regions
 from qnnkit.rewrite import replace_node, rewrite
@@ -59,7 +60,7 @@ def _saturate(program: Program, catalog: Catalog) -> None:
 
             def clamped(g: Builder, step: Primitive = step) -> object:
                 assert step.tail
-                term = clamp(step.term, -precision.FLOAT16_MAX, precision.FLOAT16_MAX)
+                term = clamp(step.term, -FLOAT16_MAX, FLOAT16_MAX)
                 return with_tail(g, step.params, step.inputs[: step.arity], term, step.tail.shape, step.out.type)
 
             replace_node(program, catalog, step, clamped, "saturation")

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from qnnkit import DType, Tensor
+from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit.sizes import Expr, Shape, Size
 from qnnkit_htp.strides import Access
 
@@ -157,7 +158,7 @@ class Term:
         """Whether float16 holds every value that this can have."""
         if self.op == "CONSTANT":
             value = self._number
-            return math.isinf(value) or (abs(value) <= 65504 and float(np.float16(value)) == value)
+            return math.isinf(value) or (abs(value) <= FLOAT16_MAX and float(np.float16(value)) == value)
         if self.op in ("MAX", "MIN", "ABS", "NEGATE"):
             return all(argument._is_half for argument in self.arguments)
         source = self.read and self.read.source

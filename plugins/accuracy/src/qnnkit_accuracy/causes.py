@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 
-from qnnkit_accuracy.statistics import FLOAT16_MAX, FLOAT16_SMALLEST_NORMAL, Agreement
+from qnnkit.dtypes import FLOAT16_MAX
+from qnnkit_accuracy.statistics import FLOAT16_SMALLEST_NORMAL, Agreement
 from qnnkit_accuracy.survey import Run
 from qnnkit_accuracy.topology import MOVING, SATURATING, Topology, op_set
 from qnnkit_onnx.structure import OnnxNode

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from qnnkit.chips import Chip
+from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit_accuracy.causes import SOUND_DB, Causes
 from qnnkit_accuracy.findings import Finding, Severity, counted, decibels, magnitude
-from qnnkit_accuracy.statistics import FLOAT16_MAX
 from qnnkit_accuracy.survey import Survey
 from qnnkit_accuracy.topology import Topology
 from qnnkit_onnx.structure import OnnxNode

@@ -11,14 +11,14 @@ import numpy as np
 import qnnkit_onnx
 from qnnkit import DType, Tensor, open_backend, ops
 from qnnkit.catalog import Catalog
-from qnnkit.dtypes import Array
+from qnnkit.dtypes import FLOAT16_MAX, Array
 from qnnkit.ops import htp_limits
 from qnnkit.tooling import Batch
 from qnnkit.tooling.tensor_files import real_values
 from qnnkit_accuracy.dumps import Dump
 from qnnkit_accuracy.quantization import FloatOriginal
 from qnnkit_accuracy.segments import SEGMENT_BYTES, Engine, Piece, Segment, Values, byte_count, walk
-from qnnkit_accuracy.statistics import FLOAT16_MAX, FLOAT16_SMALLEST_NORMAL, MASK_FLOOR, compare, peak_of, range_of
+from qnnkit_accuracy.statistics import FLOAT16_SMALLEST_NORMAL, MASK_FLOOR, compare, peak_of, range_of
 from qnnkit_accuracy.subject import Subject
 from qnnkit_accuracy.survey import Constant, Run, Survey
 from qnnkit_onnx.model import OnnxModel

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit_accuracy.diagnosis import Diagnosis
 from qnnkit_accuracy.findings import Finding, Record, counted
-from qnnkit_accuracy.statistics import FLOAT16_MAX
 from qnnkit_accuracy.survey import Survey
 from qnnkit_accuracy.topology import Topology
 

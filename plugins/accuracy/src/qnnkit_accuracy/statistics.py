@@ -9,7 +9,6 @@ import numpy as np
 
 from qnnkit.dtypes import Array
 
-FLOAT16_MAX = 65504.0
 FLOAT16_SMALLEST_NORMAL = 2.0**-14
 MASK_FLOOR = 8192.0
 """In a masked tensor, magnitudes from here up are the mask's."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from qnnkit import DType, ErrorCode, Tensor, ops
+from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit.ir import Node, Program
 from qnnkit.sizes import UnknownSizeError
 
@@ -14,7 +15,6 @@ _RESCALING = (
     ops.Reshape,
     ops.Transpose,
 )
-_LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
 
 
 def mark_precision(program: Program) -> None:
@@ -45,5 +45,5 @@ def _mark_functions_of_sizes(program: Program) -> None:
 def _needs_no_clamp(node: Node) -> bool:
     """A mask's huge constant is clamped only on its way into a float16 node. Quantized weights have their own rules."""
     constants = [each.data for each in node.operands if each.data is not None and each.dtype.is_float]
-    in_range = all(np.abs(each).max(initial=0) <= _LARGEST_FLOAT16 for each in constants)
+    in_range = all(np.abs(each).max(initial=0) <= FLOAT16_MAX for each in constants)
     return in_range and not isinstance(node, ops.Dequantize)

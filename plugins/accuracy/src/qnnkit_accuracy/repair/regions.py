@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from onnx import TensorProto
 
-from qnnkit.dtypes import Array
+from qnnkit.dtypes import FLOAT16_MAX, Array
 from qnnkit_accuracy.repair.algebra import Algebra, Law
-from qnnkit_accuracy.statistics import FLOAT16_MAX, MASK_FLOOR, peak_of
+from qnnkit_accuracy.statistics import MASK_FLOOR, peak_of
 from qnnkit_accuracy.survey import Run
 from qnnkit_accuracy.topology import Topology, attribute, stated_value
 from qnnkit_onnx.structure import OnnxNode

@@ -9,12 +9,12 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from qnnkit.dtypes import Array
+from qnnkit.dtypes import FLOAT16_MAX, Array
 from qnnkit_accuracy.findings import counted, magnitude
 from qnnkit_accuracy.repair.algebra import Algebra, Law, algebra_of
 from qnnkit_accuracy.repair.editor import Editor, power_text
 from qnnkit_accuracy.repair.regions import CEILING, Regions, Span, span_of
-from qnnkit_accuracy.statistics import FLOAT16_MAX, peak_of
+from qnnkit_accuracy.statistics import peak_of
 from qnnkit_accuracy.survey import Run
 from qnnkit_accuracy.topology import Topology, attribute, stated_value
 from qnnkit_onnx.structure import OnnxNode
