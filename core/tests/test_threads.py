@@ -171,6 +171,8 @@ def test_idle_graph_keeps_no_thread(stage):
 
 
 def usage():
+    # Python's attribute cache keeps up to 4,096 names alive, as many as their addresses happen to allow.
+    sys._clear_type_cache()
     gc.collect()
     mallinfo = ctypes.CDLL(None).mallinfo
     mallinfo.restype = type("Mallinfo", (ctypes.Structure,), {"_fields_": [("counts", ctypes.c_int * 10)]})
@@ -208,4 +210,4 @@ def test_ten_thousand_cycles_of_create_run_and_close_leak_nothing():
         for i in range(10_000):
             cycle(i)
         growth = {kind: count - before[kind] for kind, count in usage().items()}
-        assert all(count <= {"objects": 400, "bytes": 100_000}.get(kind, 0) for kind, count in growth.items()), growth
+        assert all(count <= {"objects": 100, "bytes": 100_000}.get(kind, 0) for kind, count in growth.items()), growth
