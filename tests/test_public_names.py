@@ -1,24 +1,39 @@
 """A program written against one release keeps working in the next. public_names.txt only ever grows."""
 
 import inspect
+import re
 import subprocess
 import sys
 from enum import Enum
 from pathlib import Path
 
-from tools.reference_pages import call_form, public_members, public_objects
+import pytest
+
+import qnnkit_cli
+import qnnkit_relu_fp16
+from tools.public_surface import public_members, public_objects, public_parameters
 
 PINNED = Path(__file__).with_name("public_names.txt")
+ROOT = Path(__file__).parents[1]
+MODELS_FOR_OTHERS = {
+    "the manual": (ROOT / "docs", "*.md"),
+    "the example": (ROOT / "examples", "*.py"),
+    "ReluFp16": (Path(qnnkit_relu_fp16.__file__).parent, "*.py"),
+    "the templates": (Path(qnnkit_cli.__file__).parent, "*.py.in"),
+}
 
 
 def arguments(name, value):
-    """Each argument, with its position if it can be passed by one, and whether it may be left out."""
-    if call_form(name, value) == name:
-        return []
-    parameters = [each for each in inspect.signature(value).parameters.values() if each.name != "self"]
-    places = ["" if each.kind is each.KEYWORD_ONLY else f"{i}: " for i, each in enumerate(parameters)]
-    marks = ["" if each.default is each.empty else "=" for each in parameters]
-    return [f"{name}({place}{each.name}{mark})" for place, each, mark in zip(places, parameters, marks, strict=True)]
+    """Each argument: its position, its name if callers can use that, and whether it may be left out."""
+    for position, each in enumerate(public_parameters(value) or ()):
+        spelling = {
+            each.POSITIONAL_ONLY: f"{position}",
+            each.POSITIONAL_OR_KEYWORD: f"{position}: {each.name}",
+            each.VAR_POSITIONAL: "*",
+            each.KEYWORD_ONLY: each.name,
+            each.VAR_KEYWORD: "**",
+        }
+        yield f"{name}({spelling[each.kind]}{'' if each.default is each.empty else '='})"
 
 
 def surface():
@@ -39,6 +54,24 @@ def test_nothing_public_is_lost():
 def test_nothing_becomes_public_by_accident():
     added = set(surface()) - set(PINNED.read_text().splitlines())
     assert not added, "if these are meant to last for ever, add them to public_names.txt:\n" + "\n".join(sorted(added))
+
+
+def names_used(code):
+    """What it imports from qnnkit, or reaches with one dot."""
+    imports = re.findall(r"from (qnnkit(?:_pytest|_accuracy)?(?:\.\w+)*) import (\([^)]+|.+)", code)
+    imported = {f"{module}.{name}" for module, names in imports for name in re.findall(r"\w+", names)}
+    return imported | set(re.findall(r"(?<![\w./-])qnnkit\.\w+", code))
+
+
+@pytest.mark.parametrize("subject", MODELS_FOR_OTHERS)
+def test_what_others_copy_uses_only_public_names(subject):
+    folder, pattern = MODELS_FOR_OTHERS[subject]
+    code = "\n".join(path.read_text("utf-8") for path in folder.rglob(pattern))
+    if pattern == "*.md":
+        code = "\n".join(re.findall(r"^```python\n(.*?)^```$", code, re.DOTALL | re.MULTILINE))
+    public = {name for module, short, _ in public_objects() for name in (module, f"{module}.{short}")}
+    assert names_used(code)
+    assert names_used(code) - public == set()
 
 
 def test_importing_qnnkit_loads_no_heavy_library():

@@ -1,64 +1,26 @@
 """Writes docs/api.md and docs/errors.md from the source: `python -m tools.reference_pages`."""
 
-import importlib
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import Enum
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from qnnkit import ErrorCode
 from qnnkit.explain import explain
+from tools.public_surface import public_members, public_objects, public_parameters
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = "<!-- This page is written by `python -m tools.reference_pages`. -->"
-PUBLIC_MODULES = ("qnnkit", "qnnkit.abi", "qnnkit_accuracy", "qnnkit_onnx", "qnnkit_pytest")
-# What qnnkit's own components call across their borders, and users have no need of.
-INTERNAL = {
-    *("Backend.require", "Builder.input", "Kernel.cost_for", "Kernel.objection", "OpDef.infer_outputs"),
-    *("OpDef.with_inputs", "Plugins.describe_failures", "Quantization.shape", "TensorType.fault"),
-    *("TensorType.substitute", "Example.leaves", "Example.quantized", "Example.with_data"),
-    *("BackendConformance.pytest_generate_tests", "PackageConformance.pytest_generate_tests"),
-}
 LISTED_MEMBERS = 12  # Longer enumerations are QNN's own tables.
-
-
-def public_objects() -> Iterator[tuple[str, str, Any]]:
-    """The module, name and value of everything in a public module's `__all__`."""
-    for module_name in PUBLIC_MODULES:
-        module = importlib.import_module(module_name)
-        yield from ((module_name, name, getattr(module, name)) for name in sorted(module.__all__, key=str.lower))
-
-
-def public_members(cls: type) -> Iterator[tuple[str, Any]]:
-    """The documented methods and properties that a class has from qnnkit."""
-    own = [base for base in reversed(cls.__mro__) if base.__module__.startswith("qnnkit")]
-    for name in sorted({name for base in own for name in vars(base) if not name.startswith("_")}):
-        member = inspect.getattr_static(cls, name)
-        if not member.__doc__ or f"{cls.__name__}.{name}" in INTERNAL:
-            continue
-        if isinstance(member, property | cached_property):
-            yield name, member
-        elif inspect.isfunction(member) or isinstance(member, classmethod | staticmethod):
-            yield name, getattr(cls, name)
 
 
 def call_form(name: str, value: Any) -> str:
     """How to call something, without annotations; just the name if it is not called."""
-    is_made_by_users = inspect.isclass(value) and value.__module__.startswith("qnnkit") and not _is_handed_out(value)
-    if not (inspect.isroutine(value) and not isinstance(value, cached_property)) and not is_made_by_users:
+    if (parameters := public_parameters(value)) is None:
         return name
-    parameters = [each for each in inspect.signature(value).parameters.values() if each.name != "self"]
     plain = [each.replace(annotation=each.empty, default=_Shown.of(each)) for each in parameters]
     return f"{name}{inspect.Signature(plain)}"
-
-
-def _is_handed_out(cls: type) -> bool:
-    """Whether users get its instances from qnnkit, and never make them."""
-    handed_out = {"Handle", "Tensor", "Builder", "Pattern", "OpDef", "Outputs", "Piece", "ProfileEvent"}
-    handed_out |= {"Provider", "Finding", "Layer", "Repair", "Report"}
-    return issubclass(cls, Enum) or any(base.__name__ in handed_out for base in cls.__mro__)
 
 
 class _Shown(str):
@@ -82,8 +44,8 @@ def _summary(value: Any) -> str:
 
 def api_page() -> list[str]:
     lines = ["# Python API", "", MARK, ""]
-    lines += ["These names, and those that the manual's other pages use, keep working in every later release."]
-    lines += ["Everything else is private. `help()` has more on each."]
+    lines += ["These names keep working in every later release, as do the classes in [the op table](ops.md)."]
+    lines += ["Everything else is private, with or without an underscore. `help()` has more on each."]
     shown = ""
     for module, name, value in public_objects():
         lines += ["", f"## {(shown := module)}"] if module != shown else []
@@ -116,6 +78,10 @@ _CONSTANTS = {
     "Array": "A numpy array, for annotations.",
     "Axis": "Annotates an op's parameter as an axis of its first input. A negative one counts from the end.",
     "FLOATS": "The float types, for `Input(FLOATS)`.",
+    "NOT_PRODUCED": "What a numpy kernel or a reference returns to [end its branch](early-termination.md) of a run.",
+    "Size": "An `int` or, where a size is dynamic, an expression that takes `+`, `-`, `*`, `//` and `%`.",
+    "RPCMEM_DEFAULT_FLAGS": "The usual `flags`.",
+    "RPCMEM_HEAP_ID_SYSTEM": "The usual `heap_id`.",
     "hookimpl": "Marks a function as one of the [hooks](plugins.md).",
     "Positive": "Annotates an op's parameter as an integer of 1 or more.",
     "UInt": "Annotates an op's parameter as an integer of 0 or more.",

@@ -203,7 +203,7 @@ class Positives(OpDef):
 
 
 def positives(x):
-    return x[x > 0] if x.any() else None
+    return x[x > 0] if x.any() else qnnkit.NOT_PRODUCED
 
 
 def test_a_numpy_kernel_finds_an_extent_and_ends_a_branch():

@@ -9,11 +9,12 @@ from qnnkit.builder import Builder
 from qnnkit.capabilities import Capability
 from qnnkit.codes import ErrorCode
 from qnnkit.context import Context, Device
+from qnnkit.description import Description, NodeInfo, TensorInfo
 from qnnkit.dtypes import FLOATS, Array, DType
 from qnnkit.errors import QnnError
 from qnnkit.graph import Graph
 from qnnkit.hookspecs import hookimpl
-from qnnkit.ir import Tensor
+from qnnkit.ir import Node, Tensor
 from qnnkit.memory import Memory
 from qnnkit.model import Model, load
 from qnnkit.opdef import Input, Inputs, OpDef, OptionalInput, op
@@ -24,16 +25,19 @@ from qnnkit.plugins import Plugins
 from qnnkit.priority import Priority
 from qnnkit.profiling import EventType, Profile, ProfileEvent
 from qnnkit.publishing import library_path
-from qnnkit.references import reference
+from qnnkit.references import NOT_PRODUCED, reference
+from qnnkit.rewrite import Firing
 from qnnkit.rules import Flag, Pass, Rule, float16_rule, rule
 from qnnkit.runner import Outputs
 from qnnkit.signals import Signal
+from qnnkit.sizes import Size
 from qnnkit.splitting import Piece, autosplit
 from qnnkit.tensor_type import Quantization, TensorType
-from qnnkit.tracing import Trace
+from qnnkit.tracing import Miss, Selection, Trace
 
 __all__ = [
     "FLOATS",
+    "NOT_PRODUCED",
     "Array",
     "Axis",
     "Backend",
@@ -43,9 +47,11 @@ __all__ = [
     "Context",
     "Cost",
     "DType",
+    "Description",
     "Device",
     "ErrorCode",
     "EventType",
+    "Firing",
     "Flag",
     "Graph",
     "Input",
@@ -53,7 +59,10 @@ __all__ = [
     "Kernel",
     "KernelFlag",
     "Memory",
+    "Miss",
     "Model",
+    "Node",
+    "NodeInfo",
     "OpDef",
     "OpPackage",
     "OptionalInput",
@@ -69,8 +78,11 @@ __all__ = [
     "QnnError",
     "Quantization",
     "Rule",
+    "Selection",
     "Signal",
+    "Size",
     "Tensor",
+    "TensorInfo",
     "TensorType",
     "Trace",
     "UInt",

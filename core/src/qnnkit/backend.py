@@ -28,6 +28,7 @@ class Backend(Handle):
         super().__init__()
         self.driver = driver
         self.name = driver.name
+        """What `open_backend` knows it by."""
         self.catalog = driver.catalog
         self._plugins = plugins
 
@@ -108,13 +109,13 @@ class Backend(Handle):
 
 
 def open_backend(
-    name: files.PathLike = "htp",
+    name: files.PathLike | type[Driver] = "htp",
     op_packages: Iterable[str | OpPackage] = (),
     *,
     threads: int | None = None,
     plugins: Plugins | None = None,
 ) -> Backend:
-    """Open a backend by its name, or any QNN library by its path. `threads` defaults to every usable core."""
+    """Open a backend by its name or its class, or any QNN library by its path. `threads` defaults to every core."""
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise QnnError(
             ErrorCode.BACKEND_ERROR_INVALID_CONFIG,
@@ -124,7 +125,9 @@ def open_backend(
     threads = threads and int(threads)
     plugins = plugins or Plugins.installed()
     catalog = Catalog(references=plugins.references)
-    if isinstance(name, os.PathLike) or os.sep in str(name) or ".so" in str(name):
+    if isinstance(name, type) and issubclass(name, Driver):
+        driver = name(catalog, threads)
+    elif isinstance(name, os.PathLike) or os.sep in str(name) or ".so" in str(name):
         from qnnkit.abi.client import open_library
 
         driver = open_library(name, catalog, threads, plugins)

@@ -29,16 +29,21 @@ class Builder:
 
     def __init__(self, program: Program, catalog: "Catalog", replacing: Node | None = None) -> None:
         self.program = program
+        """The program that it adds to."""
         self.catalog = catalog
         self.source = replacing.source if replacing else None
         """The user's node that new nodes stand for. Without one, each is its own source."""
         self._replacing = replacing
 
     def input(self, name: str, tensor_type: TensorType) -> Tensor:
-        """Add a graph input."""
+        """Add a graph input. This and `output` are for importers."""
         self.program.unique_name(name)
         tensor = self.program.inputs[name] = self._tensor(name, tensor_type)
         return tensor
+
+    def output(self, name: str, tensor: Tensor) -> None:
+        """Make a tensor a graph output."""
+        self.program.set_output(name, tensor)
 
     def constant(
         self,

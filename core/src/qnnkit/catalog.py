@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from qnnkit import ops
+from qnnkit.builder import Builder
 from qnnkit.cleanup import is_constant
 from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError, suggest
-from qnnkit.ir import Node
+from qnnkit.ir import Node, Program
 from qnnkit.limits import MAX_FOLDED_ELEMENTS
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef
 from qnnkit.packages import KernelFlag, OpPackage
@@ -15,7 +16,7 @@ from qnnkit.references import Reference
 
 
 class Catalog:
-    """Looks up ops by name, and their references."""
+    """The ops that one backend knows, with their references."""
 
     def __init__(self, packages: Iterable[OpPackage] = (), references: Iterable[Reference] = ()) -> None:
         self.packages: list[OpPackage] = []
@@ -58,6 +59,10 @@ class Catalog:
             f"there is no op '{op_type}'.",
             remedy=suggest(op_type, self.ops, "ops"),
         )
+
+    def builder(self) -> Builder:
+        """A builder of a new, empty program in these ops."""
+        return Builder(Program(), self)
 
     def may_fold(self, node: Node) -> bool:
         """Whether no kernel for a node's op forbids computing it ahead of the runs."""

@@ -54,6 +54,7 @@ class Context(Handle):
             raise QnnError(ErrorCode.CONTEXT_ERROR_INVALID_CONFIG, summary, remedy="pass a positive integer.")
         self.device = device
         self.backend = device.backend
+        """The backend that it was made from."""
         self.queue_depth = queue_depth
         """How many asynchronous runs each graph may have unfinished."""
         self._priority = as_priority(priority, ErrorCode.CONTEXT_ERROR_INVALID_CONFIG)

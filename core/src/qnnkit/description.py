@@ -11,7 +11,7 @@ from qnnkit.tensor_type import TensorType
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """A node's input or output."""
+    """A node's input or output, in a `Description`."""
 
     name: str
     type: TensorType
@@ -33,7 +33,7 @@ class NodeInfo:
 
     @classmethod
     def of(cls, node: Node, kernel: str) -> "NodeInfo":
-        """Describe a node without keeping its weights alive."""
+        """For a backend: describe a node without keeping its weights alive."""
         inputs, outputs = (
             tuple(TensorInfo(tensor.name, tensor.type, tensor.data is not None) for tensor in tensors)
             for tensors in (node.operands, node.outputs)

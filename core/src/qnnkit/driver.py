@@ -1,7 +1,7 @@
 """What a backend plugin implements. The core does the rest: handles, locks and the checking of inputs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,11 +9,16 @@ import numpy as np
 
 from qnnkit.capabilities import Capability
 from qnnkit.catalog import Catalog
+from qnnkit.cleanup import clean_up
 from qnnkit.codes import ErrorCode
 from qnnkit.description import Description
 from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError
+from qnnkit.expansion import QuantizedInFloat32, decompose_unless
 from qnnkit.ir import Node, Program
+from qnnkit.opdef import OpDef
+from qnnkit.rewrite import rewrite
+from qnnkit.rules import Flag, Rule
 from qnnkit.tensor_type import TensorType
 
 
@@ -55,7 +60,9 @@ class Executable(ABC):
     """A prepared graph. The core never starts two runs of one at a time."""
 
     inputs: Mapping[str, TensorType]
+    """The inputs' types by name, in the program's order."""
     outputs: Mapping[str, TensorType]
+    """The outputs' types, likewise."""
 
     @abstractmethod
     def run(
@@ -79,6 +86,7 @@ class Driver(ABC):
     """A backend's implementation. One is made for each `open_backend`."""
 
     name: ClassVar[str]
+    """What `open_backend` knows it by."""
     summary: ClassVar[str] = ""
     """One line for `qnnkit backends`."""
     capabilities: frozenset[Capability] = frozenset()
@@ -86,10 +94,12 @@ class Driver(ABC):
     polls_attention: ClassVar[bool] = False
     """Whether its runs heed `RunControl.attention`. If so, the core adds pre-emption and signals."""
     devices: ClassVar[tuple[str, ...]] = ("host",)
+    """The names that `create_device` accepts."""
 
     def __init__(self, catalog: Catalog, threads: int | None) -> None:
         self.catalog = catalog
         self.threads = threads
+        """How many threads the user allows; `None` leaves it to the backend."""
 
     def for_context(self, target: Target) -> "Driver":
         """The driver that serves one context, and is closed with it. Most keep nothing for a context: they are it."""
@@ -101,6 +111,28 @@ class Driver(ABC):
     @abstractmethod
     def prepare(self, program: Program, options: GraphOptions) -> Executable:
         """Make a program ready to run. The program is the driver's to rewrite."""
+
+    def simplify(self, program: Program) -> None:
+        """For `prepare`: fold constants, merge repeated nodes and drop dead ones."""
+        clean_up(program, self.catalog.evaluate)
+
+    def apply_rules(self, program: Program, rules: Iterable[type[Rule]], options: GraphOptions) -> None:
+        """For `prepare`: rewrite a program, and simplify it after each pass."""
+        flags = [Flag.RELAXED_PRECISION] if options.relaxed_precision else []
+        rewrite(program, rules, self.catalog, flags, self.simplify)
+
+    def decompose(self, program: Program, supported: Callable[[Node], bool]) -> None:
+        """For `prepare`: spell out the nodes that are not `supported`, and refuse by name one that cannot be.
+
+        A node on fixed-point tensors becomes Dequantize, the op and Quantize; another becomes its decomposition.
+        """
+
+        class Dequantizing(QuantizedInFloat32):
+            def constraint(self, node: OpDef) -> bool:
+                return super().constraint(node) and not supported(node)
+
+        rewrite(program, [Dequantizing], self.catalog)
+        decompose_unless(program, self.catalog, supported, self.name)
 
     def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:
         """A context binary of these graphs, in pieces so that weights need not be copied."""

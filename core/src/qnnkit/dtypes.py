@@ -40,11 +40,15 @@ class DType(Enum):
     def __init__(self, code: int) -> None:
         family = code >> 8
         self.bits = int(f"{code & 0xFF:x}")
+        """The width of an element."""
         self.is_integer = family in (0, 1)
+        """Whether it is a plain integer: not fixed-point, and not bool."""
         self.is_float = family == 2
+        """Whether it is floating-point."""
         self.is_quantized = family in (3, 4)
-        # A 4-bit element takes a whole byte.
+        """Whether it is fixed-point."""
         self.numpy: np.dtype[Any] = np.dtype(f"{'iufiub'[family]}{max(self.bits // 8, 1)}")
+        """The numpy type that stores it. A 4-bit element takes a whole byte."""
 
     @classmethod
     def of(cls, dtype: "DType | DTypeLike") -> "DType":

@@ -13,9 +13,13 @@ class QnnError(Exception):
     def __init__(self, code: int, summary: str, cause: str = "", remedy: str = "") -> None:
         super().__init__(code, summary, cause, remedy)
         self.code = int(code) & 0xFFFF
+        """QNN's 16-bit code, which compares equal to a member of `ErrorCode`."""
         self.summary = summary
+        """What failed."""
         self.cause = cause
+        """Why; it may be empty."""
         self.remedy = remedy
+        """What to do about it; it may be empty."""
 
     @property
     def name(self) -> str:

@@ -43,7 +43,9 @@ class Graph(Handle):
         self, context: "Context", options: GraphOptions, priority: Priority | None, content: Program | Executable
     ) -> None:
         self.context = context
+        """The context that holds it."""
         self.name = options.name
+        """What `Context.graph` knows it by."""
         self._options = options
         self._follows_context = priority is None
         self._lane = Lane(self.name, context.priority if priority is None else _checked(priority), context.queue_depth)

@@ -20,7 +20,7 @@ class SourceModel(ABC):
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
         """The model for inputs of these types, with the model's own names, layouts and types at its edges.
 
-        Raising `UnknownSizeError`, or a guard that fails in a run, makes the caller ask again with fixed sizes.
+        If it needs the value of an open size, or a guard fails in a run, the caller asks again with fixed sizes.
         """
 
 
@@ -28,6 +28,7 @@ class Importer(ABC):
     """A model format."""
 
     name: str
+    """What messages call a file of this format, such as "an ONNX model"."""
 
     @abstractmethod
     def accepts(self, source: object) -> bool:

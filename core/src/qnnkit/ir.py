@@ -17,9 +17,13 @@ class Tensor:
     def __init__(self, program: "Program", name: str, tensor_type: TensorType, data: Array | None = None) -> None:
         self.program = program
         self.name = name
+        """What messages call it."""
         self.type = tensor_type
+        """Its `TensorType`."""
         self.data = data
+        """A constant's array; otherwise `None`."""
         self.producer: Node | None = None
+        """The node that computes it, if one does."""
         self.consumers: dict[Node, None] = {}  # An ordered set, so that every run rewrites alike.
         self.output_names: tuple[str, ...] = ()
 
@@ -75,8 +79,11 @@ class Node:
     """Its result depends on earlier runs, so it is never folded or merged."""
 
     inputs: list[Tensor | None]
+    """Its inputs in the declared order, with `None` for one that is left out."""
     outputs: tuple[Tensor, ...] = ()
+    """The tensors that it computes."""
     params: dict[str, Any]
+    """Every parameter by name, the defaults included. Each is also an attribute."""
     name = ""
     source = ""
     """The user's name for the node that this one came from."""
@@ -110,11 +117,16 @@ class Node:
 
 
 class Program:
-    """Nodes in an order that can be executed, with named inputs and outputs. Every edit takes constant time."""
+    """A graph as a backend gets it. Iterating gives its nodes in an order that can be executed.
+
+    Every edit takes constant time.
+    """
 
     def __init__(self) -> None:
         self.inputs: dict[str, Tensor] = {}
+        """The graph's inputs by name, in order."""
         self.outputs: dict[str, Tensor] = {}
+        """The graph's outputs by name, in order."""
         self.guards: dict[Guard, None] = {}
         self._count = 0
         self._end = Node()  # The nodes form a ring through this one.

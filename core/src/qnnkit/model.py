@@ -13,7 +13,7 @@ from qnnkit.backend import Backend, open_backend
 from qnnkit.capabilities import Capability
 from qnnkit.codes import ErrorCode
 from qnnkit.context import Context, Device
-from qnnkit.driver import GraphOptions
+from qnnkit.driver import Driver, GraphOptions
 from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError, listed, needing_memory
 from qnnkit.feeds import InputChecker, bind_sizes, check_names
@@ -46,6 +46,7 @@ class Model(Handle):
 
     def __init__(self, device: Device, inputs: Mapping[str, TensorType], options: GraphOptions) -> None:
         self.backend: Backend = device.backend
+        """The backend that was opened for it, and is closed with it."""
         self.inputs = dict(inputs)
         """The inputs' types, in order."""
         self._device = device
@@ -162,7 +163,7 @@ class Model(Handle):
 
 def load(
     source: object,
-    backend: files.PathLike = "htp",
+    backend: files.PathLike | type[Driver] = "htp",
     device: str = "host",
     shapes: Mapping[str, Sequence[int]] | None = None,
     threads: int | None = None,

@@ -4,7 +4,7 @@ import inspect
 import reprlib
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar, overload
 
 from qnnkit import sizes
@@ -28,6 +28,7 @@ class Slot:
 
     dtypes: frozenset[DType] | None = None
     """The element types allowed; any, by default."""
+    _: KW_ONLY
     like: str | None = None
     """An earlier input whose element type this one shares, unless either is quantized."""
     shape: tuple[str | int, ...] | None = None
@@ -77,7 +78,7 @@ class Inputs(Slot):
 
 
 class OpDef(Node):
-    """The declaration of an op; an instance is a node.
+    """The declaration of an op; an instance is a `Node`.
 
     Inputs are `Input` attributes, in QNN's order. Parameters are annotated attributes, with QNN's names.
     """

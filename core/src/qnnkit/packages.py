@@ -72,6 +72,7 @@ class Kernel:
     dtype: DType | None = None
     """The element type of the first input (of the output, if there is no input); any, by default."""
     cost: float | Callable[[Any], float] = Cost.GLACIAL
+    _: KW_ONLY
     accepts: Callable[[Any], bool] | None = None
     """A further condition on the node."""
     flags: KernelFlag = KernelFlag.NONE

@@ -38,6 +38,7 @@ class Plugins:
 
     def __init__(self, modules: Iterable[object] = ()) -> None:
         self.failures: dict[str, str] = {}
+        """The name of each plugin that did not load, and why."""
         self._manager = pluggy.PluginManager(PROJECT)
         self._manager.add_hookspecs(hookspecs)
         self._offers: dict[str, list[tuple[str, Any]]] = {}

@@ -3,8 +3,9 @@
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -15,6 +16,13 @@ from qnnkit.errors import QnnError
 from qnnkit.ir import Node, Tensor
 from qnnkit.opdef import OpDef
 from qnnkit.sizes import Expr, Size, Symbol
+
+
+class _Outcome(Enum):
+    NOT_PRODUCED = "not produced"
+
+
+NOT_PRODUCED: Final = _Outcome.NOT_PRODUCED
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,7 @@ class Reference:
     The function takes the inputs in order, floats widened to float64. By keyword it may ask for any parameter
     or property of the node (with this run's sizes in it), for `out` (the first output's type), for `node`, and for
     `state` (a dict that lasts from run to run).
-    It returns an array, a tuple of them, or `None` to end its branch of the run. Results are rounded once.
+    It returns an array, a tuple of them, or `NOT_PRODUCED` to end its branch of the run. Results are rounded once.
     """
 
     op: type[OpDef]
@@ -58,7 +66,7 @@ class Reference:
     def run(
         self, node: Node, inputs: Sequence[Any], known: dict[Symbol, Size], state: dict[str, Any] | None = None
     ) -> list[Any] | None:
-        """Compute a node. Extents that it finds in the data are added to `known`."""
+        """Compute a node; `None` if it ends its branch. Extents that it finds in the data are added to `known`."""
         offered = {"node": node, "state": state, "out": node.out.type.substitute(known)}
         try:
             with np.errstate(all="ignore"):
@@ -78,8 +86,11 @@ class Reference:
             raise QnnError(ErrorCode.COMMON_ERROR_MEM_ALLOC, f"{node} ran out of memory.", str(error)) from None
         except Exception as error:
             raise self._failure(node, f"it raised {error!r}.") from error
-        if returned is None:
+        if returned is NOT_PRODUCED:
             return None
+        if returned is None:
+            remedy = "return the result, or `qnnkit.NOT_PRODUCED` to end this branch of the run."
+            raise self._failure(node, "it returned nothing.", remedy)
         results = list(returned) if isinstance(returned, tuple | list) else [returned]
         if len(results) != len(node.outputs):
             raise self._failure(node, f"it returned {len(results)} arrays for {len(node.outputs)} outputs.")
@@ -103,9 +114,9 @@ class Reference:
             raise self._failure(node, f"it returned the shape {list(array.shape)}, and '{tensor.name}' is {expected}.")
         return array
 
-    def _failure(self, node: Node, cause: str) -> QnnError:
+    def _failure(self, node: Node, cause: str, remedy: str = "") -> QnnError:
         author = f"kernel '{self.kernel}'" if self.kernel else "the reference"
-        return QnnError(ErrorCode.COMMON_ERROR_GENERAL, f"{author} for {node} failed.", cause)
+        return QnnError(ErrorCode.COMMON_ERROR_GENERAL, f"{author} for {node} failed.", cause, remedy)
 
 
 def reference(op: type[OpDef]) -> Callable[[Callable[..., Any]], Reference]:

@@ -30,16 +30,17 @@ class Flag(Enum):
 class Rule:
     """Replaces a pattern of nodes with an equivalent one.
 
-    `match(self, g, ...)` returns a pattern, or a list of alternatives; its other arguments are the captures.
-    `constraint(self, ...)` and `replace(self, g, ...)` name the captures they want, and may also ask for `out`
-    and `node`: the pattern's last tensor and its producer. Inner nodes that something else reads stay in the graph.
+    `constraint` and `replace` name the captures they want, and may also ask for `out` and `node`: the pattern's last
+    tensor and its producer. Inner nodes that something else reads stay in the graph.
     """
 
     priority: ClassVar[int] = Pass.MIDDLE
     flag: ClassVar[Flag | None] = None
 
     match: Callable[..., Any]
+    """`match(self, g, ...)` returns a pattern, or a list of alternatives. Its other arguments are the captures."""
     replace: Callable[..., Any]
+    """`replace(self, g, ...)` builds and returns what takes the place of the matched node's outputs."""
 
     def constraint(self, *args: Any, **kwargs: Any) -> bool:
         """Whether a match may be replaced. By default, every one."""

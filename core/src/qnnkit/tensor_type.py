@@ -1,7 +1,8 @@
 """What is known about a tensor before a graph runs: shape, element type and encoding."""
 
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from qnnkit.dtypes import DType
 from qnnkit.errors import QnnError
 from qnnkit.limits import MAX_RANK, MAX_TENSOR_BYTES
 from qnnkit.sizes import Expr, Shape, Size, Symbol
+
+_SIZE_TYPES = frozenset({int, Expr})
 
 
 @dataclass(frozen=True, init=False)
@@ -27,13 +30,15 @@ class Quantization:
     axis: int | None
 
     def __init__(self, scale: ArrayLike, offset: ArrayLike = 0, axis: int | None = None) -> None:
-        scales, offsets = np.asarray(scale, np.float32).ravel(), np.asarray(offset, np.int64).ravel()
+        try:
+            scales, offsets = np.asarray(scale, np.float32).ravel(), np.asarray(offset, np.int64).ravel()
+            axis = None if axis is None else operator.index(axis)
+        except (TypeError, ValueError, OverflowError):
+            raise _invalid_encoding("the scale must be made of numbers, and the offset and axis of integers.") from None
         if not np.all(np.isfinite(scales) & (scales > 0)) or offsets.size not in (1, scales.size):
-            raise QnnError(
-                ErrorCode.TENSOR_ERROR_INVALID_TENSOR_PARAM,
-                "this quantization is not valid.",
-                "scales must be finite and positive, with one offset for all or one for each.",
-            )
+            raise _invalid_encoding("scales must be finite and positive, with one offset for all or one for each.")
+        if not np.array_equal(offsets, np.ravel(offset)):
+            raise _invalid_encoding("an offset must be a whole number of steps.")
         object.__setattr__(self, "scale", tuple(scales.tolist()))
         object.__setattr__(self, "offset", tuple(np.broadcast_to(offsets, scales.shape).tolist()))
         object.__setattr__(self, "axis", axis)
@@ -59,6 +64,13 @@ class TensorType:
     dtype: DType
     quantization: Quantization | None = None
     sparsity: Sparsity | None = None
+
+    def __post_init__(self) -> None:
+        """Take a shape and a type in any of numpy's spellings."""
+        if type(self.dtype) is not DType:
+            object.__setattr__(self, "dtype", DType.of(self.dtype))
+        if type(self.shape) is not tuple or not _SIZE_TYPES.issuperset(map(type, self.shape)):
+            object.__setattr__(self, "shape", _as_shape(self.shape))
 
     @property
     def rank(self) -> int:
@@ -103,7 +115,7 @@ class TensorType:
         count = max(fixed, default=1) if self.sparsity else math.prod(filter(None, fixed))  # Even if it is empty.
         if count * self.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
             return f"{self} is larger than the limit of {MAX_TENSOR_BYTES >> 30} GiB for one tensor."
-        if self.dtype.is_quantized and not self.quantization:
+        if self.dtype.is_quantized and not isinstance(self.quantization, Quantization):
             return f"{self.dtype} needs `quantization=Quantization(scale, offset)`."
         if self.quantization and not self.dtype.is_quantized:
             return f"{self.dtype} is not a fixed-point type, so it takes no quantization: use one such as ufixed8."
@@ -115,6 +127,18 @@ class TensorType:
 
     def __str__(self) -> str:
         return f"{'sparse ' if self.sparsity else ''}{self.dtype}{format_shape(self.shape)}"
+
+
+def _invalid_encoding(cause: str) -> QnnError:
+    return QnnError(ErrorCode.TENSOR_ERROR_INVALID_TENSOR_PARAM, "this quantization is not valid.", cause)
+
+
+def _as_shape(given: Iterable[Size]) -> Shape:
+    try:
+        return tuple(size if isinstance(size, Expr) else operator.index(size) for size in given)
+    except TypeError:
+        code, remedy = ErrorCode.TENSOR_ERROR_INVALID_TENSOR_PARAM, "give a tuple of integers; divide sizes with `//`."
+        raise QnnError(code, f"{given!r} is not a shape.", remedy=remedy) from None
 
 
 def format_shape(shape: Shape) -> str:

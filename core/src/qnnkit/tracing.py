@@ -107,8 +107,11 @@ class Trace:
         self.rules: list[str] = []
         """The rules that the backend had, in the order of their passes."""
         self.firings: list[Firing] = []
+        """Each application of a rule, in order."""
         self.misses: list[Miss] = []
+        """Why each rule named in `explain` left each candidate node alone."""
         self.selections: list[Selection] = []
+        """Each node's kernel, and why it won."""
         self.checked = 0
         """How many firings were compared."""
         self.before = self.after = Snapshot()

@@ -11,8 +11,6 @@ from qnnkit.importers import Importer
 if TYPE_CHECKING:
     from qnnkit_onnx.model import OnnxModel
 
-__all__ = ["read"]
-
 _IR_VERSION_TAG = b"\x08"  # Every writer puts this field first.
 
 

@@ -7,9 +7,8 @@ from unittest import SkipTest
 
 import numpy as np
 
-from qnnkit import Backend, Capability, ErrorCode, OpDef, Plugins, QnnError, open_backend, ops
-from qnnkit.catalog import Catalog
-from qnnkit.driver import Driver
+from qnnkit import Backend, Capability, ErrorCode, OpDef, QnnError, open_backend, ops
+from qnnkit.extend import Driver
 from qnnkit_pytest.examples import Example, exactly, real
 from qnnkit_pytest.generation import declared_examples, with_edge_values
 from qnnkit_pytest.probes import PROBES, REFUSED_WITHOUT, X, expect_error, relu_graph
@@ -39,10 +38,7 @@ class BackendConformance(Suite):
 
     def open(self) -> Backend:
         """Open the backend. Override this to pass it options."""
-        if isinstance(self.backend, str):
-            return open_backend(self.backend)
-        plugins = Plugins.installed()
-        return Backend(self.backend(Catalog(references=plugins.references), None), plugins)
+        return open_backend(self.backend)
 
     def test_op(self, op: type[OpDef]) -> None:
         """It agrees with the reference, in float32 and under relaxed precision."""

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import OpDef, TensorType, ops, reference
+from qnnkit import NOT_PRODUCED, OpDef, TensorType, ops, reference
 from qnnkit.dtypes import Array
 from qnnkit_cpu.references.indexing import checked
 
 
 @reference(ops.Buffer)
-def buffer(x: Array, reset: Array | None, *, node: ops.Buffer, state: dict[str, Any]) -> Array | None:
+def buffer(x: Array, reset: Array | None, *, node: ops.Buffer, state: dict[str, Any]) -> Any:
     if not state or (reset is not None and reset.any()):
         state.update(frames=[], has_filled=False)
     frames = state["frames"]
@@ -20,7 +20,7 @@ def buffer(x: Array, reset: Array | None, *, node: ops.Buffer, state: dict[str, 
     gap = [np.full_like(frames[0], node.buffer_padding)] * (node.buffer_size - len(frames))
     state["has_filled"] |= not gap
     if gap and node.mode is ops.BufferMode.BLOCKING:
-        return None
+        return NOT_PRODUCED
     at_right = node.mode is ops.BufferMode.NON_BLOCKING_RIGHT and not state["has_filled"]
     return np.stack(gap + frames if at_right else frames + gap, node.buffer_dim)
 
