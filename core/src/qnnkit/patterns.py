@@ -41,6 +41,17 @@ class OpPattern:
     params: Mapping[str, object] = field(default_factory=dict)
     name: str | None = None
 
+    def may_fit_inputs(self, node: Node) -> bool:
+        """A quick test that spares most nodes a match: each inner op computes one of their inputs."""
+        for operand in self.operands:
+            if isinstance(operand, OpPattern):
+                for tensor in node.inputs:
+                    if tensor and isinstance(tensor.producer, operand.ops):
+                        break
+                else:
+                    return False
+        return True
+
     def names(self) -> Iterator[str]:
         """All that it captures."""
         if self.name:

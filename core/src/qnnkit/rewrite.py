@@ -178,7 +178,9 @@ class CompiledRule:
             if misses is not None:
                 misses.append("the node must keep its precision")
             return None
-        for pattern in (each for each in self.patterns if isinstance(node, each.ops)):
+        for pattern in self.patterns:
+            if not isinstance(node, pattern.ops) or (misses is None and not pattern.may_fit_inputs(node)):
+                continue
             for captures in match_node(pattern, node, {"node": node, "out": node.out}, misses):
                 if self._allows(node, captures):
                     return captures

@@ -12,6 +12,7 @@ from onnx import TensorProto, helper
 
 import qnnkit
 from qnnkit_onnx import limits
+from qnnkit_onnx.copies import copies_of
 
 from .helpers import assert_close, check, inputs_for, oracle, parse, random, refusal
 
@@ -236,3 +237,13 @@ def test_damaged_bytes_never_raise_anything_else(changes):
         qnnkit.load(bytes(damaged), "cpu").close()
     except qnnkit.QnnError as error:
         assert error.summary
+
+
+def test_weights_of_every_size_are_copied_whole_and_aligned():
+    lengths = [5, 300_001, 9_000_003, *[3_000_001] * 7, 4097]
+    data = memoryview(np.random.default_rng(0).bytes(sum(lengths)))
+    buffers = [data[end - length : end] for length, end in zip(lengths, np.cumsum(lengths), strict=True)]
+    for copy, buffer in zip(copies_of(buffers), buffers, strict=True):
+        assert copy.tobytes() == bytes(buffer)
+        assert copy.ctypes.data % 8 == 0
+        assert not np.shares_memory(copy, np.frombuffer(data, np.uint8))

@@ -207,7 +207,7 @@ class Folder(Builder):
         return result
 
     def _evaluate(self, node: Node) -> Sequence[Array] | None:
-        if all(tensor.size == 0 and not any(tensor.type.dynamic) for tensor in node.outputs):
+        if all(0 in tensor.shape and not any(tensor.type.dynamic) for tensor in node.outputs):
             return [np.empty([*map(int, tensor.shape)], tensor.dtype.numpy) for tensor in node.outputs]
         # Quantized weights stay quantized, for the backends that can use them so.
         if node.op_type == "Dequantize" or not is_constant(node):
@@ -281,10 +281,8 @@ class Folder(Builder):
 
 
 def _plainly_moved(op_type: str, values: Sequence[Array], params: Mapping[str, Any]) -> Any:
-    """The idiom with which exporters build a shape: pick a size, make it a list, join the lists. It needs no node."""
+    """The idiom with which exporters build a shape: make each size a list, and join the lists. It needs no node."""
     first = values[0]
-    if op_type == "Gather" and first.ndim == 1 and values[1].ndim == 0 and values[1].dtype != object:
-        return first[int(values[1])] if 0 <= values[1] < len(first) else None
     if op_type == "Reshape" and first.size == 1 and tuple(params.get("shape", ())) == (1,):
         return first.reshape(1)
     if op_type == "Concat" and params["axis"] == 0 and all(each.ndim == 1 for each in values):

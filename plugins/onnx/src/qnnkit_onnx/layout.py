@@ -107,7 +107,7 @@ class Arranger(Folder):
         rank = max(each.rank for each in operands)
         plain = tuple(range(rank))
         choices = dict.fromkeys([plain, *(self.stored(each)[1] for each in operands if each.rank == rank)])
-        perm = min(choices, key=lambda perm: sum(self._cost(each, perm) for each in operands))
+        perm = min(choices, key=lambda perm: sum(self._cost(x, perm) for x in operands)) if len(choices) > 1 else plain
         if perm == plain:
             return list(operands), plain
         return [each if each.size == 1 else self._in_layout(each, perm) for each in operands], perm

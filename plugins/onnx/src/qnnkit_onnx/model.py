@@ -1,8 +1,7 @@
 """An ONNX model that has been read, and its translation into a QNN program."""
 
-import contextlib
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakSet
@@ -50,15 +49,6 @@ class Translation:
     """By ONNX name, each result of a node that the program still computes."""
 
 
-class _DeclaredTypes(dict[str, TensorType]):
-    """The inner tensors' types, where the file gives them."""
-
-    def __init__(self, declarations: Iterable[onnx.ValueInfoProto]) -> None:
-        for each in declarations:
-            with contextlib.suppress(UnsupportedError):
-                self[text(each.name)] = _input_type(text(each.name), each.type)
-
-
 class OnnxModel(SourceModel):
     """A checked model. Its weights are read once, however often it is translated."""
 
@@ -78,7 +68,7 @@ class OnnxModel(SourceModel):
             raise fault.about(self._subject) from None
         self._opsets = opsets_of(proto.opset_import)
         self._output_types = {text(each.name): each.type.tensor_type.elem_type for each in proto.graph.output}
-        self._declared = _DeclaredTypes(proto.graph.value_info)
+        self._declared = {text(each.name): each.type.SerializeToString() for each in proto.graph.value_info}
         self._importable_with: WeakSet[Catalog] = WeakSet()
         self._obstacles: list[Obstacle] = []
         self.inputs = self._input_types({text(each.name): each.type for each in proto.graph.input})
@@ -90,7 +80,7 @@ class OnnxModel(SourceModel):
         """The program, and where each ONNX tensor is. Without `fuse`, no QNN node stands for two ONNX nodes."""
         g = Emitter(catalog, inputs)
         translator = Translator(g, self._parser, self._functions)
-        values = translator.main(self.graph, self._opsets, self._declared)
+        values = translator.main(self.graph, self._opsets, self._declared_type)
         obstacles = [*self._obstacles, *translator.obstacles]
         for name in self.graph.outputs:
             try:
@@ -115,6 +105,13 @@ class OnnxModel(SourceModel):
         live = {tensor.name: tensor for node in g.program for tensor in node.outputs}
         held = {name: Held(live[each], perm) for name in places for each, perm in places[name] if each in live}
         return Translation(g.program, held)
+
+    def _declared_type(self, name: str) -> TensorType | None:
+        """An inner tensor's type, where the file gives it."""
+        try:
+            return _input_type(name, onnx.TypeProto.FromString(self._declared.get(name, b"")))
+        except UnsupportedError:
+            return None
 
     def _input_types(self, declared: Mapping[str, onnx.TypeProto]) -> dict[str, TensorType]:
         types = {}

@@ -21,6 +21,7 @@ class Signature:
     def __init__(self, schema: Any) -> None:
         self._schema = schema
         self._attributes = schema.attributes
+        self._required = [name for name, each in self._attributes.items() if each.required]
         self._inputs = schema.inputs
         self.has_body: bool = schema.has_function or schema.has_context_dependent_function
 
@@ -34,8 +35,8 @@ class Signature:
             if not name and (formal := self._inputs[min(position, len(self._inputs) - 1)]).is_homogeneous:
                 optional = formal.option == OpSchema.FormalParameterOption.Optional
                 require(optional, f"its input '{formal.name}' is missing.")
-        for name, declared in self._attributes.items():
-            require(name in attributes or not declared.required, f"its attribute '{name}' is missing.")
+        for name in self._required:
+            require(name in attributes, f"its attribute '{name}' is missing.")
         for name, attribute in attributes.items():
             require(name in self._attributes, f"ONNX gives it no attribute '{name}' in this opset.")
             kind = self._attributes[name].type

@@ -21,6 +21,8 @@ Value: TypeAlias = Tensor | list[Tensor] | UnsupportedError | None
 """A tensor, a sequence, why there is neither, or `None` behind an obstacle that is already on the list."""
 Recipe: TypeAlias = Callable[..., Any]
 """Builds a node's results from its inputs."""
+Declared: TypeAlias = Callable[[str], TensorType | None]
+"""Looks up the type that the file declares for a tensor."""
 
 _LEFT_OUT: Any = object()
 """An optional input that a function's caller did not give."""
@@ -37,7 +39,7 @@ class _Frame:
     opsets: Mapping[str, int]
     values: ChainMap[str, Value]
     arguments: Mapping[str, Attribute] = field(default_factory=dict)
-    declared: Mapping[str, TensorType] = field(default_factory=dict)
+    declared: Declared | None = None
     prefix: str = ""
     owner: tuple[str, str] | None = None
     """The name and op of the user's node, inside the body by which ONNX defines that op."""
@@ -54,7 +56,7 @@ class Translator:
         self._parser = parser
         self._functions = functions
 
-    def main(self, graph: OnnxGraph, opsets: Mapping[str, int], declared: Mapping[str, TensorType]) -> dict[str, Value]:
+    def main(self, graph: OnnxGraph, opsets: Mapping[str, int], declared: Declared) -> dict[str, Value]:
         """Translate the model's graph, and return its tensors by name."""
         values: dict[str, Value] = dict.fromkeys(graph.needed) | self._g.program.inputs
         try:
@@ -98,11 +100,12 @@ class Translator:
             reason = f"its inputs and attributes do not fit together ({error!r})."
         if reason:
             self.obstacles.append(Obstacle(*owner, f"in its {node.op_type}, {reason}" if frame.owner else reason))
-        return [self._stand_in(frame.declared.get(name)) for name in node.outputs]
+        return [self._stand_in(name, frame) for name in node.outputs]
 
-    def _stand_in(self, declared: TensorType | None) -> Value:
+    def _stand_in(self, name: str, frame: _Frame) -> Value:
         """A tensor of the type that the file declares lets the walk go on, and find the obstacles behind this one."""
-        return StandIn(self._g.program, "", declared) if declared and self.obstacles else None
+        declared = frame.declared(name) if frame.declared and self.obstacles else None
+        return StandIn(self._g.program, "", declared) if declared else None
 
     def _convert(self, node: OnnxNode, wanted: list[int], frame: _Frame, owner: tuple[str, str]) -> list[Value]:
         recipe = self._recipe(node, max(wanted), frame, owner)
@@ -160,7 +163,7 @@ class Translator:
     def _enter(self, graph: OnnxGraph, frame: _Frame, *inputs: Value) -> list[Value]:
         require(len(inputs) == len(graph.inputs), f"its body takes {len(graph.inputs)} inputs, not {len(inputs)}.")
         given = {name: _LEFT_OUT if each is None else each for name, each in zip(graph.inputs, inputs, strict=True)}
-        inner = replace(frame, values=frame.values.new_child(given), declared={})
+        inner = replace(frame, values=frame.values.new_child(given), declared=None)
         source = self._g.source
         self._walk(graph, inner)
         self._g.source = source

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator
 from itertools import count
 
-import numpy as np
-
 from qnnkit.dtypes import Array
+from qnnkit_onnx.copies import copies_of
 
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # Field numbers in ModelProto, GraphProto and TensorProto.
 _VARINT, _LENGTH_DELIMITED = 0, 2
@@ -19,18 +18,20 @@ def lift_weights(data: memoryview) -> tuple[bytes, dict[int, Array]]:
 
     Raises `ValueError` if the data ends early or is not a protobuf message.
     """
-    weights: dict[int, Array] = {}
+    lifted: dict[int, memoryview] = {}
     positions = count()
 
     def strip_initializer(tensor: memoryview) -> bytes:
         position = next(positions)
 
         def lift(raw: memoryview) -> None:
-            weights[position] = np.frombuffer(raw, np.uint8).copy()  # Aligned, and safe from a new export.
+            lifted[position] = raw
 
         return bytes(tensor) if len(tensor) < _SMALLEST_LIFTED else _edited(tensor, _RAW_DATA, lift)
 
-    return _edited(data, _GRAPH, lambda graph: _edited(graph, _INITIALIZER, strip_initializer)), weights
+    skeleton = _edited(data, _GRAPH, lambda graph: _edited(graph, _INITIALIZER, strip_initializer))
+    # The copies are aligned, and safe from a new export over the file.
+    return skeleton, dict(zip(lifted, copies_of(list(lifted.values())), strict=True))
 
 
 def _edited(message: memoryview, number: int, edit: Callable[[memoryview], bytes | None]) -> bytes:

@@ -35,6 +35,8 @@ def gather(g: Emitter, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
         require(
             sizes.bounds(x.shape[axis] - sizes.maximum(index, -1 - index))[1] > 0, f"its index is outside {x.type}."
         )
+        if isinstance(x, SizeTensor) and x.rank == 1 and isinstance(index, int):  # Exporters do this for each size.
+            return g.sizes(x.values[[index]].reshape([1] * indices.rank), x.dtype)
         index += x.shape[axis] if sizes.bounds(index)[1] < 0 else 0
         return g.reshape(g.narrow(x, axis, index), (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
     return g.take(x, _from_the_front(g, indices, (x.shape[axis],)), axis)
