@@ -7,7 +7,6 @@ import argparse
 import os
 import platform
 import random
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -24,19 +23,16 @@ def _checks(folder: Path, seconds: int) -> dict[str, Command]:
     driver, seeds = memory.program("drive_runtime"), folder / "seeds"
     seed = random.randrange(1, 1 << 31) if seconds else 1
 
-    def in_c(build: Build, name: str, runs: int, *flags: str | Path) -> Command:
+    def in_c(build: Build, name: str, mutants: int, *exploring: str | Path) -> Command:
         program = build.program(name)
-        corpus = program.with_name(f"{'corpus' if seconds else 'short'}-{name}")
+        command: Command = [program, "-verbosity=0", "-print_final_stats=1", f"-artifact_prefix={folder}/"]
         if not seconds:
-            shutil.rmtree(corpus, ignore_errors=True)
-        corpus.mkdir(exist_ok=True)
-        length = f"-max_total_time={seconds}" if seconds else f"-runs={runs}"
-        options = [length, f"-seed={seed}", "-verbosity=0", "-print_final_stats=1", "-timeout=60", "-reload=0"]
-        return [program, *options, f"-artifact_prefix={folder}/", corpus, *flags]
+            return ["env", f"MUTANTS={mutants}", *command, "-runs=0", seeds]
+        (corpus := program.with_name(f"corpus-{name}")).mkdir(exist_ok=True)
+        return [*command, f"-max_total_time={seconds}", f"-seed={seed}", "-timeout=60", "-reload=0", corpus, *exploring]
 
     def loader(build: Build, mutants: int) -> Command:
-        command = in_c(build, "fuzz_binary", 0, seeds, "-max_len=40000")
-        return command if seconds else ["env", f"MUTANTS={mutants}", *command]
+        return in_c(build, "fuzz_binary", mutants, seeds, "-max_len=40000")
 
     def in_python(name: str, runs: int) -> Command:
         length = f"--seconds={seconds}" if seconds else f"--runs={runs}"
@@ -44,7 +40,7 @@ def _checks(folder: Path, seconds: int) -> dict[str, Command]:
 
     checks: dict[str, Command] = {
         "fuzz the loader": loader(memory, 60),
-        "fuzz the link": in_c(memory, "fuzz_link", 10_000, "-max_len=200", "-len_control=0"),
+        "fuzz the link": in_c(memory, "fuzz_link", 60, "-max_len=200", "-len_control=0"),
         "fuzz input lists": in_python("input_lists", 10_000),
         "fuzz binaries from Python": in_python("context_binaries", 10_000),
         "threads under the thread sanitizer": [threads.program("drive_runtime"), seeds, "threads"],

@@ -209,16 +209,13 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t room, unsigned
   return blindly ? LLVMFuzzerMutate(data, size, room) : mutate(data, size, room, &random);
 }
 
-/* libFuzzer's own choices differ from run to run, even with one seed. For a run that repeats, MUTANTS asks for that
- * many variants of each input, which follow from its bytes alone. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   enum { GROWTH = 2048, GENERATIONS = 3 };
   try_file(data, size);
-  const char *mutants = getenv("MUTANTS");
-  if (!mutants || !size) return 0;
+  if (!mutant_count() || !size) return 0;
   uint64_t random = qk_checksum(data, size);
   uint8_t *mutant = malloc(size + GROWTH);
-  for (size_t i = 0, length = size; i < (size_t)atoi(mutants); i++) {
+  for (size_t i = 0, length = size; i < mutant_count(); i++) {
     if (i % GENERATIONS == 0) memcpy(mutant, data, length = size);
     length = mutate(mutant, length, size + GROWTH, &random);
     try_file(mutant, length);

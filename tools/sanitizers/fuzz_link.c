@@ -116,7 +116,7 @@ static ssize_t next_packet(struct msghdr *message) {
   return (ssize_t)qk_min(spoilt((size_t)((char *)places - (char *)head)), message->msg_iov->iov_len);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+static void play(const uint8_t *data, size_t size) {
   static seeds all;
   if (!all.count) all = read_seeds(getenv("SEEDS"));
   script = (qk_bytes){data, size};
@@ -125,9 +125,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   file = all.files[choice], stored = all.binaries[choice]->graphs;
   if (file.size > SLOT_BYTES || stored->input_count > FIRST_OUT - QK_FIRST_INPUT ||
       stored->output_count > FIRST_OUT - QK_FIRST_OUTPUT)
-    return 0;
+    return;
   memset(slot_data(FIRST_OUT + 1), 0, FIRST_OUT * sizeof(qk_result));
   packets_sent = 0, true_values_left = next_byte();
   qk_serve(-1);
+}
+
+/* For a run that repeats, each of libFuzzer's inputs seeds `mutant_count` scripts in place of being one. */
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  memset(shared, 0, sizeof shared); /* No input depends on an earlier one. */
+  if (!mutant_count()) play(data, size);
+  uint64_t random = qk_checksum(data, size), drawn[25];
+  for (size_t i = 0; size && i < mutant_count(); i++) {
+    for (size_t word = 0; word < QK_COUNT_OF(drawn); word++) drawn[word] = draw(&random);
+    play((const uint8_t *)drawn, sizeof drawn);
+  }
   return 0;
 }

@@ -106,8 +106,8 @@ def context_binaries(seeds: Path) -> Iterator[Target]:
 def fuzz(target: Target, seed: int, runs: int, seconds: float, evidence: Path) -> str:
     """Stops at the first fault, whose input is left in `evidence`."""
     make, read = target
-    rng, end, done, accepted = random.Random(seed), time.monotonic() + seconds, 0, 0
-    while done < runs and time.monotonic() < end:
+    rng, end, done, accepted = random.Random(seed), time.process_time() + seconds, 0, 0
+    while done < runs and time.process_time() < end:
         data, start, done = make(rng), time.process_time(), done + 1
         try:
             with contextlib.suppress(qnnkit.QnnError):
@@ -127,7 +127,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="where seeds/ is, and where a failing input is written")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--runs", type=int, default=1 << 62)
-    parser.add_argument("--seconds", type=float, default=math.inf)
+    parser.add_argument("--seconds", type=float, default=math.inf, help="of processor time")
     given = parser.parse_args()
     logging.disable()
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))

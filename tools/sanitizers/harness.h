@@ -21,6 +21,10 @@ static inline uint64_t draw(uint64_t *state) { /* SplitMix64 */
 static inline size_t draw_below(uint64_t *state, size_t end) { return end ? (size_t)(draw(state) % end) : 0; }
 #define DRAW_FROM(state, array) (array)[draw_below(state, QK_COUNT_OF(array))]
 
+/* libFuzzer's own choices differ from run to run, even with one seed. For a run that repeats, $MUTANTS asks for that
+ * many variants of each input, which follow from its bytes alone. */
+static inline size_t mutant_count(void) { return getenv("MUTANTS") ? strtoul(getenv("MUTANTS"), NULL, 10) : 0; }
+
 typedef enum manner {
   STRAIGHT,
   PAUSING, /* Stops after every step, and resumes. */
