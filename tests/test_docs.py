@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from backends.htp.tests.kept.contents import ENUMERATIONS, WORDS
 from tests.devices.artifacts import set_up_emulators
 from tools import reference_pages
 
@@ -40,6 +41,12 @@ def test_links_to_pages_and_pictures_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in text(ROOT / "README.md")] == []
+
+
+def test_the_file_format_gives_every_number_and_primitive():
+    page = text(ROOT / "docs/file-format.md")
+    assert {name: int(number) for number, name in re.findall(r"(-?\d+) `(QK_\w+)`", page)} == ENUMERATIONS
+    assert set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == set(WORDS)
 
 
 @pytest.mark.parametrize("name", reference_pages.PAGES)

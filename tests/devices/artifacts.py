@@ -16,6 +16,8 @@ from qnnkit_htp.emulation.emulators import EMULATORS, ROOT_VARIABLE
 ROOT = Path(__file__).parents[2]
 UNDER_BAZEL = "TEST_SRCDIR" in os.environ
 DEVICES = list(EMULATORS)
+SYSROOT = SimpleNamespace(**runpy.run_path(str(ROOT / "tools/native/sysroot.py")))
+HEXAGONS = [target for target in SYSROOT.TARGETS if target.startswith("hexagon")]
 
 
 @functools.cache
@@ -55,12 +57,11 @@ def build_c(target, name, output):
     includes = [f"-I{ROOT}/backends/htp/device/{folder}" for folder in ("include", "engine/include")]
     if target == "host":
         return compiler.build(output, source, *includes)
-    sysroot, ziglang = SimpleNamespace(**runpy.run_path(str(ROOT / "tools/native/sysroot.py"))), compiler.ZIG.parent
-    system, compiled = output.parent / "sysroot", output.with_suffix(".o")
+    ziglang, system, compiled = compiler.ZIG.parent, output.parent / "sysroot", output.with_suffix(".o")
     if not system.exists():
-        sysroot.fill(ziglang, system)
+        SYSROOT.fill(ziglang, system)
     flags = [
-        *sysroot.compiler_flags(ziglang, target),
+        *SYSROOT.compiler_flags(ziglang, target),
         *includes,
         f"-I{abi.INCLUDE}",
         "-O2",
@@ -69,7 +70,7 @@ def build_c(target, name, output):
         "-Werror",
     ]
     compiler.zig("clang", *flags, "-c", source, "-o", compiled)
-    compiler.zig(*sysroot.link_command(target, system, output, [compiled]), "-o", output)
+    compiler.zig(*SYSROOT.link_command(target, system, output, [compiled]), "-o", output)
     return output
 
 

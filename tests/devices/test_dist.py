@@ -2,19 +2,15 @@
 
 import os
 import re
-import runpy
 from pathlib import Path
 
 import pytest
 
 import qnnkit_htp
 
-from .artifacts import ROOT, UNDER_BAZEL, artifact
+from .artifacts import HEXAGONS, SYSROOT, artifact
 from .elf import Elf
 
-SYSROOT = runpy.run_path(str(ROOT / "tools/native/sysroot.py"))
-# Without Bazel, building for every Hexagon would take minutes.
-HEXAGONS = [target for target in SYSROOT["TARGETS"] if "hexagon" in target][: None if UNDER_BAZEL else 1]
 PROVIDER = {"QnnInterface_getProviders", "QnnSystemInterface_getProviders", "qnnkit_context_from_descriptor"}
 DSP_FUNCTIONS = {
     "memcpy",
@@ -62,8 +58,8 @@ def test_the_hosts_libraries_export_only_what_is_public(name):
 def test_androids_libraries_need_only_bionic_and_suit_16_kb_pages(name):
     elf = library("android-arm64", name)
     assert (elf.machine, elf.alignments) == (183, {16384})
-    assert elf.needed == set(SYSROOT["BIONIC"])
-    assert elf.imports <= set(" ".join(SYSROOT["BIONIC"].values()).split())
+    assert elf.needed == set(SYSROOT.BIONIC)
+    assert elf.imports <= set(" ".join(SYSROOT.BIONIC.values()).split())
     assert b"Android\0" + (24).to_bytes(4, "little") in elf.data
 
 

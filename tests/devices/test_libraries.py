@@ -6,7 +6,7 @@ import pytest
 from backends.htp.tests.graphs import execute, finalized
 from qnnkit_htp.native import lib
 
-from .artifacts import DEVICES, artifact, build_c, run_program, set_up_emulators, target_of
+from .artifacts import DEVICES, HEXAGONS, artifact, build_c, run_program, set_up_emulators, target_of
 from .models import TOKENS, decibels, endless, transformer_block
 
 
@@ -37,10 +37,11 @@ def test_an_app_loads_runs_and_stops_graphs(binary, tmp_path, device, processor)
     assert library.stat().st_size < 1_000_000
 
 
-def test_the_dsps_own_library_answers_fastrpcs_calls(binary, tmp_path):
+@pytest.mark.parametrize("target", HEXAGONS)
+def test_the_dsps_own_library_answers_fastrpcs_calls(binary, tmp_path, target):
     (tmp_path / "model").write_bytes(binary(4))
-    libraries = [artifact("hexagon-v68", name) for name in ("libqnnkit_skel.so", "librelu_fp16.so")]
-    client = build_c("hexagon-v68", "skel_client.c", tmp_path / "client")
+    libraries = [artifact(target, name) for name in ("libqnnkit_skel.so", "librelu_fp16.so")]
+    client = build_c(target, "skel_client.c", tmp_path / "client")
     assert run_program("hexagon-qemu", client, *libraries, tmp_path / "model").returncode == 0
 
 

@@ -1,7 +1,6 @@
-"""Context binaries: what they keep, what they refuse, and that version 1 stays readable."""
+"""Context binaries: what they keep, and what they refuse."""
 
 import struct
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,9 +10,8 @@ from qnnkit import DType, ErrorCode, QnnError, Quantization
 from qnnkit_htp import binaries
 from qnnkit_htp.native import ffi, lib
 
-from .graphs import assert_close, execute, finalized, normal
+from .graphs import execute, finalized, normal
 
-KEPT = Path(__file__).parent / "version1.qnnctx"
 WEIGHTS = normal(1, 24, 40, dtype=np.float32)
 X = normal(0, 5, 24, dtype=np.float32)
 
@@ -144,13 +142,3 @@ def test_a_file_that_misnames_an_outputs_size_cannot_overrun_the_callers_array(h
     with pytest.raises(QnnError, match="does not fit"):
         htp.load_context(file).graph("test").execute({"x0": x}, {"y0": room[:2]})
     assert (room == -1).all()
-
-
-def test_a_file_of_version_1_still_gives_its_results(htp):
-    """It uses every primitive, and the results are cpu's. Never write it again: it stands for users' files."""
-    with np.load(KEPT.with_suffix(".npz")) as kept, htp.load_context(KEPT) as context:
-        assert context.graphs
-        for name, graph in context.graphs.items():
-            results = graph.execute({key: kept[f"{name}/{key}"] for key in graph.inputs})
-            for key in graph.outputs:
-                assert_close(results[key], kept[f"{name}/{key}"], steps=2, noise=2e-3)

@@ -134,7 +134,7 @@ qk_status qk_window(const qk_call *call) {
   j.x = &call->inputs[0], j.weights = &call->inputs[1], j.bias = &call->inputs[2], j.out = call->outputs;
   qk_read_tail(&reader, call, j.out, &j.tail);
   qk_read_geometry(&reader, j.x, &j.geometry);
-  j.mode = (uint32_t)qk_read_between(&reader, QK_WINDOW_WEIGHTED, QK_WINDOW_SUM);
+  j.mode = (uint32_t)qk_read_between(&reader, QK_WINDOW_WEIGHTED, QK_WINDOW_MEAN_WITH_PADDING);
   const size_t channels = j.geometry.channels;
   if (j.mode == QK_WINDOW_WEIGHTED)
     qk_expect(&reader,

@@ -35,7 +35,7 @@ INLINE void sweep_in_mode(const qk_sweep *s, uint32_t mode, bool half) {
 INLINE void sweep_in_type(const qk_sweep *s, bool half) {
   if (s->mode == QK_WINDOW_WEIGHTED) sweep_in_mode(s, QK_WINDOW_WEIGHTED, half);
   else if (s->mode == QK_WINDOW_MAX) sweep_in_mode(s, QK_WINDOW_MAX, half);
-  else sweep_in_mode(s, QK_WINDOW_SUM, half);
+  else sweep_in_mode(s, QK_WINDOW_MEAN, half); /* Only the sums: the caller divides. */
 }
 
 static void sweep(const qk_sweep *given) {

@@ -1,0 +1,56 @@
+"""Keeps a new file, whose graphs use what the htp backend now writes and no kept file has.
+
+usage: python -m backends.htp.tests.kept NAME
+"""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+import qnnkit
+from backends.htp.tests.kept.candidates import candidates
+from backends.htp.tests.kept.contents import features
+from backends.htp.tests.kept.files import FOLDER, KEPT
+
+
+def _add(context, name, build):
+    graph = context.create_graph(name, relaxed_precision=False)
+    feeds = build(graph)
+    graph.finalize()
+    return graph, feeds
+
+
+def _features_of(backend, build):
+    with backend.create_context() as context:
+        _add(context, "candidate", build)
+        return features(context.to_bytes())
+
+
+def _choose(offered):
+    """Greedily, the few graphs that between them have every new feature."""
+    seen = set().union(*(features(file.read_bytes()) for file in KEPT))
+    while offered[best := max(offered, key=lambda name: len(offered[name] - seen))] - seen:
+        seen |= offered[best]
+        yield best
+
+
+def main(stem):
+    htp, cpu = map(partial(qnnkit.open_backend, op_packages=["ReluFp16"]), ["htp", "cpu"])
+    builds = {f"{name} {number}": build for number, (name, build) in enumerate(candidates())}
+    context, arrays = htp.create_context(), {}
+    for name in _choose({name: _features_of(htp, build) for name, build in builds.items()}):
+        _add(context, name, builds[name])
+        reference, runs = _add(cpu.create_context(), name, builds[name])
+        for run, given in enumerate(runs):
+            feeds = {key: given[key].astype(each.dtype.numpy) for key, each in reference.inputs.items()}
+            arrays |= {f"{name}/{run}/{key}": array for key, array in {**feeds, **reference.execute(feeds)}.items()}
+    if not arrays:
+        sys.exit("The kept files have all that the graphs of candidates.py use.")
+    with (FOLDER / f"{stem}.qnnctx").open("xb") as file:
+        file.write(context.to_bytes())
+    np.savez_compressed(FOLDER / f"{stem}.npz", **arrays)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1]) if len(sys.argv) == 2 else sys.exit(__doc__)
