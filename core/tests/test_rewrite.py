@@ -228,13 +228,13 @@ def test_a_wrong_declaration_is_refused_with_the_rules_name(g, x, match, constra
 @pytest.mark.parametrize(
     ("rules", "named"),
     [
-        ([swap("Relu", "Tanh"), swap("Tanh", "Relu"), swap("Gelu", "Elu")], "'ReluToTanh', 'TanhToRelu'"),
-        ([swap("Relu", "Relu")], "'ReluToRelu'"),
-        ([make_rule(lambda g, x: g.Relu(x), lambda g, x: g.Relu(g.Relu(x)))], "'Sample'"),
+        ([swap("Relu", "Tanh"), swap("Tanh", "Relu"), swap("Gelu", "Elu")], "rule ReluToTanh and rule TanhToRelu"),
+        ([swap("Relu", "Relu")], "rule ReluToRelu"),
+        ([make_rule(lambda g, x: g.Relu(x), lambda g, x: g.Relu(g.Relu(x)))], "rule Sample"),
     ],
 )
 def test_rules_that_never_end_are_stopped_and_named(g, x, rules, named):
-    with pytest.raises(QnnError, match=f"or their own: {named}."):
+    with pytest.raises(QnnError, match=f"again and again, by {named}."):
         apply(g, g.Relu(g.Gelu(x)), *rules)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import qnnkit
-from qnnkit import QnnError
+from qnnkit import QnnError, limits
 
 
 @pytest.fixture
@@ -21,6 +21,10 @@ def graph():
         (lambda graph, x: graph.op(x, "Relu"), "name the op first"),
         (lambda graph, x: graph.op("Concat", [x, x], axis=0), "one by one"),
         (lambda graph, _: graph.input("q", (1,), np.uint8, quantization=qnnkit.Quantization(0.5)), "ufixed8"),
+        (lambda graph, _: graph.input("q", (1,), "ufixed8", quantization=(0.5, 0)), r"Quantization\(scale, offset"),
+        (lambda *_: qnnkit.Quantization(0.5, 127.5), "whole number"),
+        (lambda *_: qnnkit.Quantization([1, 2], axis=-1), "cannot be negative"),
+        (lambda *_: qnnkit.Quantization("half"), "made of numbers"),
         (lambda graph, _: graph.context.backend.has_capability("TENSOR_SUPPORT_SPARSITY"), "qnnkit.Capability"),
         (lambda graph, _: graph.context.backend.load_context(None), "not a path"),
         (lambda graph, _: graph.context.backend.load_context("~nobody-at-all/model.bin"), "cannot read"),
@@ -31,6 +35,16 @@ def graph():
 def test_a_slip_is_refused_with_advice(graph, slip, advice):
     with pytest.raises(QnnError, match=advice):
         slip(graph, graph.input("x", (4,)))
+
+
+def test_a_graph_at_the_node_limit_refuses_another_and_still_runs(graph, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_NODES", 2)
+    y = graph.op("Relu6", graph.op("Relu", graph.input("x", (1,))))
+    with pytest.raises(QnnError, match="the limit of 2 nodes"):
+        graph.op("Relu", y)
+    graph.output("y", y)
+    graph.finalize()
+    assert graph.execute({"x": [9]})["y"] == 6
 
 
 def test_float64_is_named_as_the_obstacle(graph):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from qnnkit import limits
 from qnnkit.codes import ErrorCode
 from qnnkit.conversion import as_array, convert
 from qnnkit.dtypes import REALS, DType
@@ -70,6 +71,13 @@ class Builder:
 
         On an op that has no such parameters, `dtype=` and `quantization=` set a fixed-point output's encoding.
         """
+        if not self._replacing and len(self.program) >= limits.MAX_NODES:
+            raise QnnError(
+                ErrorCode.COMMON_ERROR_NOT_SUPPORTED,
+                "this graph cannot have another node.",
+                f"it has reached the limit of {limits.MAX_NODES:,} nodes.",
+                "split it into several graphs, or run a repeated part as a graph of its own.",
+            )
         definition = self.catalog.op(op_type) if isinstance(op_type, str) else op_type
         encoding = {
             key: params.pop(key)

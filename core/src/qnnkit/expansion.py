@@ -53,6 +53,18 @@ def has_decomposition(node: Node) -> bool:
     return isinstance(node, OpDef) and type(node).decompose is not OpDef.decompose
 
 
+def decomposition(g: Builder, node: OpDef) -> Any:
+    """An op's own account of itself in other ops."""
+    if (built := node.decompose(g)) is None:
+        raise TypeError("`decompose` returned nothing")
+    return built
+
+
+def decomposition_of(node: Node) -> str:
+    """What messages call it."""
+    return f"the decomposition of {node.op_type}"
+
+
 def decompose_unless(program: Program, catalog: Catalog, supported: Callable[[Node], bool], backend: str) -> None:
     """Decompose every node that a backend does not support, and refuse by name one that cannot be."""
 
@@ -66,14 +78,17 @@ def decompose_unless(program: Program, catalog: Catalog, supported: Callable[[No
             return not supported(node)
 
         def replace(self, g: Builder, node: OpDef) -> Any:
-            return node.decompose(g)
+            return decomposition(g, node)
+
+        def _author(self, node: Node) -> str:
+            return decomposition_of(node)
 
     rewrite(program, [Decomposition], catalog)
 
 
 def unsupported(node: Node, backend: str) -> QnnError:
     """The error for a node that a backend has no way to compute."""
-    remedy = "load an op package that has one, give the op a decomposition, or use another backend."
+    remedy = "load an op package that has one, give the op a reference or a decomposition, or use another backend."
     if any(tensor.dtype is DType.FLOAT64 for tensor in (*node.operands, *node.outputs)):
         remedy = "no HTP has float64: compute this in float32, or use the 'cpu' backend."
     return QnnError(

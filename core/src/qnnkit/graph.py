@@ -2,7 +2,7 @@
 
 import operator
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +78,7 @@ class Graph(Handle):
         """Add an input. Where `dynamic` is true, the size given is the maximum."""
         with self._lock:
             builder = self._building()
-            self._check_free(name, builder.program.inputs.keys() | builder.program.outputs.keys())
+            self._check_free(name, builder.program.inputs, builder.program.outputs)
             declared = _declared_shape(name, shape, dynamic)
             if dynamic is not None and any(dynamic):
                 self.context.backend.require(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
@@ -94,6 +94,8 @@ class Graph(Handle):
     ) -> Tensor:
         """Add a copy of an array as a constant. Python numbers and float64 arrays become float32 or int32."""
         with self._lock, needing_memory("adding a constant"):
+            if name is not None:
+                self._check_free(name)
             if dtype is None and getattr(data, "dtype", None) == np.float64:
                 dtype = DType.FLOAT32
             tensor = self._building().constant(data, dtype, name=name, quantization=quantization)
@@ -119,7 +121,7 @@ class Graph(Handle):
         """Make a tensor an output."""
         with self._lock:
             program = self._building().program
-            self._check_free(name, program.outputs.keys())
+            self._check_free(name, program.outputs)
             if not isinstance(tensor, Tensor) or tensor.program is not program or tensor.type.sparsity:
                 raise QnnError(
                     ErrorCode.GRAPH_ERROR_INVALID_TENSOR,
@@ -215,12 +217,12 @@ class Graph(Handle):
             )
         return runner
 
-    def _check_free(self, name: str, taken: Any) -> None:
+    def _check_free(self, name: str, *taken: Container[str]) -> None:
         if not isinstance(name, str) or not name:
             raise QnnError(
                 ErrorCode.GRAPH_ERROR_INVALID_NAME, f"{name!r} is not a name.", remedy="pass a non-empty string."
             )
-        if name in taken:
+        if any(name in each for each in taken):
             raise QnnError(
                 ErrorCode.TENSOR_ERROR_ALREADY_EXISTS,
                 f"the name '{name}' is already taken in graph '{self.name}'.",
@@ -247,6 +249,8 @@ def _check_call(op_type: object, inputs: Sequence[Operand]) -> None:
     code = ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG
     if not isinstance(op_type, str) and not (isinstance(op_type, type) and issubclass(op_type, OpDef)):
         raise QnnError(code, f"{op_type!r} is not an op.", remedy='name the op first, as in `graph.op("Relu", x)`.')
+    if isinstance(op_type, type) and not hasattr(op_type, "op_type"):
+        raise QnnError(code, f"the op {op_type.__name__} has no name.", remedy='put `@op("Package::Op")` before it.')
     if any(isinstance(item, Tensor) for each in inputs if isinstance(each, list | tuple) for item in each):
         remedy = 'pass them one by one, as in `graph.op("Concat", *tensors, axis=0)`.'
         raise QnnError(code, "a list of tensors is not an input.", remedy=remedy)

@@ -2,6 +2,8 @@
 
 MAX_RANK = 8
 MAX_TENSOR_BYTES = 1 << 36
+MAX_NODES = 1 << 20
+"""As a graph is built. Rules may add more."""
 MAX_NODE_OUTPUTS = 1 << 16
 MAX_FOLDED_ELEMENTS = 1 << 26
 """A constant that would be larger than this, and than what it is made from, is computed in each run instead."""

@@ -3,7 +3,7 @@
 import inspect
 import reprlib
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar, overload
 
@@ -26,7 +26,7 @@ STANDARD_PACKAGE = "qti.aisw"
 class Slot:
     """What an op demands of one input."""
 
-    dtypes: frozenset[DType] | None = None
+    dtypes: Collection[DType] | None = None
     """The element types allowed; any, by default."""
     _: KW_ONLY
     like: str | None = None
@@ -36,6 +36,12 @@ class Slot:
     min_rank: int = 0
     sparse: bool = False
     """Whether a sparse tensor is allowed."""
+
+    def __post_init__(self) -> None:
+        given: Any = self.dtypes
+        if given is not None:
+            several = isinstance(given, Collection) and not isinstance(given, str)
+            self.dtypes = frozenset(map(DType.of, given if several else [given]))
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
@@ -83,7 +89,7 @@ class OpDef(Node):
     Inputs are `Input` attributes, in QNN's order. Parameters are annotated attributes, with QNN's names.
     """
 
-    package: ClassVar[str]
+    package: ClassVar[str] = STANDARD_PACKAGE
     op_name: ClassVar[str]
     slots: ClassVar[tuple[Slot, ...]] = ()
     declared_params: ClassVar[dict[str, Param]] = {}
@@ -135,7 +141,7 @@ class OpDef(Node):
         for position, tensor in enumerate(self.inputs):
             if tensor is not None:
                 self._check_input(self.slots[min(position, len(self.slots) - 1)], tensor, named_sizes)
-        inferred = self.infer()
+        inferred = self.infer() if self.package == STANDARD_PACKAGE else self._checked_inference()
         return [inferred] if isinstance(inferred, TensorType) else list(inferred)
 
     def refuse(self, cause: str, remedy: str = "") -> NoReturn:
@@ -185,6 +191,23 @@ class OpDef(Node):
             self.own_extent = sizes.symbol(f"count({self.name})", maximum)
         return self.own_extent
 
+    def _checked_inference(self) -> TensorType | Sequence[TensorType]:
+        try:
+            inferred = self.infer()
+        except (QnnError, MemoryError):
+            raise
+        except Exception as error:
+            remedy = "correct it, or refuse such inputs with `self.require` or `min_rank=`."
+            raise self._inference_failure(f"it raised {error!r}.", remedy) from error
+        types = inferred if isinstance(inferred, Sequence) else [inferred]
+        if not types or not all(isinstance(each, TensorType) for each in types):
+            remedy = "return a `TensorType`, such as `self.x.type.with_shape(shape)`, or a list of them."
+            raise self._inference_failure(f"it returned {inferred!r}.", remedy)
+        return inferred
+
+    def _inference_failure(self, cause: str, remedy: str) -> QnnError:
+        return QnnError(ErrorCode.COMMON_ERROR_GENERAL, f"`infer` failed on {self}.", cause, remedy)
+
     def _check_input_count(self) -> None:
         variadic = bool(self.slots) and isinstance(self.slots[-1], Inputs)
         names = listed(slot.name for slot in self.slots)
@@ -199,7 +222,10 @@ class OpDef(Node):
     def _convert(self, given: Mapping[str, object]) -> dict[str, Any]:
         for name in given:
             if name not in self.declared_params:
-                self.refuse(f"it has no parameter '{name}'.", suggest(name, self.declared_params, "parameters"))
+                remedy = suggest(name, self.declared_params, "parameters")
+                if isinstance(plain := vars(type(self)).get(name), int | float | str) and not hasattr(OpDef, name):
+                    remedy = f"annotate it in the op's class: `{name}: {type(plain).__name__} = {plain!r}`."
+                self.refuse(f"it has no parameter '{name}'.", remedy)
         rank = self.inputs[0].rank if self.inputs and self.inputs[0] else 0
         converted = {}
         for name, param in self.declared_params.items():
@@ -236,11 +262,21 @@ class OpDef(Node):
                 )
 
 
+def check_op_class(given: object, usage: str) -> None:
+    """Refuse anything but the class of an op, or of a family of them."""
+    if not (isinstance(given, type) and issubclass(given, OpDef)):
+        code = ErrorCode.OP_PACKAGE_ERROR_INVALID_INFO
+        raise QnnError(code, f"{given!r} is not an op's class.", remedy=f"write {usage}.")
+
+
 OpClass = TypeVar("OpClass", bound=type[OpDef])
 
 
 def op(op_type: str) -> Callable[[OpClass], OpClass]:
     """Name an op: `"Package::Op"`, or a bare name for one of QNN's standard ops."""
+    if not isinstance(op_type, str) or not all(op_type.split("::")):
+        code = ErrorCode.OP_PACKAGE_ERROR_INVALID_INFO
+        raise QnnError(code, f"{op_type!r} is not an op's name.", remedy='write `@op("Package::Op")`.')
 
     def name(cls: OpClass) -> OpClass:
         package, _, cls.op_name = op_type.rpartition("::")

@@ -4,14 +4,15 @@ import enum
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from numbers import Real
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from qnnkit.codes import ErrorCode
+from qnnkit import package_checks
 from qnnkit.dtypes import DType
-from qnnkit.errors import QnnError
 from qnnkit.ir import Node
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef
+from qnnkit.package_checks import refuse
 from qnnkit.references import Reference
 from qnnkit.rules import Rule
 
@@ -50,7 +51,7 @@ class CFunction:
 
     def __post_init__(self) -> None:
         if self.library is None and self.source is None:
-            _refuse(f"the C kernel '{self.symbol}' has no code.", "pass `source=` or `library=`.")
+            refuse(f"the C kernel '{self.symbol}' has no code.", "pass `source=` or `library=`.")
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,17 @@ class Kernel:
     def __post_init__(self) -> None:
         how = self.implementation
         if not _is_subclass(self.op, OpDef) or not (isinstance(how, CFunction | Lowering) or callable(how)):
-            _refuse(
+            refuse(
                 f"{how!r} cannot be a kernel for {self.op!r}.",
                 "pass an op's class, such as `qnnkit.ops.Relu`, then a numpy function or a `CFunction`.",
             )
+        for option, fits, remedy in [
+            ("cost", isinstance(self.cost, Real) or callable(self.cost), "pass a number, a `Cost` or a function."),
+            ("accepts", self.accepts is None or callable(self.accepts), "pass a function of the node."),
+            ("flags", isinstance(self.flags, KernelFlag), "combine members of `KernelFlag` with `|`."),
+        ]:
+            if not fits:
+                refuse(f"kernel '{self.name}' cannot have {option}={getattr(self, option)!r}.", remedy)
         if self.dtype is not None:
             object.__setattr__(self, "dtype", DType.of(self.dtype))
 
@@ -124,7 +132,7 @@ class OpPackage:
         if caller := frame and frame.f_back and frame.f_back.f_back:
             object.__setattr__(self, "origin", f"{caller.f_code.co_filename}:{caller.f_lineno}")
         if not isinstance(self.name, str) or self.name in ("", STANDARD_PACKAGE) or "::" in self.name:
-            _refuse(f"an op package cannot be named {self.name!r}.", "choose a name of your own, without '::'.")
+            refuse(f"an op package cannot be named {self.name!r}.", "choose a name of your own, without '::'.")
         for part, kind, check, remedy in [
             ("ops", OpDef, _is_subclass, "list classes that derive from `OpDef`."),
             ("references", Reference, isinstance, "put `@reference(TheOp)` before each function."),
@@ -134,31 +142,20 @@ class OpPackage:
             given = getattr(self, part)
             for entry in given if isinstance(given, Sequence) else [None]:
                 if not check(entry, kind):
-                    _refuse(f"op package '{self.name}' cannot have {entry or given!r} as `{part}`.", remedy)
-        self._check_names()
+                    refuse(f"op package '{self.name}' cannot have {entry or given!r} as `{part}`.", remedy)
+        self._check_parts()
 
-    def _check_names(self) -> None:
-        claimed: dict[str, type[OpDef]] = {}
-        for definition in self.ops:
-            if "op_type" not in vars(definition) or definition.package != self.name:
-                _refuse(
-                    f"op package '{self.name}' cannot hold the op {definition.__name__}.",
-                    f'declare it with `@op("{self.name}::{definition.__name__}")`.',
-                )
-            if (first := claimed.setdefault(definition.op_type, definition)) is not definition:
-                summary = f"both {first.__name__} and {definition.__name__} claim the name '{first.op_type}'."
-                _refuse(summary, "rename one of them.")
-        for formula in self.references:
-            if formula.op not in self.ops:  # Else a package could change what it is tested against.
-                _refuse(
-                    f"op package '{self.name}' has a reference for {formula.op.__name__}, which is not among its ops.",
-                    "add the op to `ops`; for a standard op, offer the function as a `Kernel`.",
-                )
+    def _check_parts(self) -> None:
+        package_checks.check_names(self.name, self.ops, self.references)
+        for op in self.ops:
+            package_checks.check_inputs(op)
+            package_checks.check_params(op)
+        numpy_kernels = [Reference(k.op, k.implementation) for k in self.kernels if callable(k.implementation)]
+        for formula in (*self.references, *numpy_kernels):
+            package_checks.check_function(formula)
+        for rule in self.rules:
+            package_checks.check_rule(rule)
 
 
 def _is_subclass(value: object, base: type) -> bool:
     return isinstance(value, type) and issubclass(value, base)
-
-
-def _refuse(summary: str, remedy: str) -> NoReturn:
-    raise QnnError(ErrorCode.BACKEND_ERROR_OP_PACKAGE_REGISTRATION_FAILED, summary, remedy=remedy)

@@ -15,6 +15,7 @@ import numpy as np
 from qnnkit.dtypes import DType
 from qnnkit.errors import listed
 from qnnkit.sizes import Expr, Size, bounds
+from qnnkit.tensor_type import Quantization
 
 REQUIRED: Any = object()
 
@@ -72,9 +73,18 @@ class Param:
         """Whether it holds, or may hold, fractions."""
         return self.element_type in (float, Number)
 
+    @property
+    def is_supported(self) -> bool:
+        """Whether `convert` can read its annotation."""
+        kind = self.element_type
+        is_enum = isinstance(kind, type) and issubclass(kind, Enum)
+        return is_enum or kind in (*_SCALAR_TYPES, Number, str, DType, Quantization)
+
     def convert(self, value: object, rank: int) -> Any:
         """The value in its stored, hashable form. Raises `ValueError` with the reason if it does not fit."""
-        return None if value is None and self.default is None else self._converter(value, rank)
+        if value is None and (self.default is None or types.NoneType in typing.get_args(self.annotation)):
+            return None
+        return self._converter(value, rank)
 
     @cached_property
     def _converter(self) -> Converter:

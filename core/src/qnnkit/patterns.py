@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from qnnkit.errors import suggest
+from qnnkit.errors import listed, suggest
 from qnnkit.ir import Node, Tensor
-from qnnkit.opdef import OpDef
+from qnnkit.limits import MAX_RANK
+from qnnkit.opdef import Input, Inputs, OpDef
 
 if TYPE_CHECKING:
     from qnnkit.catalog import Catalog
@@ -80,21 +81,50 @@ class Pattern:
                 raise TypeError(f"an operand must be a capture, a pattern, a number or None, not {operand!r}")
             if isinstance(operand, Rest) and position < len(operands):
                 raise TypeError(f"*{operand.name} must be an op's last operand")
-        # A misspelt parameter would silently match nothing. A family's members may each have their own.
-        if all("op_type" in vars(each) for each in ops):
-            declared = [name for each in ops for name in each.declared_params]
-            for name in params.keys() - set(declared):
-                raise TypeError(f"{ops[0].op_type} has no parameter '{name}': {suggest(name, declared, 'parameters')}")
+        if all("op_type" in vars(each) for each in ops):  # A family's members may each have their own.
+            _check_operand_count(ops, operands)
+            for name, value in params.items():
+                _check_param(ops, name, value)
         return OpPattern(ops, operands, params)
 
     def capture(self, name: str, pattern: Any) -> Any:
         """Name an inner node's output, so that the constraint and the replacement can ask for it."""
+        if not isinstance(pattern, OpPattern):
+            raise TypeError(f"`g.capture('{name}', ...)` takes an op's pattern; the arguments of `match` have names")
         return replace(pattern, name=name)
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
         if not op_type[0].isupper():
             raise AttributeError(op_type)
         return partial(self.op, op_type)
+
+
+def _check_operand_count(ops: Sequence[type[OpDef]], operands: Sequence[object]) -> None:
+    """Refuse a pattern that would silently match nothing."""
+    fixed = sum(not isinstance(operand, Rest) for operand in operands)
+    for op in ops:
+        least = sum(isinstance(slot, Input) for slot in op.slots)
+        too_few = fixed == len(operands) and fixed < least
+        too_many = fixed > len(op.slots) and not any(isinstance(slot, Inputs) for slot in op.slots)
+        if not too_few and not too_many:
+            return
+    raise TypeError(f"{op.op_type} takes {listed(slot.name for slot in op.slots)}, and its pattern has {fixed} inputs")
+
+
+def _check_param(ops: Sequence[type[OpDef]], name: str, value: object) -> None:
+    """Refuse a name or a value that no node of these ops can have."""
+    if isinstance(value, Capture):
+        raise TypeError(f"a pattern cannot capture the parameter '{name}': read `node.{name}` in the constraint")
+    if name not in (declared := [each for op in ops for each in op.declared_params]):
+        raise TypeError(f"{ops[0].op_type} has no parameter '{name}': {suggest(name, declared, 'parameters')}")
+    for param in (op.declared_params[name] for op in ops if name in op.declared_params):
+        try:
+            param.convert(value, MAX_RANK)
+        except ValueError as reason:
+            fault = f"parameter '{name}' {reason}, and the pattern has {value!r}"
+        else:
+            return
+    raise TypeError(fault)
 
 
 def match_node(

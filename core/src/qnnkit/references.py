@@ -14,7 +14,7 @@ from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError
 from qnnkit.ir import Node, Tensor
-from qnnkit.opdef import OpDef
+from qnnkit.opdef import STANDARD_PACKAGE, OpDef, check_op_class
 from qnnkit.sizes import Expr, Size, Symbol
 
 
@@ -23,6 +23,8 @@ class _Outcome(Enum):
 
 
 NOT_PRODUCED: Final = _Outcome.NOT_PRODUCED
+OFFERED = ("node", "state", "out")
+"""What a function may ask for besides its op's parameters."""
 
 
 @dataclass(frozen=True)
@@ -55,26 +57,42 @@ class Reference:
         return self.function(*args, **kwargs)
 
     @cached_property
-    def _keywords(self) -> list[str]:
-        if isinstance(self.function, np.ufunc):  # Its keywords are numpy's, not the node's.
-            return []
-        parameters = inspect.signature(self.function).parameters.values()
-        return [
-            each.name for each in parameters if each.kind is each.KEYWORD_ONLY or each.name in self.op.declared_params
-        ]
+    def signature(self) -> inspect.Signature | None:
+        """The function's, unless it is a ufunc or a built-in, whose keywords are not the node's."""
+        try:
+            return None if isinstance(self.function, np.ufunc) else inspect.signature(self.function)
+        except ValueError:
+            return None
+
+    @cached_property
+    def keywords(self) -> list[str]:
+        """What it is passed by name."""
+        names: list[str] = []
+        for each in self.signature.parameters.values() if self.signature else ():
+            if each.kind is each.VAR_KEYWORD:
+                names += self.op.declared_params
+            elif each.kind is each.KEYWORD_ONLY:
+                names += [each.name] if each.default is each.empty or self.is_on_offer(each.name) else []
+            elif each.name in self.op.declared_params:
+                names.append(each.name)
+        return names
+
+    def is_on_offer(self, name: str) -> bool:
+        """Whether the function may ask for this by keyword."""
+        return name in OFFERED or name in self.op.declared_params or hasattr(self.op, name)
 
     def run(
         self, node: Node, inputs: Sequence[Any], known: dict[Symbol, Size], state: dict[str, Any] | None = None
     ) -> list[Any] | None:
         """Compute a node; `None` if it ends its branch. Extents that it finds in the data are added to `known`."""
-        offered = {"node": node, "state": state, "out": node.out.type.substitute(known)}
+        offered = dict(zip(OFFERED, (node, state, node.out.type.substitute(known)), strict=True))
         try:
             with np.errstate(all="ignore"):
                 returned = self.function(
-                    *(value if node.moves_data or self.exact else _widened(value) for value in inputs),
+                    *(value if node.moves_data or self.exact else self._widened(value) for value in inputs),
                     **{
                         name: offered[name] if name in offered else _resolved(getattr(node, name), known)
-                        for name in self._keywords
+                        for name in self.keywords
                     },
                 )
         except QnnError as error:
@@ -95,6 +113,16 @@ class Reference:
         if len(results) != len(node.outputs):
             raise self._failure(node, f"it returned {len(results)} arrays for {len(node.outputs)} outputs.")
         return [self._stored(node, *pair, known) for pair in zip(node.outputs, results, strict=True)]
+
+    def _widened(self, value: Any) -> Any:
+        """A package's formula gets copies whatever the type, so that writing to one harms no caller's array."""
+        if isinstance(value, Entries):
+            return Entries(value.indices, self._widened(value.values))
+        if not isinstance(value, np.ndarray):
+            return value
+        if value.dtype.kind == "f":
+            return value.astype(np.float64)
+        return value if self.op.package == STANDARD_PACKAGE else value.copy()
 
     def _stored(self, node: Node, tensor: Tensor, result: Any, known: dict[Symbol, Size]) -> Any:
         """A result in its tensor's type."""
@@ -121,13 +149,8 @@ class Reference:
 
 def reference(op: type[OpDef]) -> Callable[[Callable[..., Any]], Reference]:
     """Declare a function to be an op's formula."""
+    check_op_class(op, "`@reference(TheOp)`")
     return lambda function: Reference(op, function)
-
-
-def _widened(value: Any) -> Any:
-    if isinstance(value, Entries):
-        return Entries(value.indices, _widened(value.values))
-    return value.astype(np.float64) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else value
 
 
 def _resolved(value: Any, known: dict[Symbol, Size]) -> Any:

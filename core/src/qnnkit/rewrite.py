@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import logging
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -89,7 +90,7 @@ def _replace(
         if isinstance(error, QnnError) and error.code == ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE:
             raise
         raise _failure(author, node, str(error) if isinstance(error, QnnError) else repr(error)) from error
-    added = list(itertools.takewhile(lambda other: other is not node, _walk(program, anchor)))
+    added = dict.fromkeys(itertools.takewhile(lambda other: other is not node, _walk(program, anchor)))
     _check_replacement(node, results, added, author)
     for old, new in zip(node.outputs, results, strict=True):
         if new.producer in added:
@@ -117,7 +118,7 @@ def _walk(program: Program, start: Node | None) -> Iterable[Node]:
         yield start
 
 
-def _check_replacement(node: Node, results: list[Any], added: list[Node], author: str) -> None:
+def _check_replacement(node: Node, results: list[Any], added: dict[Node, None], author: str) -> None:
     if len(results) != len(node.outputs) or not all(isinstance(result, Tensor) for result in results):
         raise _failure(author, node, f"it must return {len(node.outputs)} tensor(s), and returned {results}.")
     for old, new in zip(node.outputs, results, strict=True):
@@ -126,7 +127,7 @@ def _check_replacement(node: Node, results: list[Any], added: list[Node], author
         if new.type != old.type:
             encoded = " with another encoding" if str(new.type) == str(old.type) else ""
             raise _failure(author, node, f"the replacement is {new.type}{encoded}, and '{old.name}' is {old.type}.")
-        if new.producer is node or any(other in old.consumers for other in added):
+        if new.producer is node or not added.keys().isdisjoint(old.consumers.keys()):
             raise _failure(author, node, f"the replacement reads '{old.name}', the very tensor that it replaces.")
 
 
@@ -155,7 +156,7 @@ class CompiledRule:
             for wanted in wanted_names(self._rule.match, skip=1)
         ]
         built = self._rule.match(Pattern(catalog), *captures)
-        self.patterns: list[OpPattern] = built if isinstance(built, list) else [built]
+        self.patterns: list[OpPattern] = list(built) if built and isinstance(built, list | tuple) else [built]
         self._constraint = wanted_names(self._rule.constraint) if rule.constraint is not Rule.constraint else []
         self._replace = wanted_names(self._rule.replace, skip=1)
         for pattern in self.patterns:
@@ -164,6 +165,8 @@ class CompiledRule:
             if reserved := {"node", "out"}.intersection(pattern.names()):
                 raise TypeError(f"a capture cannot be named {listed(reserved)}: that stands for the pattern's root")
             offered = [*dict.fromkeys(pattern.names()), "out", "node"]
+            if (first := wanted_names(self._rule.replace)[0].name) in offered:
+                raise TypeError(f"`replace` must take the builder, `g`, before '{first}'")
             for wanted in (*self._constraint, *self._replace):
                 if wanted.name not in offered and wanted.default is wanted.empty:
                     raise TypeError(f"it asks for '{wanted.name}', and its pattern offers {listed(offered)}")
@@ -191,28 +194,34 @@ class CompiledRule:
 
     def build(self, captures: Captures, g: Builder) -> Any:
         """The replacement for a match."""
-        return self._rule.replace(g, *_arguments(self._replace, captures))
+        return _call(partial(self._rule.replace, g), self._replace, captures)
+
+    def author(self, node: Node) -> str:
+        """Whom to name if the replacement of a node that has just matched fails."""
+        return self._rule._author(node)
 
     def _allows(self, node: Node, captures: Captures) -> bool:
         try:
-            return bool(self._rule.constraint(*_arguments(self._constraint, captures)))
+            return bool(_call(self._rule.constraint, self._constraint, captures))
         except QnnError:
             raise
         except Exception as error:
             raise _failure(f"rule {self.name}", node, f"its constraint raised {error!r}.") from error
 
 
-def _arguments(wanted: list[inspect.Parameter], captures: Captures) -> list[Any]:
-    """Captures in the order that a function names them. One that only another alternative has takes its default."""
+def _call(function: Callable[..., Any], wanted: list[inspect.Parameter], captures: Captures) -> Any:
+    """Pass a function the captures that it names. One that only another alternative has takes its default."""
     arguments: list[Any] = []
+    keywords = {}
     for parameter in wanted:
+        value = captures.get(parameter.name, parameter.default)
         if parameter.kind is parameter.VAR_POSITIONAL:
-            arguments += captures[parameter.name]
-        elif parameter.default is parameter.empty:
-            arguments.append(captures[parameter.name])
+            arguments += value
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            keywords[parameter.name] = value
         else:
-            arguments.append(captures.get(parameter.name, parameter.default))
-    return arguments
+            arguments.append(value)
+    return function(*arguments, **keywords)
 
 
 class _Pass:
@@ -228,6 +237,7 @@ class _Pass:
         # Even a rule that carries a node from one end of the graph to the other stays below this.
         self._generation_limit = len(program) + 256
         self._firings: list[Firing] = []
+        self._recent_authors: deque[str] = deque(maxlen=64)
 
     def run(self) -> list[Firing]:
         """Every firing, in order."""
@@ -253,10 +263,11 @@ class _Pass:
             log.debug("rule %s fires on %s", rule.name, node)
             self._firings.append(Firing(rule.priority, rule.name, node.source, node.op_type))
             generation = self._generation.pop(node, 0) + 1
+            self._recent_authors.append(author := rule.author(node))
             if generation > self._generation_limit:
                 raise self._endless(node)
             build = partial(rule.build, captures)
-            results, added = _replace(self._program, self._catalog, node, build, f"rule {rule.name}")
+            results, added = _replace(self._program, self._catalog, node, build, author)
             self._observer.fired(rule, self._firings[-1], node, results)
             self._generation.update(dict.fromkeys(added, generation))
             return added
@@ -268,10 +279,9 @@ class _Pass:
         return self._candidates[op]
 
     def _endless(self, node: Node) -> QnnError:
-        culprits = sorted({firing.rule for firing in self._firings[-64:]})
         return QnnError(
             ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED,
             f"the rewriting of {node} never ends.",
-            f"these rules keep matching each other's results, or their own: {listed(culprits)}.",
+            f"what replaces it is replaced again and again, by {' and '.join(sorted(set(self._recent_authors)))}.",
             "add a constraint that the replacement no longer meets, or give the rules different priorities.",
         )

@@ -3,12 +3,15 @@
 import inspect
 from collections.abc import Callable
 from enum import Enum, IntEnum
+from numbers import Integral
 from typing import Any, ClassVar, TypeVar
 
 from qnnkit.builder import Builder
+from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import DType
+from qnnkit.errors import QnnError
 from qnnkit.ir import Node, Tensor
-from qnnkit.opdef import OpDef
+from qnnkit.opdef import OpDef, check_op_class
 from qnnkit.patterns import Pattern
 
 
@@ -46,12 +49,22 @@ class Rule:
         """Whether a match may be replaced. By default, every one."""
         return True
 
+    def _author(self, node: Node) -> str:
+        """Who is to blame if the node that it last matched is replaced wrongly."""
+        return f"rule {type(self).__name__}"
+
 
 RuleClass = TypeVar("RuleClass", bound=type[Rule])
 
 
 def rule(priority: int, flag: Flag | None = None) -> Callable[[RuleClass], RuleClass]:
     """Give a rule its pass and, if it needs one, its flag."""
+    if not isinstance(priority, Integral) or not isinstance(flag, Flag | None):
+        raise QnnError(
+            ErrorCode.OP_PACKAGE_ERROR_INVALID_INFO,
+            f"a rule cannot have the priority {priority!r} and the flag {flag!r}.",
+            remedy="write `@rule(Pass.EARLY)`, or `@rule(Pass.EARLY, Flag.RELAXED_PRECISION)`.",
+        )
 
     def declare(cls: RuleClass) -> RuleClass:
         cls.priority, cls.flag = priority, flag
@@ -80,6 +93,8 @@ def in_float16(g: Builder, node: Node) -> list[Tensor]:
 
 def float16_rule(*ops: type[OpDef]) -> type[Rule]:
     """The standard rule that moves float32 nodes of these ops to float16 under relaxed precision."""
+    for each in ops:
+        check_op_class(each, "`float16_rule(TheOp, AnotherOp)`")
 
     @rule(Pass.GRAPH_CLEANUP, Flag.RELAXED_PRECISION)
     class InFloat16(Rule):

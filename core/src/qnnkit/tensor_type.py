@@ -37,6 +37,8 @@ class Quantization:
             raise _invalid_encoding("the scale must be made of numbers, and the offset and axis of integers.") from None
         if not np.all(np.isfinite(scales) & (scales > 0)) or offsets.size not in (1, scales.size):
             raise _invalid_encoding("scales must be finite and positive, with one offset for all or one for each.")
+        if axis is not None and axis < 0:
+            raise _invalid_encoding("its axis is counted from the first, and cannot be negative.")
         if not np.array_equal(offsets, np.ravel(offset)):
             raise _invalid_encoding("an offset must be a whole number of steps.")
         object.__setattr__(self, "scale", tuple(scales.tolist()))

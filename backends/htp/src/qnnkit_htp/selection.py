@@ -38,17 +38,12 @@ from qnnkit_htp.primitives import Primitive, primitive
 BUILT_IN = "Htp"
 
 
-def decomposition(g: Builder, node: OpDef) -> Any:
-    """An op's own account of itself in other ops."""
-    return node.decompose(g)
-
-
 def _decomposition_cost(node: OpDef) -> float:
     """A standard op's is as good as a lowering; a package's is a last resort."""
     return Cost.SNAIL if node.package == STANDARD_PACKAGE else math.inf
 
 
-_DECOMPOSITION = built_in(OpDef, decomposition, cost=_decomposition_cost)
+_DECOMPOSITION = built_in(OpDef, expansion.decomposition, cost=_decomposition_cost)
 
 
 class Choice(NamedTuple):
@@ -127,6 +122,10 @@ class KernelChooser:
 
             def replace(self, g: Builder, node: OpDef) -> Any:
                 return _steps(g, node, self.choice)
+
+            def _author(self, node: Node) -> str:
+                decomposes = self.choice.kernel is _DECOMPOSITION
+                return expansion.decomposition_of(node) if decomposes else f"kernel '{self.choice.name}'"
 
         rewrite(program, [Lower], self.catalog)
 

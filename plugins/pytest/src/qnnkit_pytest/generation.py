@@ -31,7 +31,9 @@ def is_valid(example: Example, backend: Backend, **options: Any) -> bool:
     with backend.create_context() as context:
         try:
             example.build(context.create_graph("example"), **options)
-        except QnnError:
+        except QnnError as error:
+            if error.code == ErrorCode.COMMON_ERROR_GENERAL:  # Its `infer` crashed, which is not to refuse.
+                raise QnnError(error.code, f"{example}: {error.summary}", error.cause, error.remedy) from error
             return False
     return True
 

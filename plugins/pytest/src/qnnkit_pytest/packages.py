@@ -73,7 +73,8 @@ class PackageConformance(Suite):
         name, reached = f"{package.name}::{kernel.name}", 0
         with open_backend("cpu", [package]) as cpu, open_backend("htp", [package]) as htp:
             for example, options in self._trials(kernel, cpu):
-                with blaming(f"kernel '{name}' on {example} with {options}"), htp.create_context() as context:
+                values = " (edge values, which `edge_values = False` leaves out)" * options.pop("edges", False)
+                with blaming(f"kernel '{name}' on {example}{values} with {options}"), htp.create_context() as context:
                     graph = context.create_graph("example", relaxed_precision=False)
                     feeds = example.build(graph, **options)
                     graph.finalize()
@@ -122,7 +123,7 @@ class PackageConformance(Suite):
                 if is_valid(example, cpu, dtype=element):
                     yield example, {"dtype": element}
                     if self.edge_values and example not in self.examples:
-                        yield with_edge_values(example), {"dtype": element}
+                        yield with_edge_values(example), {"dtype": element, "edges": True}
                 if is_valid(example, cpu, dtype=element, dynamic=True):
                     yield example, {"dtype": element, "dynamic": True}
 
