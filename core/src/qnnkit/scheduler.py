@@ -18,7 +18,9 @@ from typing import Any, TypeVar
 from qnnkit.codes import ErrorCode
 from qnnkit.driver import RunControl
 from qnnkit.errors import QnnError
+from qnnkit.futures import RunFuture
 from qnnkit.priority import Priority
+from qnnkit.threads import Condition, Thread, Timer
 
 PATIENCE = 1.0
 TURN = 0.25
@@ -26,7 +28,7 @@ TURN = 0.25
 T = TypeVar("T")
 
 _lock = threading.RLock()
-_changed = threading.Condition(_lock)
+_changed = Condition(_lock)
 _holders: "dict[Lane, int]" = {}
 """The lanes with a run under way, and the thread of each. Only `Lane.run_alone` changes it without the lock."""
 _queues: "dict[Lane, deque[Run]]" = {}
@@ -54,12 +56,12 @@ class Run:
         self.arrival = 0
         self.thread: int | None = None
         """The thread that has taken it on."""
-        self.future: _Future | None = None
+        self.future: RunFuture | None = None
         self.error: QnnError | None = None
         """Why it is to stop."""
         self._ended = False
         self._process = os.getpid()
-        self._deadline: tuple[float, QnnError, threading.Timer] | None = None
+        self._deadline: tuple[float, QnnError, Timer] | None = None
 
     @property
     def ended(self) -> bool:
@@ -68,7 +70,9 @@ class Run:
 
     def stop_after(self, seconds: float, error: QnnError) -> None:
         """Call `stop` when this much time has passed."""
-        self._deadline = time.monotonic() + seconds, error, _start_timer(seconds, lambda: self.stop(error))
+        timer = Timer(seconds, lambda: self.stop(error))
+        self._deadline = time.monotonic() + seconds, error, timer
+        timer.start()
 
     def stop(self, error: QnnError) -> None:
         """Make the run fail: now if it is waiting, and otherwise before its next step."""
@@ -131,9 +135,9 @@ class Lane(RunControl):
         """For how long more urgent work has held it up."""
         self._depth = depth
         self._closed = False
-        self._turn: threading.Timer | None = None
-        self._worker: threading.Thread | None = None
-        self._threads: list[threading.Thread] = []
+        self._turn: Timer | None = None
+        self._worker: Thread | None = None
+        self._threads: list[Thread] = []
         self._notifying = False
 
     def run_alone(self, work: Callable[[Any, Any], T], first: object, second: object) -> T | None:
@@ -170,7 +174,7 @@ class Lane(RunControl):
 
     def submit(self, run: Run) -> "concurrent.futures.Future[Any]":
         """Queue a run for the worker. This blocks while the queue is full."""
-        future = _Future(run)
+        future = RunFuture(run.stop, _step_aside)
         with _lock:
             try:
                 self._attach(run)
@@ -215,7 +219,7 @@ class Lane(RunControl):
             while self in _holders or self in _queues:
                 _sleep()
         if not _this_thread.is_worker:  # Two callbacks might otherwise wait for each other.
-            for thread in self._threads:
+            for thread in filter(Thread.is_alive, self._threads):
                 thread.join()
 
     def check_not_inside(self, action: str) -> None:
@@ -264,7 +268,8 @@ class Lane(RunControl):
         self._check(run)
         while not (self._turn and self._turn.is_alive()) and must_wait() and not self._is_nested():
             if self.waited >= PATIENCE:
-                self.waited, self._turn = 0.0, _start_timer(TURN, self._end_turn)
+                self.waited, self._turn = 0.0, Timer(TURN, self._end_turn)
+                self._turn.start()
                 return
             start = time.monotonic()
             _sleep()
@@ -296,10 +301,10 @@ class Lane(RunControl):
 
     def _find_worker(self) -> None:
         if not (self._worker and self._worker.is_alive()) and self._unclaimed():
-            self._worker = threading.Thread(target=self._serve, name=f"qnnkit {self.name}", daemon=False)
+            self._worker = Thread(target=self._serve, name=f"qnnkit {self.name}", daemon=False)
             self._notifying = False
+            self._threads = [*filter(Thread.is_alive, self._threads), self._worker]
             self._worker.start()
-            self._threads = [thread for thread in (*self._threads, self._worker) if thread.is_alive()]
 
     def _serve(self) -> None:
         _this_thread.is_worker = True
@@ -307,8 +312,7 @@ class Lane(RunControl):
             while self._serve_one():
                 pass
         finally:  # A callback may have ended this thread, as `sys.exit` does.
-            with _lock:
-                _step_aside()
+            _step_aside()
 
     def _serve_one(self) -> bool:
         with _lock:
@@ -332,64 +336,6 @@ class Lane(RunControl):
         return True
 
 
-class _Condition(threading.Condition):
-    """`with` goes straight to the lock. The standard one passes through Python, where Ctrl-C can leave it locked."""
-
-    __enter__ = property(lambda self: self._lock.__enter__)
-    __exit__ = property(lambda self: self._lock.__exit__)
-
-
-class _Future(concurrent.futures.Future[Any]):
-    """A future whose cancelling frees its place in the queue, and which nobody can wait for in vain."""
-
-    def __init__(self, run: Run) -> None:
-        super().__init__()
-        self._condition = _Condition()
-        self._run = run
-        self._begun: bool | None = None
-
-    def begin(self) -> bool:
-        """Mark it as running, unless it has been cancelled."""
-        if self._begun is None:
-            self._begun = self.set_running_or_notify_cancel()
-        return self._begun
-
-    def settle(self, result: object, error: BaseException | None) -> None:
-        """Give it its outcome, unless it has been cancelled."""
-        if not self.begin():
-            return
-        if error:
-            self.set_exception(error)
-        else:
-            self.set_result(result)
-
-    def cancel(self) -> bool:
-        if cancelled := super().cancel():
-            self._run.stop(QnnError(ErrorCode.GRAPH_ERROR_ABORTED, "the run was cancelled."))
-        return cancelled
-
-    def result(self, timeout: float | None = None) -> Any:
-        self._before_waiting()
-        return super().result(timeout)
-
-    def exception(self, timeout: float | None = None) -> BaseException | None:
-        self._before_waiting()
-        return super().exception(timeout)
-
-    def _before_waiting(self) -> None:
-        if self.done():
-            return
-        if self._run._process != os.getpid():
-            raise QnnError(
-                ErrorCode.GRAPH_ERROR_ABORTED,
-                "this run belongs to the parent process.",
-                "it had not finished when the process forked.",
-                "start it again here.",
-            )
-        with _lock:
-            _step_aside()
-
-
 def _alert_outranked() -> None:
     for lane in _holders.copy():
         if lane._outranked():
@@ -405,21 +351,15 @@ def _sleep() -> None:
 def _step_aside() -> None:
     """A callback is about to wait, perhaps for a run that its own thread was to do. Leave those to a new worker."""
     if lane := _this_thread.notifying:
-        _this_thread.notifying, lane._notifying, lane._worker = None, False, None
-        lane._find_worker()
-
-
-def _start_timer(seconds: float, action: Callable[[], None]) -> threading.Timer:
-    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), action)
-    timer.name, timer.daemon = "qnnkit timer", True
-    timer.start()
-    return timer
+        with _lock:
+            _this_thread.notifying, lane._notifying, lane._worker = None, False, None
+            lane._find_worker()
 
 
 def _forget_parents_runs() -> None:
     global _lock, _changed
     _lock = threading.RLock()
-    _changed = threading.Condition(_lock)
+    _changed = Condition(_lock)
     for lane in (*_holders, *_queues):
         lane.current = lane.timings = None
     _holders.clear()
