@@ -14,8 +14,7 @@ from pathlib import Path
 from qnnkit import files
 from qnnkit.codes import ErrorCode
 from qnnkit.errors import QnnError
-
-INCLUDE = Path(__file__).parent / "include"
+from qnnkit.headers import INCLUDE
 
 _CFLAGS = ("-std=c11", "-O3", "-Wall", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno")
 _LOCAL_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)

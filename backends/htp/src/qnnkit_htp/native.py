@@ -1,28 +1,21 @@
 """The C runtime, as cffi sees it. The declarations are read from its own headers."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 import cffi
 
-import qnnkit
 from qnnkit import ErrorCode, QnnError
+from qnnkit.headers import INCLUDE, declarations
 
 _HERE = Path(__file__).parent
 _LIBRARY = _HERE / "libqnnkit_htp.so"
 _HEADERS = [
-    Path(qnnkit.__file__).parent / "include" / "qnnkit_kernel.h",
+    INCLUDE / "qnnkit_kernel.h",
     _HERE / "include" / "qnnkit_runtime.h",
     _HERE / "include" / "qnnkit_plan.h",
     _HERE / "include" / "qnnkit_binary.h",
 ]
-
-
-def declarations(header: Path) -> str:
-    """A header without its preprocessor lines, which cffi does not take."""
-    return re.sub(r"^#ifdef __cplusplus$.*?^#endif$|^#[^\n]*", "", header.read_text(), flags=re.DOTALL | re.MULTILINE)
-
 
 ffi: Any = cffi.FFI()
 try:

@@ -11,18 +11,15 @@ import cffi
 
 from qnnkit.codes import ErrorCode
 from qnnkit.errors import QnnError, suggest
-
-INCLUDE = Path(__file__).parent.parent / "include"
-"""The folder of qnn.h."""
+from qnnkit.headers import INCLUDE, INTEGER, c_text, declarations
 
 CData: TypeAlias = Any
 
 ffi = cffi.FFI()
 NULL = ffi.NULL
 
-_HEADERS = ("codes", "properties", "tensor", "options", "", "system", "htp")
+_HEADERS = ("qnn_codes.h", "qnn_properties.h", "qnn_tensor.h", "qnn_options.h", "qnn.h", "qnn_system.h", "qnn_htp.h")
 _DEFINE = re.compile(r"^#define (\w+) (.+)$", re.MULTILINE)
-_INTEGER = re.compile(r"-?(0x[0-9A-F]+|\d+)")
 # An initializer follows its type, with nothing between.
 _INITIALIZER = re.compile(r"^\} (\w+);\s+#define (\w+_INIT) ", re.MULTILINE)
 
@@ -37,19 +34,17 @@ def declare(*more: Path) -> None:
     with _lock:
         if not _declared:
             ffi.cdef("typedef void *va_list;")  # How both x86-64 and arm64 pass one.
-        for header in [*(INCLUDE / f"qnn{'_' * bool(part)}{part}.h" for part in _HEADERS), *more]:
+        for header in [*(INCLUDE / name for name in _HEADERS), *more]:
             if header not in _declared:
-                _read(header.read_text())
+                _read(header)
                 _declared.add(header)
 
 
-def _read(text: str) -> None:
-    """Do the preprocessor's part, as a C compiler would: cffi takes only declarations and integer macros."""
-    text = re.sub(r"/\*.*?\*/|\\\n", "", text, flags=re.DOTALL)
-    text = re.sub(r"^#ifdef __cplusplus$.*?^#(else|endif)$", "", text, flags=re.DOTALL | re.MULTILINE)
-    _macros.update((name, body.strip()) for name, body in _DEFINE.findall(text))
-    _initializers.update(_INITIALIZER.findall(text))
-    ffi.cdef(re.sub(rf"^#(?!define \w+ {_INTEGER.pattern} *$).*", "", text, flags=re.MULTILINE))
+def _read(header: Path) -> None:
+    source = c_text(header)
+    _macros.update((name, body.strip()) for name, body in _DEFINE.findall(source))
+    _initializers.update(_INITIALIZER.findall(source))
+    ffi.cdef(declarations(header))
 
 
 class _Constants:
@@ -120,7 +115,7 @@ def _values(initializer: str) -> Iterator[int]:
         if word in _macros:
             yield from _values(_macros[word])
         else:
-            yield 0 if word == "NULL" else int(word, 0) if _INTEGER.fullmatch(word) else getattr(C, word)
+            yield 0 if word == "NULL" else int(word, 0) if INTEGER.fullmatch(word) else getattr(C, word)
 
 
 def text(pointer: CData) -> str:

@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import cffi
 
 from qnnkit import ErrorCode, QnnError
+from qnnkit.headers import declarations
 from qnnkit_htp.emulation.emulators import Emulator
-from qnnkit_htp.native import declarations
 
 wire: Any = cffi.FFI()
 wire.cdef(declarations(Path(__file__).parent / "include" / "qk_messages.h"))
