@@ -19,6 +19,7 @@ SPARE_BYTES = 1 << 30
 PROCESSOR_SECONDS = 10
 ONE = np.ones((1, 1), np.float32)
 HUGE = (1 << 17, 1 << 16)  # 32 GiB of float32: within the limit, and beyond the cap.
+ACCENTS = "a" + "\u0301\u0316" * 200_000  # Normalising it would take minutes.
 CASES = {}
 
 
@@ -184,11 +185,25 @@ def model_with_a_cycle(g):
     loaded(g, "a = Add(t0, y) y = Relu(a)")
 
 
-@answers("there is no file")
-def input_list_with_a_long_run_of_accents(g):
+def read_list(text, name="x"):
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
-        print("a" + "\u0301\u0316" * 200_000, file=file, flush=True)
-        parse_input_list(file.name, ["x"])
+        print(text, file=file, flush=True)
+        parse_input_list(file.name, [name])
+
+
+@answers("there is no file")
+def path_with_a_long_run_of_accents(g):
+    read_list(ACCENTS)
+
+
+@answers("there is no input")
+def name_with_a_long_run_of_accents(g):
+    read_list(f"{ACCENTS}:=x.raw")
+
+
+@answers("there is no input")
+def models_name_with_a_long_run_of_accents(g):
+    read_list("x:=x.raw", ACCENTS)
 
 
 def answer_under_caps(function, backend):

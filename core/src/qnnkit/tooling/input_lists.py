@@ -5,7 +5,6 @@ import contextlib
 import logging
 import os
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from pathlib import Path
 from qnnkit import files
 from qnnkit.codes import ErrorCode
 from qnnkit.errors import QnnError, listed
-from qnnkit.tooling.names import find_name
+from qnnkit.tooling.names import find_name, normalised
 from qnnkit.tooling.tensor_files import is_archive
 
 log = logging.getLogger(__name__)
@@ -108,7 +107,7 @@ class PathFinder:
 
     def find(self, text: str) -> Path | None:
         """The file that some text names, if there is one."""
-        if len(text) > _LONGEST_PATH:  # Normalising a long run of accents would take quadratic time.
+        if len(text) > _LONGEST_PATH:
             return None
         for spelling in _spellings(text):
             here, beside = Path(spelling), self._folder / spelling
@@ -136,7 +135,7 @@ def _spellings(text: str) -> Iterator[str]:
     yield text
     for plain in dict.fromkeys([text, text.rstrip(",;").replace("\\ ", " ").replace("\\", "/")]):
         expanded = os.path.expanduser(plain) if plain.startswith("~/") else plain  # noqa: PTH111 (`Path`'s can raise.)
-        meanings = [expanded, *(unicodedata.normalize(form, expanded) for form in ("NFC", "NFD"))]
+        meanings = [expanded, normalised(expanded, "NFC"), normalised(expanded, "NFD")]
         with contextlib.suppress(UnicodeError):  # Bytes that were not UTF-8 are most likely Windows' Western ones.
             meanings.append(expanded.encode(errors="surrogateescape").decode("cp1252"))
         # Files have UTF-8 names even where the locale is ASCII.
