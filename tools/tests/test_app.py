@@ -1,7 +1,7 @@
 import logging
-import os
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -32,52 +32,49 @@ def raising(error):
     return run
 
 
-def test_help_lists_commands_and_loads_nothing_heavy():
-    script = "import sys, qnnkit_cli; qnnkit_cli.main(['--help']); print({'onnx', 'onnxruntime'} & set(sys.modules))"
+def test_a_commands_help_loads_nothing_heavy():
+    script = "import sys, qnnkit_cli; qnnkit_cli.main(['run', '-h']); print({'onnx', 'onnxruntime'} & set(sys.modules))"
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert "backends" in out
+    assert "--input_list" in out
     assert "examples:" in out
     assert out.endswith("set()\n")
 
 
 @pytest.fixture
 def third_party(tmp_path):
-    """Runs the real command, in an environment where a plugin can be installed."""
-    site = tmp_path / "site"
-    site.mkdir()
-    paths = os.pathsep.join([str(site), *filter(None, [os.environ.get("PYTHONPATH")])])
-    environment = os.environ | {"PYTHONPATH": paths, "XDG_CACHE_HOME": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
-
-    def install(summary):
-        (site / "mine-1.dist-info").mkdir(exist_ok=True)
-        (site / "mine-1.dist-info/METADATA").write_text("Name: mine\nVersion: 1\n")
-        (site / "mine-1.dist-info/entry_points.txt").write_text("[qnnkit]\nmine = mine\n")
-        (site / "mine.py").write_text(f"""
+    """Runs the real command, with another project's plugin installed."""
+    (info := tmp_path / "mine-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[qnnkit]\nmine = mine\n")
+    (tmp_path / "mine.py").write_text("""
 import ctypes, qnnkit.hookspecs as hooks
 run = lambda arguments: ctypes.CDLL(None).puts(b"from C") and print("the result") or 0
-qnnkit_commands = hooks.hookimpl(lambda: [hooks.Command("mine", {summary!r}, id, run)])
+qnnkit_commands = hooks.hookimpl(lambda: [hooks.Command("mine", "a third party's", id, run)])
 """)
 
     def run(*words):
-        script = "import sys, qnnkit_cli; qnnkit_cli.main(); print('numpy' in sys.modules, file=sys.stderr)"
-        command = [sys.executable, "-c", script, *words]
-        return subprocess.run(command, env=environment, cwd=tmp_path, capture_output=True, text=True, check=True)
+        command = [sys.executable, "-c", "import qnnkit_cli; qnnkit_cli.main()", *words]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
 
-    return SimpleNamespace(install=install, run=run)
+    return run
 
 
-def test_help_is_recalled_until_a_plugin_comes_or_changes(third_party):
-    first, second = third_party.run("--help"), third_party.run("--help")
-    assert (first.stdout, first.stderr, second.stderr) == (second.stdout, "True\n", "False\n")
-    for summary in ("as it was", "as it is"):
-        third_party.install(summary)
-        assert summary in third_party.run("--help").stdout
+def test_help_needs_only_the_standard_library_and_lists_what_the_plugins_offer(cli, tmp_path):
+    (info := tmp_path / "qnnkit-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: qnnkit\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[qnnkit]\ncli = qnnkit_cli.commands\n")
+    (tmp_path / "qnnkit_cli").symlink_to(Path(qnnkit_cli.__file__).parent)
+    alone = subprocess.check_output([sys.executable, "-ESB", "-m", "qnnkit_cli", "--help"], cwd=tmp_path, text=True)
+    assert alone == cli().err
+
+
+def test_help_lists_another_projects_command(third_party):
+    assert "mine      a third party's" in third_party("--help").stdout
 
 
 def test_what_c_prints_stays_out_of_the_results(third_party):
-    third_party.install("")
-    done = third_party.run("mine")
-    assert (done.stdout, done.stderr) == ("the result\n", "from C\nTrue\n")
+    done = third_party("mine")
+    assert (done.stdout, done.stderr) == ("the result\n", "from C\n")
 
 
 def test_module_runs_and_passes_on_the_status():

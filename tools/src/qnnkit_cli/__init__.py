@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from qnnkit_cli import help_cache
+from qnnkit_cli import overview
 
 __all__ = ["main"]
 
@@ -11,10 +11,10 @@ __all__ = ["main"]
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
+    if words in (["--help"], ["-h"]) and overview.has_only_own_plugins():
+        print(overview.page(overview.SUMMARIES), end="")
+        return 0
 
-    def run() -> int:
-        from qnnkit_cli import app  # It loads numpy and every plugin.
+    from qnnkit_cli import app  # It loads numpy and every plugin.
 
-        return app.run(words)
-
-    return help_cache.recall(words, run) if argv is None and help_cache.asks_for_help(words) else run()
+    return app.run(words)

@@ -8,11 +8,13 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from importlib import metadata
 from typing import Any, NoReturn
 
 from qnnkit import ErrorCode, Plugins, QnnError
 from qnnkit.errors import suggest
 from qnnkit.hookspecs import Command
+from qnnkit_cli import overview
 from qnnkit_cli.terminal import Style, printable, styled, usage_error
 
 log = logging.getLogger("qnnkit.cli")
@@ -46,15 +48,6 @@ _LOG_LEVELS = {
     "verbose": logging.DEBUG,
     "debug": logging.DEBUG,
 }
-
-_EXAMPLES = """\
-examples:
-  qnnkit demo
-  qnnkit run model.onnx --inputs sample.npz --output_dir output
-  qnnkit check model.onnx --inputs sample.npz
-  qnnkit run --help
-
-exit status: 0 fine, 1 `check` found a fault, 2 bad usage or input, 3 the backend failed"""
 
 
 def run(words: list[str]) -> int:
@@ -108,26 +101,14 @@ class _Parser(argparse.ArgumentParser):
 
 def _dispatch(words: list[str], logger: logging.Logger) -> int:
     plugins = Plugins.installed()
-    commands = {command.name: command for command in sorted(plugins.commands, key=lambda command: command.name)}
-    overview = _overview(list(commands.values()))
-    position = next((i for i, word in enumerate(words) if word in commands), None)
-    if position is None or not words[0].startswith(("-", words[position])):
-        if words and not words[0].startswith("-"):
-            remedy = suggest(words[0], commands, "commands")
-            raise QnnError(
-                ErrorCode.COMMON_ERROR_INVALID_ARGUMENT,
-                f"there is no command '{words[0]}'.",
-                plugins.describe_failures(),
-                remedy,
-            )
-        if overview.parse(words).version:
-            from importlib.metadata import version
-
-            print(f"qnnkit {version('qnnkit')}")
-            return 0
-        overview.print_help(sys.stderr)
-        return BAD_INPUT
-    command = commands[words.pop(position)]
+    commands = {command.name: command for command in plugins.commands}
+    if words and not words[0].startswith("-") and words[0] not in commands:
+        remedy = suggest(words[0], sorted(commands), "commands")
+        raise usage_error(f"there is no command '{words[0]}'.", remedy, plugins.describe_failures())
+    if (name := next((word for word in words if word in commands), None)) is None:
+        return _without_command(words, plugins.commands)
+    words.remove(name)
+    command = commands[name]
     parser = _Parser(prog=f"qnnkit {command.name}", description=command.summary)
     command.add_arguments(parser)
     messages = parser.add_argument_group("messages")
@@ -139,16 +120,17 @@ def _dispatch(words: list[str], logger: logging.Logger) -> int:
         return command.run(arguments)
 
 
-def _overview(commands: list[Command]) -> _Parser:
-    listing = "\n".join(f"  {command.name:<10}{command.summary}" for command in commands)
-    parser = _Parser(
-        prog="qnnkit",
-        usage="qnnkit COMMAND [flags]",
-        description=f"Build, run and debug QNN graphs, with no vendor SDK.\n\ncommands:\n{listing}",
-        epilog=_EXAMPLES,
-    )
-    parser.add_argument("--version", action="store_true", help="show the version")
-    return parser
+def _without_command(words: list[str], commands: list[Command]) -> int:
+    parser = _Parser(prog="qnnkit", add_help=False)
+    parser.add_argument("-h", "--help", action="store_true")
+    parser.add_argument("--version", action="store_true")
+    asked = parser.parse(words)
+    if asked.version:
+        print(f"qnnkit {metadata.version('qnnkit')}")
+        return 0
+    page = overview.page({command.name: command.summary for command in commands})
+    print(page, end="", file=sys.stdout if asked.help else sys.stderr)
+    return 0 if asked.help else BAD_INPUT
 
 
 def _as_qnn_error(fault: Exception) -> QnnError:

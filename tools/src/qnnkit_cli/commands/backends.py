@@ -7,6 +7,7 @@ from typing import Any
 from qnnkit import Capability, Plugins, QnnError, open_backend
 from qnnkit.driver import Driver
 from qnnkit.hookspecs import Command
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.terminal import Style, add_json_flag, print_json, styled
 
 
@@ -74,4 +75,4 @@ def _print(report: dict[str, Any]) -> None:
             print(styled(title, Style.HEADING), *lines, sep="\n  ")
 
 
-COMMAND = Command("backends", "list the backends, their capabilities and the op packages", _add_arguments, _run)
+COMMAND = Command("backends", SUMMARIES["backends"], _add_arguments, _run)

@@ -17,6 +17,7 @@ from qnnkit.hookspecs import Command
 from qnnkit.tooling import Progress
 from qnnkit_cli.feeding import add_input_flags, samples_for
 from qnnkit_cli.opening import Opened, add_model_flags, only_graph, open_graphs
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.terminal import add_json_flag, positive, print_json, print_table, usage_error
 
 log = logging.getLogger(__name__)
@@ -169,4 +170,4 @@ def _print(reports: list[dict[str, Any]], top: int) -> None:
         print_table(headings, rows, range(2, len(headings)), top)
 
 
-COMMAND = Command("bench", "time a model on backends side by side, node by node", _add_arguments, _run)
+COMMAND = Command("bench", SUMMARIES["bench"], _add_arguments, _run)

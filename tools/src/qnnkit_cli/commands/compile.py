@@ -7,6 +7,7 @@ from qnnkit.hookspecs import Command
 from qnnkit.tooling import Progress
 from qnnkit_cli.binaries import identify
 from qnnkit_cli.opening import add_model_flags, model_paths, only_graph, open_graphs
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.taps import Taps
 from qnnkit_cli.terminal import add_json_flag, print_json, printable, usage_error
 
@@ -64,4 +65,4 @@ def _run(arguments: Namespace) -> int:
     return 0
 
 
-COMMAND = Command("compile", "write a model's context binary", _add_arguments, _run)
+COMMAND = Command("compile", SUMMARIES["compile"], _add_arguments, _run)

@@ -11,6 +11,7 @@ import numpy as np
 from qnnkit import Backend, Graph, files, load, open_backend
 from qnnkit.dtypes import Array
 from qnnkit.hookspecs import Command
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.terminal import Style, print_table, styled
 
 _GOOD_DB = 50
@@ -131,4 +132,4 @@ def _say(text: str) -> None:
     print(textwrap.indent(text, "   "))
 
 
-COMMAND = Command("demo", "run, break, find and repair a small model, with no download", _add_arguments, _run)
+COMMAND = Command("demo", SUMMARIES["demo"], _add_arguments, _run)

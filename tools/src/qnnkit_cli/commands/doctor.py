@@ -14,6 +14,7 @@ from qnnkit import ErrorCode, Plugins, QnnError, open_backend
 from qnnkit.hookspecs import Command
 from qnnkit.tooling import Progress
 from qnnkit_cli.app import BACKEND_FAILED
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.terminal import Style, add_json_flag, print_json, styled
 
 _REINSTALL = "reinstall qnnkit."
@@ -153,4 +154,4 @@ def _print(findings: list[dict[str, Any]]) -> None:
             print(f"{'':{9 + width}}{scope}to mend it, {each['remedy']}")
 
 
-COMMAND = Command("doctor", "check the set-up, and say how to mend each lack", _add_arguments, _run)
+COMMAND = Command("doctor", SUMMARIES["doctor"], _add_arguments, _run)

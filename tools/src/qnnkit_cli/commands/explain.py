@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from qnnkit.explain import explain, parse_handle
 from qnnkit.hookspecs import Command
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.terminal import Style, add_json_flag, print_json, styled
 
 
@@ -30,4 +31,4 @@ def _run(arguments: Namespace) -> int:
     return 0
 
 
-COMMAND = Command("explain", "decode a QNN error code: its name, usual causes and what to try", _add_arguments, _run)
+COMMAND = Command("explain", SUMMARIES["explain"], _add_arguments, _run)

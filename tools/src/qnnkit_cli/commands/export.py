@@ -5,6 +5,7 @@ from pathlib import Path
 
 from qnnkit import Plugins
 from qnnkit.hookspecs import Command
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.terminal import add_json_flag, counted, print_json, printable
 
 
@@ -27,4 +28,4 @@ def _run(arguments: Namespace) -> int:
     return 0
 
 
-COMMAND = Command("export", "write an op package's XML and test vectors for Qualcomm's SDK", _add_arguments, _run)
+COMMAND = Command("export", SUMMARIES["export"], _add_arguments, _run)

@@ -10,6 +10,7 @@ from qnnkit.hookspecs import Command
 from qnnkit_cli.binaries import identify
 from qnnkit_cli.op_xml import datatype_name
 from qnnkit_cli.opening import Opened, add_model_flags, model_paths, open_graphs
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.rule_traces import add_trace_flags, run_trace, wants_trace
 from qnnkit_cli.terminal import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json
 
@@ -177,4 +178,4 @@ def _vendor_tensor(number: int, name: str, declared: TensorType) -> dict[str, An
     return {"version": "QNN_TENSOR_VERSION_1", "info": info}
 
 
-COMMAND = Command("inspect", "show what is in a model or a context binary", _add_arguments, _run)
+COMMAND = Command("inspect", SUMMARIES["inspect"], _add_arguments, _run)

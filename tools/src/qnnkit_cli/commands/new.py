@@ -11,6 +11,7 @@ from string import Template
 from qnnkit import Plugins
 from qnnkit.hookspecs import Command
 from qnnkit.opdef import STANDARD_PACKAGE
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.terminal import add_json_flag, print_json, printable, usage_error
 
 _TEMPLATES = Path(__file__).parent.parent / "templates"
@@ -101,4 +102,4 @@ def _write(folder: Path, contents: dict[Path, str]) -> None:
         raise usage_error(f"cannot write the folder '{folder}'.", "choose another name or place.", cause) from None
 
 
-COMMAND = Command("new", "start an op package or a backend", _add_arguments, _run)
+COMMAND = Command("new", SUMMARIES["new"], _add_arguments, _run)

@@ -19,6 +19,7 @@ from qnnkit.tooling import Batch, Progress, ResultWriter, Samples, file_stems
 from qnnkit_cli import vendor_flags
 from qnnkit_cli.feeding import add_input_flags, file_format, samples_for
 from qnnkit_cli.opening import Opened, add_model_flags, open_graphs
+from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.taps import Taps
 from qnnkit_cli.terminal import add_json_flag, counted, positive, print_json, print_table, usage_error
 
@@ -156,4 +157,4 @@ def _print(report: dict[str, Any]) -> None:
     )
 
 
-COMMAND = Command("run", "run a model on files of inputs, as qnn-net-run does", _add_arguments, _run)
+COMMAND = Command("run", SUMMARIES["run"], _add_arguments, _run)
