@@ -26,7 +26,8 @@ ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "build/native"
 TABLE = runpy.run_path(str(ROOT / "tools/native/table.bzl"))
 ROWS: dict[str, dict[str, Any]] = TABLE["ROWS"]
-GLIBC_MINOR: int = TABLE["GLIBC_MINOR"]
+GLIBC = runpy.run_path(str(ROOT / "core/src/qnnkit/glibc.bzl"))
+GLIBC_MINOR: int = GLIBC["GLIBC_MINOR"]
 MACHINE = platform.machine()
 PLATFORM_TAG = f"manylinux_2_{GLIBC_MINOR}_{MACHINE}"
 
@@ -102,7 +103,7 @@ def _sources(name: str, key: str) -> list[Path]:
 @cache
 def ziglang() -> Path:
     """The compiler's folder."""
-    if sys.platform != "linux" or MACHINE not in TABLE["GLIBC_INCLUDES"]:
+    if sys.platform != "linux" or MACHINE not in GLIBC["GLIBC_INCLUDES"]:
         raise BuildError(f"qnnkit builds on Linux for x86-64 and arm64, not on {sys.platform} for {MACHINE}.")
     spec = importlib.util.find_spec("ziglang")
     if spec is None or spec.origin is None:
@@ -111,7 +112,7 @@ def ziglang() -> Path:
 
 
 def _host_flags() -> list[str]:
-    system = ["include", *(f"libc/include/{folder}" for folder in TABLE["GLIBC_INCLUDES"].get(MACHINE, []))]
+    system = ["include", *(f"libc/include/{folder}" for folder in GLIBC["GLIBC_INCLUDES"].get(MACHINE, []))]
     flags = [f"--target={MACHINE}-linux-gnu", f"-D__GLIBC_MINOR__={GLIBC_MINOR}", "-nostdinc"]
     return [*flags, *(f"-isystem{ziglang()}/lib/{folder}" for folder in system)]
 

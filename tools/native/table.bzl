@@ -122,12 +122,3 @@ ROWS = {
         "emulated": "src/qnnkit_relu_fp16",
     },
 }
-
-# Host libraries run on this glibc and later ones, whatever the building machine has.
-GLIBC_MINOR = 28
-
-# The folders under ziglang's lib/libc/include that hold each host processor's glibc headers.
-GLIBC_INCLUDES = {
-    "aarch64": ["aarch64-linux-gnu", "generic-glibc", "aarch64-linux-any", "any-linux-any"],
-    "x86_64": ["x86-linux-gnu", "generic-glibc", "x86-linux-any", "any-linux-any"],
-}

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import platform
 import re
+import runpy
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -33,11 +34,10 @@ class CTarget:
 
 def host_target(*, vector: bool = False) -> CTarget:
     """This machine. With `vector`, x86 code may use AVX2, FMA and F16C; arm64 always has NEON."""
-    machine = platform.machine()
-    family = "x86" if machine == "x86_64" else machine
-    extensions = ("-mavx2", "-mfma", "-mf16c") if vector and family == "x86" else ()
-    folders = (f"{family}-linux-gnu", "generic-glibc", f"{family}-linux-any", "any-linux-any")
-    return CTarget(f"{machine}-linux-gnu", ("-D__GLIBC_MINOR__=28", *extensions), libc_includes=folders)
+    machine, glibc = platform.machine(), runpy.run_path(str(Path(__file__).with_name("glibc.bzl")))
+    extensions = ("-mavx2", "-mfma", "-mf16c") if vector and machine == "x86_64" else ()
+    cflags = (f"-D__GLIBC_MINOR__={glibc['GLIBC_MINOR']}", *extensions)
+    return CTarget(f"{machine}-linux-gnu", cflags, libc_includes=tuple(glibc["GLIBC_INCLUDES"][machine]))
 
 
 def find_compiler() -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 NATIVE = Path(__file__).parents[1]
+GLIBC = "core/src/qnnkit/glibc.bzl"
 ROWS = {
     "headers": {"package": "base", "includes": ["include"], "publish": {"include": "src/base/include"}},
     "sum": {"package": "sum", "srcs": ["*.c"], "deps": ["headers"], "library": "src/libsum.so"},
@@ -26,6 +27,7 @@ class Checkout:
         self.library = root / "sum/src/libsum.so"
         self.write("tools/native/make.py", (NATIVE / "make.py").read_text())
         self.write("tools/native/table.bzl", (NATIVE / "table.bzl").read_text() + f"ROWS = {ROWS}\n")
+        self.write(GLIBC, (NATIVE.parents[1] / GLIBC).read_text())
         for name, text in FILES.items():
             self.write(name, text)
         self.loads = 0
