@@ -13,6 +13,8 @@ FLOAT32_MIN = float(np.finfo(np.float32).min)
 class Net:
     """`net.MatMul(x, array, name="n")` adds a node, and returns its result's name: `n:0`."""
 
+    prefix = ""
+
     def __init__(self, opset=18, seed=0):
         self.random = np.random.default_rng(seed)
         self.opset, self.nodes, self.weights, self.inputs, self.sample = opset, [], [], [], {}
@@ -31,17 +33,23 @@ class Net:
 
     def constant(self, value):
         array = np.float32(value) if isinstance(value, float | int) else value
-        self.weights.append(numpy_helper.from_array(np.asarray(array), f"w{len(self.weights)}"))
+        self.weights.append(numpy_helper.from_array(np.asarray(array), f"{self.prefix}w{len(self.weights)}"))
         return self.weights[-1].name
 
     def __getattr__(self, op_type):
         def add(*inputs, name=None, **attributes):
-            name = name or f"{op_type}_{len(self.nodes)}"
+            name = name or f"{self.prefix}{op_type}_{len(self.nodes)}"
             names = [each if isinstance(each, str) else self.constant(each) for each in inputs]
             self.nodes.append(helper.make_node(op_type, names, [f"{name}:0"], name, **attributes))
             return f"{name}:0"
 
         return add
+
+    def several(self, op_type, count, *inputs, **attributes):
+        """A node with several results, named "control"."""
+        getattr(self, op_type)(*inputs, name="control", **attributes)
+        self.nodes[-1].output.extend(f"control:{number}" for number in range(1, count))
+        return self.nodes[-1].output
 
     def mean(self, x):
         return self.ReduceMean(x, np.array([-1])) if self.opset >= 18 else self.ReduceMean(x, axes=[-1])
@@ -63,6 +71,47 @@ class Net:
         return onnx.shape_inference.infer_shapes(
             helper.make_model(graph, opset_imports=opsets, ir_version=9, **options)
         )
+
+
+class Body(Net):
+    """A subgraph, with inputs of these element types. All but the floats are scalars."""
+
+    def __init__(self, outer, prefix="inner_", **inputs):
+        super().__init__(outer.opset)
+        self.prefix, self.random = prefix, outer.random
+        for name, element in inputs.items():
+            self.inputs.append(
+                helper.make_tensor_value_info(name, element, None if element == onnx.TensorProto.FLOAT else ())
+            )
+
+    def graph(self, *outputs):
+        results = [onnx.ValueInfoProto(name=name) for name in outputs]
+        return helper.make_graph(self.nodes, "body", self.inputs, results, self.weights)
+
+
+def retyped(model, dtype):
+    """A model with every float in another type, as a converter to float16 writes it."""
+    twin, code = onnx.ModelProto(), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    twin.CopyFrom(model)
+    floats, largest = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16), np.finfo(dtype).max
+
+    def convert(graph):
+        attributes = [each for node in graph.node for each in node.attribute]
+        for stored in (*graph.initializer, *(each.t for each in attributes if each.HasField("t"))):
+            if stored.data_type in floats:
+                array = np.clip(numpy_helper.to_array(stored).astype(float), -largest, largest)
+                stored.CopyFrom(numpy_helper.from_array(np.asarray(array, dtype), stored.name))
+        for declared in (*graph.input, *graph.output, *graph.value_info):
+            if declared.type.tensor_type.elem_type in floats:
+                declared.type.tensor_type.elem_type = code
+        for each in attributes:
+            if each.name == "to" and each.i in floats:
+                each.i = code
+            elif each.HasField("g"):
+                convert(each.g)
+
+    convert(twin.graph)
+    return twin
 
 
 def run(model, sample):

@@ -134,6 +134,13 @@ def test_little_headroom_is_a_warning_where_it_starts():
     assert report.ok and found(report, "warning") == [("headroom", "tight")]
 
 
+def test_a_bound_that_is_only_selected_lacks_no_headroom():
+    net = Net()
+    x = net.input()
+    bound = net.Where(net.Greater(net.ReduceMax(x), 0.0), 64504.0, 65504.0)
+    assert check(net.model(net.Min(x, bound)), net.sample, strict=True).ok
+
+
 def test_underflow_is_a_fault_only_where_it_lasts():
     net = Net()
     x = net.input()
@@ -190,6 +197,15 @@ def test_an_overflow_inside_a_function_is_its_callers():
         "call",
         90000,
     ) and "call/square" in finding.message
+
+
+def test_an_overflow_that_leaves_a_function_finite_is_found():
+    body = [helper.make_node("Mul", ["a", "a"], ["b"], "square"), helper.make_node("Div", ["a", "b"], ["c"])]
+    function = helper.make_function("own", "Inverse", ["a"], ["c"], body, [helper.make_opsetid("", 18)])
+    net = Net()
+    y = net.Inverse(net.input(array=np.full(3, 300, np.float32)), name="call", domain="own")
+    report = check(net.model(y, functions=[function], opsets=[helper.make_opsetid("own", 1)]), net.sample)
+    assert found(report, "fault") == [("overflow", "call")]
 
 
 def test_a_model_that_is_already_float16_is_compared_with_float32():

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import qnnkit
 from qnnkit_accuracy import check
@@ -19,6 +20,7 @@ from .models import (
     HOMOGENEOUS,
     NORMS,
     WIDTH,
+    Body,
     Net,
     blocks,
     every_tensor,
@@ -26,6 +28,7 @@ from .models import (
     grow,
     overflowing_block,
     plant_overflow,
+    retyped,
     run,
     sqnr,
 )
@@ -233,8 +236,142 @@ def test_constants_that_nodes_compute_are_rescaled_too(tmp_path):
     assert_repairs(net, net.model(net.layer_norm(turned)), tmp_path / "out.onnx")
 
 
-def test_a_float16_model_is_not_repaired(tmp_path):
+@pytest.mark.parametrize("narrow", [False, True])
+def test_a_norm_whose_input_is_cast_twice_still_fuses(narrow, tmp_path):
     net = Net()
-    x = net.input(array=np.full(3, 300, np.float16))
-    repair = check(net.model(net.Sqrt(net.Mul(x, x))), net.sample, fix=tmp_path / "out.onnx").repair
-    assert repair.path is None and "already computes in float16" in repair.reason
+    x = net.MatMul(net.input(), net.matrix(400))
+    x = net.Cast(x, to=TensorProto.FLOAT16) if narrow else x
+    root = net.Sqrt(net.Add(net.mean(net.Pow(net.Cast(x, to=TensorProto.FLOAT), 2.0)), 1e-6))
+    model = net.model(net.Mul(net.Cast(x, to=TensorProto.FLOAT), net.Div(1.0, root)))
+    with qnnkit.load(assert_repairs(net, model, tmp_path / "out.onnx")) as loaded:
+        assert "RmsNorm" in [node.type for node in loaded.graph.describe().nodes]
+
+
+def test_squares_that_underflow_unless_they_are_fused_are_lifted(tmp_path):
+    net = Net()
+    x = net.Mul(net.input(), 4e-4)
+    model = net.model(net.Div(x, net.Sqrt(net.Add(net.mean(net.Mul(x, x)), 0.0)), name="norm"))
+    assert found(check(model, net.sample), "warning") == [("unfused_accuracy", "norm")]
+    assert_repairs(net, model, tmp_path / "out.onnx")
+
+
+def clamped_if_infinite(net):
+    """As T5 guards its stream. Before opset 20, IsInf is exported behind a Cast to float64."""
+    x = large(net)
+    infinite = net.ReduceMax(net.Cast(net.IsInf(net.Cast(x, to=TensorProto.DOUBLE)), to=TensorProto.INT32), keepdims=0)
+    bound = net.Where(net.Cast(infinite, to=TensorProto.BOOL), 64504.0, 65504.0)
+    return net.layer_norm(net.Clip(x, net.Neg(bound), bound))
+
+
+BEYOND_FLOAT16_CONSTANTS = ("a huge divisor", "batch norm", "compared")
+FLOAT16_CASES = {name: case for name, case in CASES.items() if name not in BEYOND_FLOAT16_CONSTANTS}
+FLOAT16_CASES["clamped if infinite"] = clamped_if_infinite
+
+
+@pytest.mark.filterwarnings("ignore:.* encountered in:RuntimeWarning")
+@pytest.mark.parametrize("case", FLOAT16_CASES)
+def test_a_float16_model_is_repaired_and_stays_float16(case, tmp_path):
+    net = Net()
+    model = retyped(net.model(FLOAT16_CASES[case](net)), np.float16)
+    sample = {name: array.astype(np.float16) if name == "x" else array for name, array in net.sample.items()}
+    repair = check(model, sample, fix=tmp_path / "out.onnx").repair
+    assert repair.path and repair.changes and repair.report.ok, repair.reason
+    repaired = onnx.load(repair.path)
+    onnx.checker.check_model(repaired, full_check=True)
+    assert repaired.graph.input == model.graph.input and repaired.graph.output == model.graph.output
+    assert TensorProto.FLOAT not in {each.data_type for each in repaired.graph.initializer}
+    wide = {**sample, "x": sample["x"].astype(np.float32)}
+    (expected,), (actual,) = (run(retyped(each, np.float32), wide).values() for each in (model, repaired))
+    assert sqnr(expected, actual) >= 100
+    (half,) = ReferenceEvaluator(repaired).run(None, sample)  # Unlike ONNX Runtime, it rounds after every node.
+    assert half.dtype == np.float16 and sqnr(expected, half) >= 40
+
+
+def test_float16_weights_that_would_lose_digits_are_left_alone(tmp_path):
+    net = Net()
+    weights = net.matrix(300)
+    weights[0, 0] = 3 * 2.0**-24
+    stream = net.Gather(weights, net.input("ids", np.arange(4)))
+    stream = net.Add(stream, net.MatMul(net.Mul(net.input(), 300.0), weights))
+    model, sample = retyped(net.model(net.layer_norm(stream)), np.float16), dict(net.sample)
+    repair = check(model, {**sample, "x": sample["x"].astype(np.float16)}, fix=tmp_path / "out.onnx").repair
+    matrices = [each for each in model.graph.initializer if len(each.dims) == 2]
+    assert repair.float32_sqnr == np.inf and all(each in onnx.load(repair.path).graph.initializer for each in matrices)
+
+
+def branches(net, inside):
+    """The input's size chooses the branch. Both use the same names, as exporters do."""
+    x = net.input(array=net.normal(4, WIDTH), shape=("n", WIDTH))
+    many = net.Greater(net.Gather(net.Shape(x), np.array(0)), np.array(2))
+    raised = net.MatMul(x, net.matrix(300))
+    bodies = {}
+    for name in ("then_branch", "else_branch"):
+        body = Body(net)
+        big = body.MatMul(raised, net.matrix(300))
+        bodies[name] = body.graph(body.rms_norm(big) if inside else body.Relu(big))
+    chosen = net.If(many, name="control", **bodies)
+    return chosen if inside else net.layer_norm(chosen)
+
+
+def growing_loop(net):
+    body = Body(net, step=TensorProto.INT64, going=TensorProto.BOOL, state=TensorProto.FLOAT)
+    state = body.Add(body.MatMul(body.Transpose(body.Transpose("state")), net.matrix(20)), net.input())
+    graph = body.graph(body.Identity("going"), body.Identity(state), body.layer_norm(state))
+    last, steps = net.several("Loop", 2, np.array(4), "", "x", body=graph)
+    return net.Reshape(net.Add(net.layer_norm(last), steps), np.array([4, 4, WIDTH]))
+
+
+def running_sum(net):
+    body = Body(net, total=TensorProto.FLOAT, row=TensorProto.FLOAT)
+    total = body.Add("total", body.Abs("row"))
+    rows = net.Mul(net.input(), 1.5e4)
+    graph = body.graph(total, body.Neg(total))
+    _, totals = net.several("Scan", 2, np.full(WIDTH, 3e4, np.float32), rows, body=graph, num_scan_inputs=1)
+    return net.layer_norm(totals)
+
+
+def branch_in_a_loop(net):
+    body = Body(net, step=TensorProto.INT64, going=TensorProto.BOOL, state=TensorProto.FLOAT)
+    first, later = Body(body, "first_"), Body(body, "later_")
+    ways = {
+        "then_branch": first.graph(first.MatMul("state", net.matrix(300))),
+        "else_branch": later.graph(later.Mul("state", 20.0)),
+    }
+    graph = body.graph(body.Identity("going"), body.If(body.Equal("step", np.array(0)), **ways))
+    last = net.Loop(np.array(3), "", net.input(), body=graph, name="control")
+    return net.rms_norm(net.Reshape(last, np.array([4, WIDTH])))
+
+
+def attention_in_a_branch(net):
+    keep, x = net.input("keep", np.arange(WIDTH)[None] < 11), net.input()
+    body = Body(net)
+    scores = body.layer_norm(body.MatMul(body.Mul(x, 300.0), net.matrix(300)))
+    graph = body.graph(body.Softmax(body.Add(scores, body.Where(keep, 0.0, FLOAT32_MIN))))
+    return net.If(np.array(True), then_branch=graph, else_branch=graph, name="control")
+
+
+CONTROL_FLOW = {
+    "inside a branch": lambda net: branches(net, inside=True),
+    "out of a branch": lambda net: branches(net, inside=False),
+    "a loop": growing_loop,
+    "a scan": running_sum,
+    "a branch in a loop": branch_in_a_loop,
+    "a mask in a branch": attention_in_a_branch,
+}
+
+
+@pytest.mark.parametrize("case", CONTROL_FLOW)
+def test_an_overflow_in_a_body_is_repaired_there(case, tmp_path):
+    net = Net()
+    model = net.model(CONTROL_FLOW[case](net))
+    assert found(check(model, net.sample), "fault") == [("overflow", "control")]
+    repaired = assert_repairs(net, model, tmp_path / "out.onnx")
+    assert "control" in [node.name for node in repaired.graph.node]
+
+
+@pytest.mark.parametrize("inside", [True, False])
+def test_a_branch_that_no_sample_takes_computes_the_same(inside, tmp_path):
+    net = Net()
+    model = net.model(branches(net, inside))
+    path, other = check(model, net.sample, fix=tmp_path / "out.onnx").repair.path, {"x": net.normal(1, WIDTH)}
+    assert sqnr(*run(model, other).values(), *run(path, other).values()) >= 100

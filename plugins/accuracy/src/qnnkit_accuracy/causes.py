@@ -19,6 +19,7 @@ _PASSING_INFINITY_ON = MOVING | op_set("Add Concat Mul Neg Pow Sub Sum")
 _DISCARDING = (
     SATURATING | MOVING | op_set("Clip Elu Exp Max MaxPool Min ReduceMax ReduceMin Relu Softmax Softplus Where")
 )
+_NEVER_GROWING = MOVING | op_set("Abs Cast CastLike Clip Concat Max Min Neg Relu Where")
 _UNMEASURED = Agreement()
 
 
@@ -45,7 +46,7 @@ class Causes:
     def widest_inside(self) -> dict[OnnxNode | None, str]:
         """For each node, the source of the largest of its tensors that have no ONNX name."""
         rising = sorted(self.run.inner, key=lambda source: self.run.inner[source].peak)
-        return {self._topology.owner(source): source for source in rising}
+        return {node: source for source in rising if (node := self._topology.owner(source))}
 
     def drift(self, name: str) -> Agreement:
         """How a tensor fares when the whole model runs in float16."""
@@ -73,10 +74,12 @@ class Causes:
         return {name for name in behind if self.drift(name).sqnr < SOUND_DB}
 
     def tight(self) -> Iterator[str]:
-        """The tensors where the values first come close to the limit."""
+        """The tensors where the values first come close to the limit, and could come closer."""
         for name in self.tensors:
+            node = self._topology.producers.get(name)
             first = all(self.peak(each) <= _LOW_HEADROOM for each in self.sources(name))
-            if first and _LOW_HEADROOM < self.peak(name) <= FLOAT16_MAX and name not in self._saturating:
+            bounded = name in self._saturating or (node is not None and node.op_type in _NEVER_GROWING)
+            if first and not bounded and _LOW_HEADROOM < self.peak(name) <= FLOAT16_MAX:
                 yield name
 
     def starved(self) -> Iterator[str]:
@@ -114,7 +117,12 @@ class Causes:
         return (sqnr := self.own_sqnr(name)) is not None and sqnr < SOUND_DB
 
     def _breaks_alone(self, name: str) -> bool:
-        return self.own_sqnr(name) is not None and self.run.alone[name].broken > 0
+        if self.own_sqnr(name) is None:
+            return False
+        # Inside a function or a body, an overflow may come out finite: 1 / infinity is 0.
+        inside = self.widest_inside.get(self._topology.producers.get(name))
+        spoilt_inside = inside is not None and self.run.inner[inside].peak > FLOAT16_MAX and self._loses_alone(name)
+        return self.run.alone[name].broken > 0 or spoilt_inside
 
     def _breaks_first(self, name: str) -> bool:
         sources = self.sources(name)

@@ -17,8 +17,9 @@ from qnnkit_accuracy import samples
 from qnnkit_accuracy.diagnosis import Demands, Diagnosis
 from qnnkit_accuracy.dumps import HOW_TO_DUMP, find_dump
 from qnnkit_accuracy.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding, counted
-from qnnkit_accuracy.masks import find_masked
+from qnnkit_accuracy.masks import Masks, find_masks
 from qnnkit_accuracy.measuring import Job, catalog_of, opened
+from qnnkit_accuracy.nesting import flattened, with_distinct_names
 from qnnkit_accuracy.quantization import is_quantized, require_same_edges
 from qnnkit_accuracy.repair import Patient, repair, require_new_file
 from qnnkit_accuracy.report import Report, layers_of
@@ -76,7 +77,7 @@ def check(
         reference = reference if executor else float_model
     given = samples.make_up(types, Topology(model.graph)) if inputs is None else inputs
     batches = samples.batches_of(given, types, file_format or FileFormat(), rereads=fix is not None)
-    job = Job(source, frozenset(), engine, other, None if against is None else find_dump(against), reference)
+    job = Job(source, Masks(), engine, other, None if against is None else find_dump(against), reference)
     checker = _Checker(job, batches, executor, demands, waivers, strict, made_up=inputs is None)
     patient = checker.examine(
         source, model, Path(source).name if isinstance(source, str | os.PathLike) else "The model"
@@ -104,10 +105,11 @@ class _Checker:
     made_up: bool
 
     def examine(self, source: object, model: OnnxModel, title: str) -> Patient:
-        topology = Topology(model.graph)
+        graph = with_distinct_names(model.graph)
+        topology, flat = Topology(graph), Topology(flattened(graph))
         first, batches = samples.peek(self.batches)
-        masked = find_masked(topology, first.inputs)
-        job = replace(self.job, model=_portable(source) if self.executor else model, masked=masked)
+        masks = find_masks(flat, first.inputs)
+        job = replace(self.job, model=_portable(source) if self.executor else model, masks=masks)
         survey, count = sweep(
             replace(job, reference=_portable(job.reference)), batches, self.executor, f"checking {title}"
         )
@@ -116,7 +118,7 @@ class _Checker:
             raise _misuse(
                 f"the dump in '{job.dump}' does not match this model.", f"on the device, {HOW_TO_DUMP}.", cause
             )
-        diagnosis = Diagnosis(topology, survey, masked, count, self.demands)
+        diagnosis = Diagnosis(topology, survey, masks.tensors, count, self.demands)
         findings = [self._waived(each) for each in dict.fromkeys(diagnosis.findings())]
         findings.sort(key=lambda each: (SEVERITIES.index(each.severity), topology.place(each.node), each.kind))
         ok = not any(each.severity == "fault" or (self.strict and each.severity == "warning") for each in findings)
@@ -130,7 +132,7 @@ class _Checker:
             tuple(self._remarks(topology, survey)),
             tuple(self._advice(findings, ok)),
         )
-        return Patient(source, model, topology, survey.written, masked, report)
+        return Patient(source, model, graph, flat, survey.written, masks.tensors, report)
 
     def _waived(self, finding: Finding) -> Finding:
         waived = not self.waivers.isdisjoint({(finding.kind, finding.node), (finding.kind, "")})

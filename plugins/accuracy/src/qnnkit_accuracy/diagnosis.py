@@ -60,8 +60,9 @@ class Diagnosis:
         explaining = [*self._breaks(), *self._underflows(), *self._constants(), *self._divergence()]
         faults = [each.tensor for each in explaining if each.severity == "fault" and each.tensor]
         failing = list(self._failing_outputs(explained=set(self._topology.downstream(faults))))
-        others = [*self._unfused(), *self._headroom(), *self._chip(), *self._limits(), *self._clipping()]
-        return [*explaining, *failing, *others, *self._precision("warning" if failing else "note")]
+        risks = [*self._unfused(), *self._unfused_losses(), *self._headroom(), *self._clipping()]
+        refusals = [*self._chip(), *self._limits()]
+        return [*explaining, *failing, *risks, *refusals, *self._precision("warning" if failing else "note")]
 
     def _finding(self, kind: str, severity: Severity, tensor: str, value: float | None, text: str) -> Finding:
         node = self._topology.node_at(tensor)
@@ -85,7 +86,8 @@ class Diagnosis:
         return extent.peak, f"{{}} reaches {magnitude(extent.peak)}{place}{sample}"
 
     def _breaks(self) -> Iterator[Finding]:
-        for name in self._culprits:
+        firsts = {self._topology.producers.get(name, name): name for name in reversed(self._culprits)}
+        for name in firsts.values():  # A node with several results is one cause.
             causes = self.fused if name in self.fused.run.ranges else self.written
             peak, reaches = self._reaches(causes, name)
             if peak > FLOAT16_MAX:
@@ -114,6 +116,15 @@ class Diagnosis:
                 elif name not in self.fused.inheritors:
                     text = "{} gives NaN or infinity unless it is fused with its neighbours."
                     yield self._finding("unfused_nan", "warning", name, peak, text)
+
+    def _unfused_losses(self) -> Iterator[Finding]:
+        """Outputs that need fusing although nothing breaks, as when a norm's squares underflow."""
+        spoilt = set(self._topology.downstream(self.written.harmful))
+        for name in dict.fromkeys(self._topology.graph.outputs):
+            sqnr, floor = self.written.drift(name).sqnr, min(self._demands.min_sqnr, SOUND_DB)
+            if sqnr < floor <= self.fused.drift(name).sqnr and name not in spoilt:
+                text = f"Output '{name}' has {decibels(sqnr)} unless nodes are fused as qnnkit fuses them."
+                yield Finding("unfused_accuracy", "warning", _name(self._topology.node_at(name)), name, sqnr, text)
 
     def _severity_behind(self, tensor: str) -> Severity:
         """A fault if an output that depends on the tensor fails, and no overflow explains that."""

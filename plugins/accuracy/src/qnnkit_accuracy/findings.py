@@ -7,7 +7,8 @@ from typing import Any, Literal
 Severity = Literal["fault", "warning", "allowed", "note"]
 SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "allowed", "note")
 
-RANGE_KINDS = frozenset({"overflow", "nan", "underflow", "unfused_overflow", "unfused_nan", "clamped", "headroom"})
+UNFUSED_KINDS = frozenset({"unfused_overflow", "unfused_nan", "unfused_accuracy"})
+RANGE_KINDS = UNFUSED_KINDS | {"overflow", "nan", "underflow", "clamped", "headroom"}
 """The kinds that rescaling may repair."""
 KINDS = sorted(RANGE_KINDS | {"absorbed", "accuracy", "chip", "clipping", "divergence", "htp_limit", "precision"})
 

@@ -1,6 +1,7 @@
 """Finds attention masks: huge values that only say "leave this out", and whose size does not matter."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +16,16 @@ _ON_FLAGS = _CARRIERS | op_set("Abs Mul")
 _MAKING_FLAGS = op_set("And Equal Greater GreaterOrEqual Less LessOrEqual Not Or Shape Xor")
 
 
-def find_masked(topology: Topology, sample: Mapping[str, Array]) -> frozenset[str]:
-    """The masks, and the tensors that carry their values on the way into a Softmax or the like."""
+class Masks(NamedTuple):
+    """The masks, and all that carries their values on the way into a Softmax or the like."""
+
+    tensors: frozenset[str] = frozenset()
+    nodes: frozenset[str] = frozenset()
+    """Those that compute the tensors."""
+
+
+def find_masks(topology: Topology, sample: Mapping[str, Array]) -> Masks:
+    """The sample tells which of the inputs are masks."""
     flags = _find_flags(topology, sample)
 
     def carries(node: OnnxNode, name: str) -> bool:
@@ -31,7 +40,8 @@ def find_masked(topology: Topology, sample: Mapping[str, Array]) -> frozenset[st
     fills = {node.outputs[0]: stated_value(node) for node in topology.nodes if node.op_type == "ConstantOfShape"}
     masks = [name for name, array in {**topology.constants, **fills}.items() if name in harmless and _is_huge(array)]
     masks += [name for name, array in sample.items() if name in harmless and _is_additive_mask(array)]
-    return frozenset(harmless.intersection(topology.downstream(masks, harmless.__contains__)))
+    tensors = frozenset(harmless.intersection(topology.downstream(masks, harmless.__contains__)))
+    return Masks(tensors, frozenset(topology.producers[name].name for name in tensors if name in topology.producers))
 
 
 def _is_huge(array: Array | None) -> bool:

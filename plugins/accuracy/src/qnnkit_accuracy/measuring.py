@@ -16,6 +16,7 @@ from qnnkit.ops import htp_limits
 from qnnkit.tooling import Batch
 from qnnkit.tooling.tensor_files import real_values
 from qnnkit_accuracy.dumps import Dump
+from qnnkit_accuracy.masks import Masks
 from qnnkit_accuracy.quantization import FloatOriginal
 from qnnkit_accuracy.segments import SEGMENT_BYTES, Engine, Piece, Segment, Values, byte_count, walk
 from qnnkit_accuracy.statistics import FLOAT16_SMALLEST_NORMAL, MASK_FLOOR, compare, peak_of, range_of
@@ -32,7 +33,7 @@ class Job:
     """What to measure. It can be sent to another process, if its models are paths or messages."""
 
     model: object
-    masked: frozenset[str]
+    masks: Masks
     engine: Engine
     other_backend: Engine | None = None
     dump: Path | None = None
@@ -69,7 +70,9 @@ def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None]
                 with contextlib.ExitStack() as stack:
                     passing = _Pass(job, subject, some, stack)
                     if job.dump and subject is subjects[0][0]:
-                        passing.observers.append(Dump(job.dump, subject, some, job.masked, survey.device).observe)
+                        passing.observers.append(
+                            Dump(job.dump, subject, some, job.masks.tensors, survey.device).observe
+                        )
                     if job.reference and subject is fused:
                         original = FloatOriginal(opened(job.reference), model, subject, some, catalog, job.engine)
                         stack.callback(original.close)
@@ -102,7 +105,7 @@ class _Pass:
         self._stack = stack
         self._feeds = [subject.feeds(batch.inputs) for batch in batches]
         named = {**subject.names, **{tensor: [name] for name, tensor in subject.program.inputs.items()}}
-        self._masked = {tensor for tensor, names in named.items() if names[0] in job.masked}
+        self._masked = {tensor for tensor, names in named.items() if names[0] in job.masks.tensors}
         self._cut = {tensor for tensor in subject.names if not any(tensor.type.dynamic)}
 
     def record(self, run: Run, with_device: Survey | None) -> Iterator[None]:
@@ -155,10 +158,12 @@ class _Pass:
 
     def _record_inner(self, run: Run, tensor: Tensor, array: Array, sample: int) -> None:
         if (node := tensor.producer) and tensor.dtype is DType.FLOAT32 and not node.moves_data:
-            run.inner.add(node.source, range_of(array, sample))
+            kept = np.abs(array) < MASK_FLOOR if node.source in self._job.masks.nodes else ...
+            run.inner.add(node.source, range_of(array[kept], sample))
 
     def _record_edges(self, run: Run) -> None:
         """Record the inputs, and what needs no run."""
+        run.types.update(self._subject.types)
         for name, tensor in self._subject.program.inputs.items():
             if tensor.dtype is DType.FLOAT32 and not all(_spares_float16(reader) for reader in tensor.consumers):
                 run.sources[name] = ""

@@ -23,11 +23,14 @@ class Subject:
         types = with_shapes(model.inputs, {name: array.shape for name, array in sample.items()})
         translation = model.translate(catalog, types, fuse=fuse)
         self.program = translation.program
-        _widen(self.program)
-        mark_quantized_regions(self.program)  # Now, since a segment may hold only a part of one.
-        self.segments = split(self.program)
         edges = {name: Held(tensor, tuple(range(tensor.rank))) for name, tensor in self.program.outputs.items()}
         known = {**edges, **translation.tensors}
+        self.types = {name: each.dtype for name, each in types.items()}
+        """The inputs' and results' types, as the model declares them."""
+        self.types.update({name: place.tensor.dtype for name, place in known.items()})
+        widen(self.program)
+        mark_quantized_regions(self.program)  # Now, since a segment may hold only a part of one.
+        self.segments = split(self.program)
         self.places = {
             name: place
             for name in (name for node in model.graph.nodes for name in node.outputs)
@@ -59,7 +62,7 @@ class Subject:
                 yield index, name, self.as_in_onnx(name, values)
 
 
-def _widen(program: Program) -> None:
+def widen(program: Program) -> None:
     """Make a model's own float16 tensors float32: otherwise both runs would overflow alike, and agree."""
     for tensor in (*program.inputs.values(), *(x for node in program for x in (*node.operands, *node.outputs))):
         if tensor.dtype is DType.FLOAT16:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
+from qnnkit import DType
 from qnnkit_accuracy.statistics import Agreement, Range, Share
 
 
@@ -55,6 +56,8 @@ class Run(_Record):
     """By source, the tensors that have no ONNX name, such as those inside a function."""
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """In the last sample."""
+    types: dict[str, DType] = field(default_factory=dict)
+    """As the model declares them."""
     aliases: dict[str, str] = field(default_factory=dict)
     """Tensors that only rearrange another, under whose name they are measured."""
     sources: dict[str, str] = field(default_factory=dict)

@@ -12,16 +12,18 @@ from qnnkit.catalog import Catalog
 from qnnkit.importers import SourceModel
 from qnnkit.ir import Program
 from qnnkit.tooling import Batch, Progress
-from qnnkit_accuracy.findings import RANGE_KINDS, decibels
+from qnnkit_accuracy.findings import RANGE_KINDS, UNFUSED_KINDS, decibels
 from qnnkit_accuracy.measuring import opened
 from qnnkit_accuracy.repair.rescaling import NoRepairError, Rescaling
 from qnnkit_accuracy.repair.storage import require_new_file, save, skeleton_of, with_functions_inlined
 from qnnkit_accuracy.report import Repair, Report
 from qnnkit_accuracy.segments import Engine
 from qnnkit_accuracy.statistics import compare
+from qnnkit_accuracy.subject import widen
 from qnnkit_accuracy.survey import Run
-from qnnkit_accuracy.topology import Topology, attribute
+from qnnkit_accuracy.topology import Topology
 from qnnkit_onnx.model import OnnxModel
+from qnnkit_onnx.structure import OnnxGraph
 
 __all__ = ["Patient", "repair", "require_new_file"]
 
@@ -34,7 +36,10 @@ class Patient:
 
     source: object
     model: OnnxModel
+    graph: OnnxGraph
+    """With distinct names."""
     topology: Topology
+    """Of that graph, flattened."""
     run: Run
     """Its nodes as they are written."""
     masked: frozenset[str]
@@ -48,7 +53,6 @@ Examine = Callable[[object, OnnxModel, str], Patient]
 def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engine, examine: Examine) -> Repair:
     """Write a model that computes the same in float32 and passes in float16, or say why there is none."""
     try:
-        _require_float32(patient)
         original, skeleton = patient.model, skeleton_of(patient.source, patient.topology)
         if skeleton.functions:
             inlined = with_functions_inlined(skeleton, patient.topology)
@@ -68,18 +72,12 @@ def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engin
     return Repair(path, "", changes, sqnr, report)
 
 
-def _require_float32(patient: Patient) -> None:
-    narrows = any(attribute(node, "to") == onnx.TensorProto.FLOAT16 for node in patient.topology.nodes)
-    if narrows or any(each.dtype is DType.FLOAT16 for each in patient.model.inputs.values()):
-        raise NoRepairError("the model already computes in float16. Repair the float32 model that it was made from.")
-
-
 def _require_cure(before: Report, after: Report, *, changed: bool) -> None:
     """A model whose range is repaired is worth writing, even if it still lacks the precision that is demanded."""
     cured = changed and any(each.severity == "fault" and each.kind in RANGE_KINDS for each in before.findings)
     for each in after.findings:
         imprecise = cured and each.kind == "accuracy" and each.value != -math.inf
-        untouched = not changed and (each.severity, each.kind) == ("warning", "unfused_overflow")
+        untouched = not changed and each.severity == "warning" and each.kind in UNFUSED_KINDS
         if untouched or (each.severity == "fault" and each.kind != "chip" and not imprecise):
             raise NoRepairError(f"rescaling leaves a {each.severity} at '{each.node}'. {each.message}")
 
@@ -88,29 +86,41 @@ def _rescaled(
     patient: Patient, skeleton: onnx.ModelProto, agreement: Callable[[OnnxModel], float]
 ) -> tuple[onnx.ModelProto, tuple[str, ...], float]:
     """A model that computes the same in float32, what was changed, and how well it agrees."""
-    lifts = any(each.kind in ("underflow", "nan", "unfused_nan") for each in patient.report.findings)
+    lifts = any(
+        each.kind in ("underflow", "nan", "unfused_nan", "unfused_accuracy") for each in patient.report.findings
+    )
     # Clamping a mask changes a row that is masked throughout. If the samples have one, the masks stay.
     for clamps in (True, False) if patient.masked else (True,):
-        rescaling = Rescaling(skeleton, patient.topology, patient.run, patient.masked, clamps=clamps, lifts=lifts)
+        rescaling = Rescaling(
+            skeleton, patient.graph, patient.topology, patient.run, patient.masked, clamps=clamps, lifts=lifts
+        )
         proto, changes = rescaling.model(), tuple(rescaling.changes())
         if (sqnr := agreement(opened(proto)) if changes else math.inf) >= _SAME_FUNCTION_DB:
             return proto, changes, sqnr
     raise NoRepairError(f"the rescaled model differs from the original in float32 ({decibels(sqnr)}).")
 
 
-class _AsWritten(SourceModel):
+class _InFloat32(SourceModel):
+    """A model's nodes as they are written, with float32 for any float16."""
+
     def __init__(self, model: OnnxModel) -> None:
-        self.inputs = model.inputs
+        self.inputs = {
+            name: each.with_dtype(DType.FLOAT32) if each.dtype is DType.FLOAT16 else each
+            for name, each in model.inputs.items()
+        }
         self._model = model
 
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
-        return self._model.translate(catalog, inputs, fuse=False).program
+        declared = {name: each.with_dtype(self._model.inputs[name].dtype) for name, each in inputs.items()}
+        program = self._model.translate(catalog, declared, fuse=False).program
+        widen(program)
+        return program
 
 
 def _agreement(original: OnnxModel, repaired: OnnxModel, batches: Iterable[Batch], engine: Engine) -> float:
     """The worst SQNR of any output and sample, in float32. Nothing is fused, so that both round alike."""
     engine, worst = replace(engine, float16=False), math.inf
-    with engine.load(_AsWritten(original)) as before, engine.load(_AsWritten(repaired)) as after:
+    with engine.load(_InFloat32(original)) as before, engine.load(_InFloat32(repaired)) as after:
         for batch in batches:
             expected, actual = before.run(batch.inputs), after.run(batch.inputs)
             worst = min([worst, *(compare(array, actual[name]).sqnr for name, array in expected.items())])

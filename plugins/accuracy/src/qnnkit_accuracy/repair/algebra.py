@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
+from qnnkit import DType
 from qnnkit_accuracy.topology import MOVING, SATURATING, Topology, attribute, op_set
 from qnnkit_onnx.structure import OnnxNode
+
+FLOATS = {TensorProto.FLOAT16: DType.FLOAT16, TensorProto.FLOAT: DType.FLOAT32, TensorProto.DOUBLE: DType.FLOAT64}
+"""The types that can be rescaled, by ONNX's code."""
 
 
 class Law(Enum):
@@ -42,8 +46,8 @@ class Algebra(NamedTuple):
 
 
 _FIRST_ONLY = MOVING | op_set("""
-    Abs AveragePool Cast CumSum GlobalAveragePool GlobalMaxPool GridSample LeakyRelu MaxPool Neg PRelu ReduceL1 ReduceL2
-    ReduceMax ReduceMean ReduceMin ReduceSum Relu RoiAlign TopK Upsample
+    Abs AveragePool Cast CastLike CumSum GlobalAveragePool GlobalMaxPool GridSample LeakyRelu MaxPool Neg PRelu
+    ReduceL1 ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Relu RoiAlign TopK Upsample
 """)
 _LINEAR_IN = {"Where": (1, 2), "Pad": (0, 2), "ScatterND": (0, 2), "ScatterElements": (0, 2), "Resize": (0,)}
 _LINEAR_IN_ALL = op_set("Add Clip Concat Max Mean Min Sub Sum")
@@ -66,6 +70,10 @@ def algebra_of(node: OnnxNode, topology: Topology) -> Algebra:
     if op == "Pow" and (power := topology.constants.get(node.inputs[1])) is not None and power.size == 1:
         whole_halves = float(2 * power.item()).is_integer() and power.item() != 0
         return Algebra(Law.POWER, (0,), power.item()) if whole_halves else Algebra(Law.OPAQUE)
+    if op == "Mul" and node.inputs[0] == node.inputs[1]:
+        return Algebra(Law.POWER, (0, 1), 2.0)
+    if op == "Div" and (top := topology.constants.get(node.inputs[0])) is not None and top.size == 1 == top.item():
+        return Algebra(Law.POWER, (1,), -1.0)  # A norm is recognised by this 1, so no factor is folded into it.
     if op in _POWERS:
         return Algebra(Law.POWER, (0,), _POWERS[op])
     laws = {
@@ -87,7 +95,5 @@ def _has_fixed_value(node: OnnxNode) -> bool:
         return any(node.outputs[1:])
     holds_value = any(attribute(node, name) for name in ("value", "min", "max", "extrapolation_value"))
     return (
-        holds_value
-        or attribute(node, "to", TensorProto.FLOAT) != TensorProto.FLOAT
-        or attribute(node, "reduction") == "mul"
+        holds_value or attribute(node, "to", TensorProto.FLOAT) not in FLOATS or attribute(node, "reduction") == "mul"
     )

@@ -1,128 +1,209 @@
 """Rebuilds an ONNX model node by node, keeping track of the power of two by which each tensor is divided."""
 
-import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from qnnkit import DType
 from qnnkit.dtypes import Array
-from qnnkit_accuracy.topology import Topology
-from qnnkit_onnx.structure import OnnxNode, domain_of
+from qnnkit_onnx.structure import OnnxGraph, OnnxNode, domain_of
 
 _WIDEST_STEP = 14  # 2 to this power, and its inverse, are normal float16 numbers.
 _FREE_INITIALIZERS = 4  # From this IR version on, an initializer need not be an input too.
+_COPYING = ("Cast", "CastLike", "Identity")
+
+
+@dataclass
+class _Scope:
+    """The main graph or a body, and the tensors that a node in it can read."""
+
+    original: onnx.GraphProto
+    graph: OnnxGraph
+    nodes: list[onnx.NodeProto] = field(default_factory=list)
+    versions: dict[str, dict[int, str]] = field(default_factory=dict)
+    casts: dict[tuple[str, DType], str] = field(default_factory=dict)
+    """The first cast of a tensor to each type."""
 
 
 class Editor:
     """A tensor's version with exponent `e` holds its values divided by `2**e`."""
 
-    def __init__(self, original: onnx.ModelProto, topology: Topology, constants: Mapping[str, Array]) -> None:
+    def __init__(
+        self, original: onnx.ModelProto, graph: OnnxGraph, constants: Mapping[str, Array], types: Mapping[str, DType]
+    ) -> None:
         self.opset = next(each.version for each in original.opset_import if not domain_of(each.domain))
         self.exponents: dict[str, int] = {}
         """The exponent with which each tensor is computed; 0 if it is absent."""
         self.inserted: list[onnx.NodeProto] = []
-        self.folded: dict[str, int] = {}
-        """The constants that were rescaled, each with one of its exponents."""
+        self.folded: dict[tuple[str, int], str] = {}
+        """The version of each constant that was rescaled."""
         self._original = original
-        self._topology = topology
         self._constants = constants
-        self._versions: dict[str, dict[int, str]] = {}
-        self._nodes: list[onnx.NodeProto] = []
+        self._types = types
+        self._scopes = [_Scope(original.graph, graph)]
+        self._originals: dict[str, str] = {}
+        """For a copy of a tensor, the first with its values and type. They share their further versions."""
         self._arrays: dict[str, tuple[Array, int]] = {}
-        self._numbers: dict[float, str] = {}
-        self._taken = set(_names_in(original.graph))
-        captured = (name for node in topology.nodes for name in node.reads if name not in node.inputs)
-        self._pinned = {*topology.outputs, *captured}
+        self._numbers: dict[tuple[float, DType], str] = {}
+        self._taken = {*_names_in(original.graph), *types}
+        self._outputs = frozenset(graph.outputs)
+
+    @property
+    def _scope(self) -> _Scope:
+        return self._scopes[-1]
+
+    def is_constant(self, name: str) -> bool:
+        """Whether a factor can be folded into a tensor."""
+        return self._originals.get(name, name) in self._constants
+
+    def is_exact(self, name: str, exponent: int) -> bool:
+        """Whether a version keeps every digit. A float16 constant's small values have none to spare."""
+        array = self._constants.get(self._originals.get(name, name))
+        if array is None or array.dtype != np.float16 or exponent <= 0:
+            return True
+        return bool(np.array_equal(np.ldexp(np.ldexp(array, -exponent), exponent), array))
 
     def exponents_of(self, name: str) -> list[int]:
-        """The versions of a tensor that exist so far."""
-        return list(self._versions.get(name, {0: name}))
+        """The versions of a tensor that a run computes so far."""
+        return [*self._versions(name), *self._versions(self._originals.get(name, name))]
 
     def version(self, name: str, exponent: int) -> str:
         """The name of a tensor's version: a new constant or a product, if it does not exist yet."""
-        versions = self._versions.setdefault(name, {0: name})
+        versions = self._versions(name)
         if exponent in versions:
             return versions[exponent]
+        if name in self._originals:
+            return self.version(self._originals[name], exponent)
         if name in self._constants:
-            versions[exponent] = self._fresh(f"{name}_scaled")
-            self._arrays[versions[exponent]] = (self._constants[name], exponent)
-            self.folded[name] = exponent
-        else:
-            own = self.exponents.get(name, 0)
-            final = name if exponent == 0 and name in self._pinned else None
-            versions[exponent] = self.shifted(versions[own], own - exponent, final)
+            if (name, exponent) not in self.folded:
+                self.folded[name, exponent] = self.constant(self._constants[name], f"{name}_scaled", exponent)
+            return self.folded[name, exponent]
+        own = self.exponents.get(name, 0)
+        versions[exponent] = self.shifted(versions[own], own - exponent, self._types[name])
         return versions[exponent]
 
-    def shifted(self, tensor: str, power: int, result: str | None = None) -> str:
+    def shifted(self, tensor: str, power: int, dtype: DType, result: str | None = None) -> str:
         """A tensor times `2**power`."""
         while power:
             step = max(-_WIDEST_STEP, min(power, _WIDEST_STEP))
             power -= step
-            tensor = self.add("Mul", [tensor, self.number(2.0**step)], None if power else result)
+            tensor = self.add("Mul", [tensor, self.number(2.0**step, dtype)], None if power else result)
         return tensor
 
-    def number(self, value: float) -> str:
-        """A float32 constant."""
-        if value not in self._numbers:
-            self._numbers[value] = self.constant(np.array(value, np.float32), f"constant_{value:g}")
-        return self._numbers[value]
+    def number(self, value: float, dtype: DType) -> str:
+        """A scalar constant."""
+        if (value, dtype) not in self._numbers:
+            self._numbers[value, dtype] = self.constant(np.array(value, dtype.numpy), f"constant_{value:g}")
+        return self._numbers[value, dtype]
 
-    def constant(self, array: Array, stem: str) -> str:
+    def constant(self, array: Array, stem: str, exponent: int = 0) -> str:
         """A new constant."""
-        self._arrays[name := self._fresh(stem)] = (array, 0)
+        self._arrays[name := self._fresh(stem)] = (array, exponent)
         return name
 
     def add(self, op_type: str, inputs: list[str], result: str | None = None, **attributes: Any) -> str:
         """Insert a node, and return its result's name."""
         result = result or self._fresh(f"{inputs[0]}_{op_type.lower()}")
         node = helper.make_node(op_type, inputs, [result], self._fresh(f"{inputs[0]}/Rescale{op_type}"), **attributes)
-        self._nodes.append(node)
+        self._scope.nodes.append(node)
         self.inserted.append(node)
         return result
 
     def keep(self, node: OnnxNode, inputs: Iterable[str], exponents: Iterable[int], **attributes: Any) -> None:
         """Copy a node, with other inputs and attributes. Its results have these exponents."""
         twin = onnx.NodeProto()
-        twin.CopyFrom(self._original.graph.node[node.position])
-        twin.input[:] = inputs
+        twin.CopyFrom(self._scope.original.node[node.position])
+        twin.input[:], twin.output[:] = inputs, node.outputs
         kept = [each for each in twin.attribute if each.name not in attributes]
         del twin.attribute[:]
         twin.attribute.extend([*kept, *(helper.make_attribute(*each) for each in attributes.items())])
-        self._nodes.append(twin)
-        scaled = [(i, name, e) for i, (name, e) in enumerate(zip(node.outputs, exponents, strict=True)) if name and e]
-        for number, name, exponent in scaled:
-            twin.output[number] = self._fresh(f"{name}_scaled") if name in self._pinned else name
-            self.exponents[name], self._versions[name] = exponent, {exponent: twin.output[number]}
-            if name in self._pinned:
-                self.version(name, 0)
+        self._scope.nodes.append(twin)
+        for number, (name, exponent) in enumerate(zip(node.outputs, exponents, strict=True)):
+            if not name or not exponent:
+                continue
+            self._hold(name, exponent)
+            if name in self._outputs:  # The name goes to the true values.
+                twin.output[number] = scaled = self._fresh(f"{name}_scaled")
+                true = self.shifted(scaled, exponent, self._types[name], name)
+                self._scope.versions[name] = {exponent: scaled, 0: true}
+        if node.qualified_op in _COPYING and self._types.keys() >= {node.inputs[0], node.outputs[0]}:
+            self._note_copy(node.inputs[0], node.outputs[0])
+
+    def enter(self, node: OnnxNode, attribute: str, exponents: Mapping[str, int]) -> None:
+        """Go on inside one of a node's bodies, whose inputs have these exponents."""
+        outer = self._scope
+        original = next(each.g for each in outer.original.node[node.position].attribute if each.name == attribute)
+        versions = {name: dict(each) for name, each in outer.versions.items()}
+        self._scopes.append(_Scope(original, node.attributes[attribute].value, [], versions, dict(outer.casts)))
+        for name, exponent in exponents.items():
+            if exponent:
+                self._hold(name, exponent)
+
+    def leave(self, results: Sequence[str]) -> onnx.GraphProto:
+        """The new body, which gives these tensors."""
+        computed = {name for node in self._scope.nodes for name in node.output}
+        outputs = []
+        for name in results:  # A body must compute each of its outputs itself.
+            outputs.append(name if name in computed else self.add("Identity", [name]))
+            computed.discard(name)
+        body = onnx.GraphProto()
+        self._assemble(body, outputs)
+        self._scopes.pop()
+        return body
 
     def finish(self) -> onnx.ModelProto:
-        """The new model. The original's initializers hold no data; the topology has it."""
+        """The new model."""
         model = onnx.ModelProto()
         model.CopyFrom(self._original)
         model.ir_version = max(model.ir_version, _FREE_INITIALIZERS)
-        graph, read = model.graph, self._pinned.union(*(node.input for node in self._nodes))
-        del graph.node[:], graph.initializer[:]
-        graph.node.extend(node for node in self._nodes if node.op_type != "Constant" or node.output[0] in read)
-        for stored in self._original.graph.initializer:
-            if stored.name in read:
-                array = None if stored.data_type else self._constants[stored.name]
-                graph.initializer.append(stored if array is None else numpy_helper.from_array(array, stored.name))
+        read = self._assemble(model.graph, self._scope.graph.outputs)
         for name, (array, exponent) in self._arrays.items():
             if name in read:
                 scaled = np.asarray(np.ldexp(array, -exponent), array.dtype) if exponent else array
-                graph.initializer.append(numpy_helper.from_array(scaled, name))
-        # A default that a caller could override would no longer fit its rescaled neighbours.
-        inputs = [each for each in graph.input if each.name in self._topology.graph.inputs]
-        computed = {name for node in graph.node for name in node.output}
-        described = [each for each in graph.value_info if each.name in computed]
-        del graph.input[:], graph.value_info[:]
-        graph.input.extend(inputs)
-        graph.value_info.extend(described)
+                model.graph.initializer.append(numpy_helper.from_array(scaled, name))
         return model
+
+    def _assemble(self, target: onnx.GraphProto, outputs: Sequence[str]) -> set[str]:
+        """Write out what the scope's outputs need, and return the names that are read."""
+        scope, read, nodes = self._scope, set(outputs), []
+        for node in reversed(scope.nodes):
+            if not read.isdisjoint(filter(None, node.output)):
+                read.update(_reads(node))
+                nodes.append(node)
+        computed = {name for node in nodes for name in node.output}
+        defaults = {each.name for each in scope.original.initializer}
+        target.CopyFrom(scope.original)
+        del target.node[:], target.initializer[:], target.input[:], target.value_info[:]
+        target.node.extend(reversed(nodes))
+        target.value_info.extend(each for each in scope.original.value_info if each.name in computed)
+        # A default that a caller could override would no longer fit its rescaled neighbours.
+        target.input.extend(each for each in scope.original.input if each.name not in defaults)
+        for declared, name in zip((*target.input, *target.output), (*scope.graph.inputs, *outputs), strict=True):
+            declared.name = name
+        for stored, name in zip(scope.original.initializer, scope.graph.constants, strict=False):
+            if name in read:  # The original holds the data only of what the constants cannot say.
+                from_array = not stored.data_type or name in self._types
+                target.initializer.append(numpy_helper.from_array(self._constants[name]) if from_array else stored)
+                target.initializer[-1].name = name
+        return read
+
+    def _versions(self, name: str) -> dict[int, str]:
+        return self._scope.versions.setdefault(name, {0: name})
+
+    def _hold(self, name: str, exponent: int) -> None:
+        self.exponents[name], self._scope.versions[name] = exponent, {exponent: name}
+
+    def _note_copy(self, source: str, copy: str) -> None:
+        """Exporters cast a norm's input once for its square and once for its quotient. It fuses if they stay alike."""
+        first = self._originals.get(source, source)
+        if self._types[source] is not self._types[copy]:
+            first = self._scope.casts.setdefault((first, self._types[copy]), copy)
+        if first != copy:
+            self._originals[copy] = first
 
     def _fresh(self, stem: str) -> str:
         name, number = stem, 1
@@ -132,14 +213,23 @@ class Editor:
         return name
 
 
-def _names_in(graph: onnx.GraphProto) -> Iterable[str]:
+def _bodies(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+    return (each.g for each in node.attribute if each.HasField("g"))
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    yield from node.input
+    yield from (name for body in _bodies(node) for inner in body.node for name in _reads(inner))
+
+
+def _names_in(graph: onnx.GraphProto) -> Iterator[str]:
     yield from (each.name for each in (*graph.input, *graph.initializer, *graph.node))
     for node in graph.node:
         yield from node.output
-        yield from (name for each in node.attribute if each.HasField("g") for name in _names_in(each.g))
+        yield from (name for body in _bodies(node) for name in _names_in(body))
 
 
 def power_text(exponent: int) -> str:
     """The factor `2**-exponent` as a list of changes shows it."""
     size = f"{2 ** abs(exponent)}" if abs(exponent) <= 16 else f"2^{abs(exponent)}"
-    return size if math.copysign(1, exponent) < 0 else f"1/{size}"
+    return size if exponent < 0 else f"1/{size}"

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -11,13 +11,15 @@ from onnx import numpy_helper
 
 from qnnkit.dtypes import FLOAT16_MAX, Array
 from qnnkit_accuracy.findings import counted, magnitude
-from qnnkit_accuracy.repair.algebra import Algebra, Law, algebra_of
+from qnnkit_accuracy.nesting import channels
+from qnnkit_accuracy.repair.algebra import Law, algebra_of
 from qnnkit_accuracy.repair.editor import Editor, power_text
+from qnnkit_accuracy.repair.floats import float_peaks, float_types
 from qnnkit_accuracy.repair.regions import CEILING, Regions, Span, span_of
 from qnnkit_accuracy.statistics import peak_of
 from qnnkit_accuracy.survey import Run
 from qnnkit_accuracy.topology import Topology, attribute, stated_value
-from qnnkit_onnx.structure import OnnxNode
+from qnnkit_onnx.structure import OnnxGraph, OnnxNode
 
 _DEFAULT_EPSILON = 1e-5
 _CLIP_TAKES_INPUTS, _SOFTMAX_ON_ONE_AXIS, _AXES_ARE_AN_INPUT = 11, 13, 18  # Opsets.
@@ -31,24 +33,33 @@ class Rescaling:
     """A factor is folded into a constant where there is one, and is otherwise a Mul by a power of two."""
 
     def __init__(
-        self, proto: onnx.ModelProto, topology: Topology, run: Run, masked: frozenset[str], *, clamps: bool, lifts: bool
+        self,
+        proto: onnx.ModelProto,
+        graph: OnnxGraph,
+        topology: Topology,
+        run: Run,
+        masked: frozenset[str],
+        *,
+        clamps: bool,
+        lifts: bool,
     ) -> None:
         self._topology = topology
         self._run = run
         self._lifts = lifts
         self._masks = masked if clamps else frozenset()
         self._notes: list[str] = []
+        self._types = float_types(topology, run)
         self._constants = {name: self._clamped(name, array) for name, array in topology.constants.items()}
         self._laws = {node: algebra_of(node, topology) for node in topology.nodes}
-        self._regions = Regions(topology, self._laws, self._constants, run, masked)
-        self._peaks = self._regions.peaks
-        self._editor = Editor(proto, topology, self._constants)
+        self._peaks = float_peaks(topology, self._laws, self._types, run, masked)
+        self._regions = Regions(topology, self._laws, self._peaks)
+        self._editor = Editor(proto, graph, self._constants, self._types)
         for role, names in (("input", topology.graph.inputs), ("output", topology.graph.outputs)):
             for name in names:
                 if (peak := self._peaks.get(name, 0)) > FLOAT16_MAX:
                     raise NoRepairError(f"the {role} '{name}' itself reaches {magnitude(peak)}, beyond 65,504.")
-        for node in topology.nodes:
-            self._rebuild(node, self._laws[node])
+        for node in graph.nodes:
+            self._rebuild(node)
 
     def model(self) -> onnx.ModelProto:
         """The repaired model."""
@@ -76,10 +87,10 @@ class Rescaling:
             yield f"Added {', '.join(counted(count, f'{op} node') for op, count in added.items())}."
 
     def _clamped(self, name: str, array: Array) -> Array:
-        if name not in self._masks or array.dtype != np.float32 or (peak := peak_of(array)) <= CEILING:
+        if name not in self._masks or name not in self._types or (peak := peak_of(array)) <= CEILING:
             return array
         self._notes.append(f"Clamped the mask '{name}' from {magnitude(peak)} to {magnitude(CEILING)}.")
-        return np.where(np.isfinite(array), np.clip(array, -CEILING, CEILING), array).astype(np.float32)
+        return np.where(np.isfinite(array), np.clip(array, -CEILING, CEILING), array).astype(array.dtype)
 
     def _span(self, name: str) -> Span:
         return span_of(self._regions.widest(name), lifts=self._lifts)
@@ -90,13 +101,17 @@ class Rescaling:
     def _exponent(self, name: str) -> int:
         return self._editor.exponents.get(name, 0)
 
-    def _emit(self, node: OnnxNode, wanted: dict[int, int], exponent: int, **attributes: object) -> None:
-        """Copy a node. Inputs that are not `wanted` at some exponent hold their true values."""
-        inputs = [
-            self._editor.version(name, wanted[number]) if wanted.get(number) else self._true(node, name)
-            for number, name in enumerate(node.inputs)
+    def _emit(self, node: OnnxNode, wanted: Mapping[int, int], exponent: int, **attributes: object) -> None:
+        """Copy a node, with one exponent for its float results."""
+        exponents = [exponent if name in self._peaks else 0 for name in node.outputs]
+        self._editor.keep(node, self._versions(node, node.inputs, wanted), exponents, **attributes)
+
+    def _versions(self, reader: OnnxNode, names: Sequence[str], wanted: Mapping[int, int]) -> list[str]:
+        """Those whose position is not `wanted` at some exponent hold their true values."""
+        return [
+            self._editor.version(name, wanted[number]) if name and wanted.get(number) else self._true(reader, name)
+            for number, name in enumerate(names)
         ]
-        self._editor.keep(node, inputs, [exponent * (name in self._peaks) for name in node.outputs], **attributes)
 
     def _true(self, node: OnnxNode, name: str) -> str:
         if (peak := self._peaks.get(name, 0)) > FLOAT16_MAX and self._exponent(name):
@@ -105,7 +120,11 @@ class Rescaling:
             )
         return name and self._editor.version(name, 0)
 
-    def _rebuild(self, node: OnnxNode, algebra: Algebra) -> None:
+    def _rebuild(self, node: OnnxNode) -> None:
+        if node.subgraphs:
+            self._control(node)
+            return
+        algebra = self._laws[node]
         operands = [node.inputs[number] for number in algebra.operands]
         on_floats = all(name in self._peaks for name in operands)
         match algebra.law if on_floats and (algebra.law is Law.COMPARING or node.outputs[0] in self._peaks) else None:
@@ -118,7 +137,7 @@ class Rescaling:
             case Law.PRODUCT | Law.QUOTIENT:
                 self._product(node, -1 if algebra.law is Law.QUOTIENT else 1)
             case Law.POWER:
-                self._power(node, algebra.power)
+                self._power(node, algebra.power, algebra.operands)
             case Law.NORM | Law.BATCH_NORM:
                 self._norm(node)
             case Law.SATURATING | Law.SOFTMAX if self._peaks[operands[0]] > CEILING and self._exponent(operands[0]):
@@ -126,39 +145,61 @@ class Rescaling:
             case _:
                 self._opaque(node)
 
+    def _control(self, node: OnnxNode) -> None:
+        """A value keeps one exponent into a body and out of it, so that every branch and every step agree."""
+        ways = {way: self._channel_exponent(way.tensors(node)) for way in channels(node)}
+        entering = {way.operand: exponent for way, exponent in ways.items() if way.operand is not None}
+        returning = {way.result: exponent for way, exponent in ways.items() if way.result is not None}
+        leaving = {way.output: exponent for way, exponent in ways.items()}
+        inputs, bodies = self._versions(node, node.inputs, entering), {}
+        for key, each in node.attributes.items():
+            if isinstance(body := each.value, OnnxGraph):
+                self._editor.enter(node, key, {body.inputs[number]: exponent for number, exponent in entering.items()})
+                for inner in body.nodes:
+                    self._rebuild(inner)
+                bodies[key] = self._editor.leave(self._versions(node, body.outputs, returning))
+        self._editor.keep(node, inputs, [leaving.get(number, 0) for number in range(len(node.outputs))], **bodies)
+
+    def _channel_exponent(self, tensors: Sequence[str]) -> int:
+        return max(self._span(name).preferred for name in tensors) if self._peaks.keys() >= set(tensors) else 0
+
     def _shared_exponent(self, operands: Sequence[str], span: Span) -> int:
         """The exponent that the operands already have, if it will do."""
-        own = {self._exponent(name) for name in operands if name not in self._constants}
+        own = {self._exponent(name) for name in operands if not self._editor.is_constant(name)}
+        if not own and not all(self._editor.is_exact(name, span.preferred) for name in operands):
+            return 0  # Such as a float16 table of embeddings: what is taken from it gets a Mul.
         return exponent if len(own) == 1 and span.holds(exponent := own.pop()) else span.preferred
 
     def _product(self, node: OnnxNode, sign: int) -> None:
         """The result's exponent is the first operand's, plus or minus the second's."""
         a, b = node.inputs[:2]
         span = self._span(node.outputs[0])
-        if a == b and sign > 0:
-            self._power(node, 2, operands=(0, 1))
-            return
         # Of the versions that exist, those that come nearest. So a norm divides the very tensor that it squared.
-        pairs = itertools.product(*([0] if x in self._constants else self._editor.exponents_of(x) for x in (a, b)))
+        pairs = itertools.product(self._editor.exponents_of(a), self._editor.exponents_of(b))
         chosen = list(min(pairs, key=lambda pair: abs(pair[0] + sign * pair[1] - span.preferred)))
         signs = (1, sign)
 
         def result() -> int:
             return chosen[0] + sign * chosen[1]
 
-        def steer(side: int, goal: int) -> None:
-            chosen[side] = self._own_span(node.inputs[side]).nearest(chosen[side] + signs[side] * (goal - result()))
+        def steered(side: int) -> int:
+            needed = chosen[side] + signs[side] * (span.preferred - result())
+            return self._own_span(node.inputs[side]).nearest(needed)
+
+        def reluctance(side: int) -> tuple[bool, float]:
+            name = node.inputs[side]
+            return not self._editor.is_exact(name, steered(side)), -math.ldexp(self._peaks[name], -chosen[side])
 
         for side in (1, 0):
-            if node.inputs[side] in self._constants:
-                steer(side, span.preferred)
-        for side in sorted((0, 1), key=lambda side: -math.ldexp(self._peaks[node.inputs[side]], -chosen[side])):
+            if self._editor.is_constant(node.inputs[side]) and self._editor.is_exact(node.inputs[side], steered(side)):
+                chosen[side] = steered(side)
+        for side in sorted((0, 1), key=reluctance):
             if not span.holds(result()):
-                steer(side, span.preferred)
+                chosen[side] = steered(side)
         self._emit(node, {0: chosen[0], 1: chosen[1], 2: result()}, result())
 
-    def _power(self, node: OnnxNode, power: float, operands: tuple[int, ...] = (0,)) -> None:
-        x, span = node.inputs[0], self._span(node.outputs[0])
+    def _power(self, node: OnnxNode, power: float, operands: tuple[int, ...]) -> None:
+        x, span = node.inputs[operands[0]], self._span(node.outputs[0])
         own, allowed = self._exponent(x), self._own_span(x)
         choices = [each for each in range(allowed.lowest, allowed.highest + 1) if float(each * power).is_integer()]
         choices += [own] if float(own * power).is_integer() else []
@@ -185,25 +226,32 @@ class Rescaling:
     def _saturating(self, node: OnnxNode, *, shifts: bool) -> None:
         """Cut the operand off where the result no longer changes, and only then restore its scale."""
         editor, x = self._editor, node.inputs[0]
-        exponent = self._exponent(x)
+        exponent, dtype = self._exponent(x), self._types[x]
         operand, bound = editor.version(x, exponent), math.ldexp(CEILING, -exponent)
         if shifts:
-            axis, rank = attribute(node, "axis", -1 if editor.opset >= _SOFTMAX_ON_ONE_AXIS else 1), self._rank(node)
-            axes = [axis] if editor.opset >= _SOFTMAX_ON_ONE_AXIS else list(range(rank)[axis:])
+            axes = self._softmax_axes(node)
             if editor.opset >= _AXES_ARE_AN_INPUT:
                 largest = editor.add("ReduceMax", [operand, editor.constant(np.array(axes, np.int64), "axes")])
             else:
                 largest = editor.add("ReduceMax", [operand], axes=axes)
             operand = editor.add("Sub", [operand, largest])
         if editor.opset >= _CLIP_TAKES_INPUTS:
-            operand = editor.add("Clip", [operand, editor.number(-bound), editor.number(bound)])
+            operand = editor.add("Clip", [operand, editor.number(-bound, dtype), editor.number(bound, dtype)])
         else:
             operand = editor.add("Clip", [operand], min=-bound, max=bound)
         self._notes.append(f"Clipped the operand of '{node.name}', where {node.op_type} is saturated anyway.")
-        editor.keep(node, [editor.shifted(operand, exponent)], [0])
+        editor.keep(node, [editor.shifted(operand, exponent, dtype)], [0])
 
-    def _rank(self, node: OnnxNode) -> int:
-        return len(self._run.shapes.get(node.outputs[0], ()))
+    def _softmax_axes(self, node: OnnxNode) -> list[int]:
+        if self._editor.opset >= _SOFTMAX_ON_ONE_AXIS:
+            return [attribute(node, "axis", -1)]
+        if (axis := attribute(node, "axis", 1)) < 0:
+            return list(range(axis, 0))
+        if node.outputs[0] not in self._run.shapes:
+            raise NoRepairError(
+                f"the rank at node '{node.name}' is not known. Export the model with opset 13 or later."
+            )
+        return list(range(axis, len(self._run.shapes[node.outputs[0]])))
 
     def _opaque(self, node: OnnxNode) -> None:
         name, changed = node.outputs[0], {}
