@@ -26,6 +26,17 @@ from qnnkit import (
 from .samples import Scale, X, finalized, package
 
 
+class TileRows(Rule):
+    def match(self, g, x):
+        return g.op(Scale, x)
+
+    def constraint(self, x):
+        return x.shape[0] > 1
+
+    def replace(self, g, x, out, node):
+        return qnnkit.autosplit(g, out, 0, 1, lambda piece: g.like(node, piece.of(x)))
+
+
 def declare(annotations=None, **members):
     return op("Sample::Op")(type("Op", (OpDef,), {"__annotations__": annotations or {}, "x": Input(), **members}))
 
@@ -113,6 +124,27 @@ def test_a_reference_that_writes_to_its_input_leaves_the_callers_array_alone(bac
     x = X.astype(np.int32)
     np.testing.assert_array_equal(run(declare(), lambda x: np.add(x, 1, out=x), backend, x), X + 1)
     np.testing.assert_array_equal(x, X)
+
+
+@pytest.mark.parametrize(
+    ("parts", "culprit"),
+    [
+        ({"kernels": [Kernel(Scale, abs, cost=lambda node: float(node.x.size))]}, "kernel 'Sample::abs'"),
+        ({"rules": [TileRows]}, "rule TileRows"),
+    ],
+)
+def test_whatever_needs_a_dynamic_sizes_value_is_named(parts, culprit):
+    with pytest.raises(QnnError, match=f"{culprit}, on node 'mine'") as caught:
+        finalized(OpPackage("Sample", [Scale], **parts), dynamic=(True, False))
+    assert caught.value.code == qnnkit.ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE
+
+
+def test_a_trace_takes_a_rules_class_and_says_when_a_name_is_no_rules():
+    with qnnkit.Trace([TileRows, "TileRow"]) as trace:
+        finalized(package(rules=[TileRows]), shape=(1, 3))
+    refused, unknown = trace.misses
+    assert "the constraint is false" in refused.reason
+    assert "did you mean 'TileRows'" in unknown.reason
 
 
 def test_a_capture_may_follow_the_remaining_inputs():

@@ -13,7 +13,7 @@ from qnnkit.dtypes import DType
 from qnnkit.errors import QnnError, listed, suggest
 from qnnkit.ir import Node, Tensor
 from qnnkit.params import REQUIRED, Param
-from qnnkit.sizes import Expr, Guard, Shape, Size
+from qnnkit.sizes import Expr, Guard, Shape, Size, UnknownSizeError
 from qnnkit.tensor_type import TensorType, format_shape
 
 if TYPE_CHECKING:
@@ -194,6 +194,8 @@ class OpDef(Node):
     def _checked_inference(self) -> TensorType | Sequence[TensorType]:
         try:
             inferred = self.infer()
+        except UnknownSizeError as error:
+            raise error.asked_by(f"`infer`, on {self},") from error
         except (QnnError, MemoryError):
             raise
         except Exception as error:

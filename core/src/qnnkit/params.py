@@ -69,6 +69,11 @@ class Param:
         return _unwrap(_element(self.annotation)[0])[0]
 
     @property
+    def is_axis(self) -> bool:
+        """Whether it names axes, so that a negative value depends on a tensor's rank."""
+        return "axis" in _unwrap(_element(self.annotation)[0])[1]
+
+    @property
     def is_real(self) -> bool:
         """Whether it holds, or may hold, fractions."""
         return self.element_type in (float, Number)
@@ -78,7 +83,7 @@ class Param:
         """Whether `convert` can read its annotation."""
         kind = self.element_type
         is_enum = isinstance(kind, type) and issubclass(kind, Enum)
-        return is_enum or kind in (*_SCALAR_TYPES, Number, str, DType, Quantization)
+        return is_enum or kind in (*_SCALAR_TYPES, Number, str) or (kind is Quantization and self.from_output)
 
     def convert(self, value: object, rank: int) -> Any:
         """The value in its stored, hashable form. Raises `ValueError` with the reason if it does not fit."""

@@ -16,7 +16,7 @@ from qnnkit.errors import QnnError, listed
 from qnnkit.ir import Node, Program, Tensor
 from qnnkit.patterns import Capture, Captures, OpPattern, Pattern, Rest, describe_capture, match_node
 from qnnkit.rules import Flag, Rule, wanted_names
-from qnnkit.sizes import Expr, Guard
+from qnnkit.sizes import Expr, Guard, UnknownSizeError
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +86,8 @@ def _replace(
         built = build(g)
         results = list(built) if isinstance(built, Sequence) else [built]
         results[: len(node.outputs)] = map(partial(_restated, g), results, node.outputs)
+    except UnknownSizeError as error:
+        raise error.asked_by(f"{author}, on {node},") from error
     except Exception as error:
         if isinstance(error, QnnError) and error.code == ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE:
             raise
@@ -203,6 +205,8 @@ class CompiledRule:
     def _allows(self, node: Node, captures: Captures) -> bool:
         try:
             return bool(_call(self._rule.constraint, self._constraint, captures))
+        except UnknownSizeError as error:
+            raise error.asked_by(f"rule {self.name}, on {node},") from error
         except QnnError:
             raise
         except Exception as error:

@@ -20,6 +20,11 @@ from qnnkit.errors import QnnError
 class UnknownSizeError(QnnError):
     """Something needs the value of a size that varies from run to run."""
 
+    def asked_by(self, author: str) -> "UnknownSizeError":
+        """The same error, naming the code that needs the value unless it has a cause already."""
+        cause = self.cause or f"{author} needs its value: a size that is not an `int` is dynamic."
+        return UnknownSizeError(self.code, self.summary, cause, self.remedy)
+
 
 @dataclass(frozen=True)
 class Symbol:

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 
 from qnnkit.catalog import Catalog
 from qnnkit.description import NodeInfo
+from qnnkit.errors import suggest
 from qnnkit.ir import Node, Program, Tensor
 from qnnkit.rewrite import CompiledRule, Firing, Observer
 from qnnkit.rule_checking import RuleChecker
-from qnnkit.rules import Flag
+from qnnkit.rules import Flag, Rule
 
 _active: ContextVar["Trace | None"] = ContextVar("trace", default=None)
 
@@ -85,14 +86,19 @@ class Snapshot:
 class Trace:
     """`with Trace() as trace:` records the latest graph that this thread finalizes or loads inside the block.
 
-    `explain` names the rules whose `misses` are wanted. With `check`, the graph is computed around every firing, on
-    these `inputs` or else on random ones, and the first rule that changes a result raises `QnnError`.
+    `explain` lists the rules, or their names, whose `misses` are wanted. With `check`, the graph is computed around
+    every firing, on these `inputs` or else on random ones, and the first rule that changes a result raises `QnnError`.
     """
 
     def __init__(
-        self, explain: Collection[str] = (), *, check: bool = False, inputs: Mapping[str, ArrayLike] | None = None
+        self,
+        explain: Collection[str | type[Rule]] = (),
+        *,
+        check: bool = False,
+        inputs: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        self._explain = {explain} if isinstance(explain, str) else set(explain)
+        rules = [explain] if isinstance(explain, str | type) else explain
+        self._explain = [each.__name__ if isinstance(each, type) else each for each in rules]
         self._check, self._inputs = check, inputs
         self._clear()
 
@@ -157,6 +163,9 @@ class Recorder(Observer):
     def finish(self, program: Program, selections: Sequence[Selection]) -> None:
         """The rules are done, and these kernels are chosen."""
         self._trace.after, self._trace.selections = Snapshot.of(program), list(selections)
+        for name in (name for name in self._trace._explain if name not in self._trace.rules):
+            reason = f"no loaded package has this rule: {suggest(name, self._trace.rules, 'rules')}"
+            self._trace.misses.append(Miss(name, "", reason))
 
     def _misses(self, rule: CompiledRule, program: Program) -> list[Miss]:
         misses = []

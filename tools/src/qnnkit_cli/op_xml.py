@@ -24,7 +24,7 @@ _DATATYPES = {datatype_name(dtype): dtype for dtype in DType}
 
 @dataclass(frozen=True)
 class Operand:
-    """An input, an output or a parameter. No `dtypes` means any, and no `rank` likewise."""
+    """An input, an output or a parameter. No `rank` means any, as no `dtypes` does in one that was read."""
 
     name: str
     dtypes: tuple[DType, ...] = ()
@@ -137,8 +137,8 @@ def write_ops(package: str, ops: Sequence[OpEntry]) -> bytes:
 def _write_operand(element: Element, operand: Operand) -> None:
     _add(element, "Name", operand.name)
     _add(element, "Mandatory", str(operand.mandatory).lower())
-    for name in [*map(datatype_name, operand.dtypes)] or ["QNN_DATATYPE_STRING"]:
-        _add(element, "Datatype", name)
+    for dtype in operand.dtypes:
+        _add(element, "Datatype", datatype_name(dtype))
     _add(SubElement(element, "Shape"), "Rank", next((key for key in _RANKS if _RANKS[key] == operand.rank), "ND"))
     if operand.default is not None:
         _add(element, "Default", operand.default)

@@ -1,12 +1,15 @@
 """An op package as the vendor's op definition file, with test vectors from its references."""
 
 import inspect
-import json
+from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from qnnkit import Array, Backend, DType, Inputs, OpDef, OpPackage, OptionalInput, files, open_backend
+from qnnkit.opdef import Slot
 from qnnkit.params import REQUIRED, Param
 from qnnkit.tooling import sanitise
 from qnnkit_cli.op_xml import OpEntry, Operand, datatype_name, write_ops
@@ -90,7 +93,7 @@ def _entry(op: type[OpDef], sample: OpDef) -> OpEntry:
     inputs = [
         Operand(
             slot.name,
-            tuple(each for each in DType if each in (slot.dtypes or _HALF_AND_SINGLE) and each is not DType.FLOAT64),
+            _datatypes(slot),
             len(slot.shape) or 1 if slot.shape is not None else None,  # The format has no tensors of rank 0.
             mandatory=not isinstance(slot, OptionalInput),
             repeated=isinstance(slot, Inputs),
@@ -105,20 +108,49 @@ def _entry(op: type[OpDef], sample: OpDef) -> OpEntry:
     return OpEntry(op.op_name, " ".join((inspect.cleandoc(op.__doc__ or op.op_name)).split()), inputs, outputs, params)
 
 
+def _datatypes(slot: Slot) -> tuple[DType, ...]:
+    """No HTP has float64, so it is left out where there is another."""
+    allowed = tuple(each for each in DType if each in (slot.dtypes or _HALF_AND_SINGLE))
+    return tuple(each for each in allowed if each is not DType.FLOAT64) or allowed
+
+
 def _parameter(param: Param) -> Operand:
-    kind, default = param.element_type, param.default
+    kind = param.element_type
     members = list(kind) if isinstance(kind, type) and issubclass(kind, Enum) else []
     numbered_in_order = [member.value for member in members] == list(range(len(members)))
-    if default is not REQUIRED and default is not None:
-        default = default if kind is str else json.dumps(_plain(kind[default] if isinstance(default, str) else default))
+    is_text = kind is str  # The format has no type for it, so it goes as UTF-8 bytes.
     return Operand(
         param.name,
-        () if kind is str else (param.dtype or DType.FLOAT32,),
-        param.rank,
+        (DType.UINT8 if is_text else param.dtype or DType.FLOAT32,),
+        param.rank + is_text,
         mandatory=param.default is REQUIRED,
-        default=default if isinstance(default, str) else None,
+        default=None if param.default is REQUIRED or param.default is None else _default(param),
         choices=tuple(member.name for member in members if numbered_in_order),
     )
+
+
+def _default(param: Param) -> str:
+    """As the format spells it. An axis is unsigned there, so the last of N is "N-1"."""
+
+    def spelt(value: Any) -> str:
+        if isinstance(value, str):
+            return spelt(list(value.encode()))
+        if isinstance(value, list):
+            return f"[{', '.join(map(spelt, value))}]"
+        if isinstance(value, float):
+            return str(np.float32(value))
+        return f"N{value}" if param.is_axis and value < 0 else str(value)
+
+    return spelt(_plain(param.default if param.is_axis else param.convert(param.default, 0)))
+
+
+def export_notes(package: OpPackage) -> Iterator[str]:
+    """What the definition file cannot say, or the vendor's HTP cannot do."""
+    for op in package.ops:
+        if any(isinstance(slot, Inputs) for slot in op.slots):
+            yield f"op '{op.op_name}' takes any number of inputs, and on Qualcomm's HTP a package's op cannot."
+        for name in (name for name, param in op.declared_params.items() if param.element_type is str):
+            yield f"parameter '{name}' of op '{op.op_name}' is defined as its UTF-8 bytes: the format has no strings."
 
 
 def _plain(value: Any) -> Any:

@@ -27,7 +27,7 @@ from qnnkit.opdef import STANDARD_PACKAGE
 from qnnkit.packages import Lowering
 from qnnkit.references import Reference
 from qnnkit.rewrite import rewrite
-from qnnkit.sizes import Size
+from qnnkit.sizes import Size, UnknownSizeError
 from qnnkit.tracing import Offer, Selection
 from qnnkit_htp.lowering import KERNELS
 from qnnkit_htp.lowering.declaration import built_in
@@ -148,6 +148,8 @@ class KernelChooser:
                 return Offer(choice.name, None, objection)
             if math.isnan(cost := kernel.cost_for(node)):
                 raise ValueError("the cost is NaN")
+        except UnknownSizeError as error:
+            raise error.asked_by(f"kernel '{choice.name}', on {node},") from error
         except QnnError:
             raise
         except Exception as error:

@@ -1,5 +1,6 @@
 """`qnnkit export`: what it takes to write an op package again with Qualcomm's SDK, and to test it there."""
 
+import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from qnnkit import Plugins
 from qnnkit.hookspecs import Command
 from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.terminal import add_json_flag, counted, print_json, printable
+
+log = logging.getLogger(__name__)
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -17,10 +20,12 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> int:
-    from qnnkit_cli.package_export import export_package
+    from qnnkit_cli.package_export import export_notes, export_package
 
     package = Plugins.installed().op_package(arguments.package)
     definition, cases = export_package(package, Path(arguments.output_dir).expanduser())
+    for note in export_notes(package):
+        log.warning("%s", note)
     if arguments.json:
         print_json({"xml": definition, "cases": cases})
     else:
