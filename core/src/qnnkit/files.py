@@ -4,6 +4,8 @@ import contextlib
 import mmap
 import os
 import secrets
+import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -18,7 +20,8 @@ def existing_file(path: PathLike) -> Path:
     """A path, after checking that it names a file that can be read."""
     file = _expanded(path)
     try:
-        file.open("rb").close()
+        if not stat.S_ISFIFO(file.stat().st_mode):  # Opening and closing a pipe would cut off its writer.
+            file.open("rb").close()
     except (OSError, ValueError) as error:
         raise _unusable(
             "read", path, error, "check the path; a relative one starts at the working directory."
@@ -28,7 +31,9 @@ def existing_file(path: PathLike) -> Path:
 
 def map_file(path: PathLike) -> memoryview:
     """A file's bytes, read as they are touched."""
-    with existing_file(path).open("rb") as file:
+    if not (found := existing_file(path)).is_file():
+        raise _unusable("read", path, OSError("it is a pipe or a device"), "copy its bytes to a file, and name that.")
+    with found.open("rb") as file:
         if os.fstat(file.fileno()).st_size == 0:
             return memoryview(b"")
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
@@ -43,15 +48,25 @@ def contents(source: PathLike | bytes | memoryview) -> memoryview:
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` only once it is whole."""
-    target = Path(os.path.realpath(_expanded(path)))
+    """Write a file that takes the place of `path` only once it is whole. A pipe or a device is written directly."""
+    target = _expanded(path)
+    try:
+        with target.open("wb") if target.exists() and not target.is_file() else _drafting(target) as file:
+            yield file
+    except OSError as error:
+        raise _unusable("write", path, error, "check that the folder exists, is writable and has room.") from None
+
+
+@contextlib.contextmanager
+def _drafting(path: Path) -> Iterator[BinaryIO]:
+    target = Path(os.path.realpath(path))
     draft = target.parent / f".qnnkit-{secrets.token_hex(6)}.tmp"
     try:
         with draft.open("xb") as file:
+            with contextlib.suppress(OSError):  # A private file stays private.
+                shutil.copymode(target, draft)
             yield file
         draft.replace(target)
-    except OSError as error:
-        raise _unusable("write", path, error, "check that the folder exists, is writable and has room.") from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
