@@ -44,7 +44,7 @@ MODELS = {"convolutional": (convolutional_net, IMAGE, False), "transformer": (tr
 
 def endless(g, x):
     """Many short steps, on SQUARE: a run that is there to be stopped."""
-    for _ in range(100):
+    for _ in range(1000):
         x = g.op("MatMul", x, x)
     return x
 

@@ -2,8 +2,6 @@
 
 import gc
 import os
-import signal
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -102,14 +100,20 @@ def test_graphs_share_an_emulator_across_threads(backend):
         np.testing.assert_array_equal(future.result()["y0"], expected)
 
 
-def test_ctrl_c_leaves_the_link_usable(backend):
+def test_ctrl_c_in_the_middle_of_a_run_leaves_the_link_usable(backend, device, monkeypatch):
     slow, quick = finalized(backend, endless, SQUARE), finalized(backend, negate, X)
-    timer = threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    link = backend.driver.emulated.link(device)
+    receive = link._receive
+
+    def interrupted_once_paused():
+        if (answer := receive()).status == lib.QK_PAUSED:
+            raise KeyboardInterrupt
+        return answer
+
+    monkeypatch.setattr(link, "_receive", interrupted_once_paused)
     with pytest.raises(KeyboardInterrupt):
-        timer.start()
         execute(slow, SQUARE)
-    signal.signal(signal.SIGINT, handler)
+    monkeypatch.undo()
     np.testing.assert_array_equal(execute(quick, X)[0], -X)
 
 

@@ -1,5 +1,7 @@
 """The execute-only libraries, the DSP's library and the runner, as C programs and people with a shell use them."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -12,6 +14,7 @@ from .models import TOKENS, decibels, endless, transformer_block
 
 @pytest.fixture(scope="module")
 def binary(host):
+    @functools.cache
     def of(side):
         context = host.create_context()
         clamp, slow = context.create_graph("clamp"), context.create_graph("endless")
@@ -84,13 +87,15 @@ def test_the_runner_loads_packages_and_explains_mistakes(runner, binary, tmp_pat
     given = ["model", "x.raw", "--op_package", runner.package]
     assert runner(*given, "--graph", "clamp", "--shape", "x=2").returncode == 0
     assert np.fromfile(tmp_path / "output_0.raw", np.float32).tolist() == [0, 6]
-    assert "graph 'endless'\n  input 'x' float32[4, 4]\n" in runner("model", "--describe").stdout
+    described = runner("model", "--describe").stdout
+    assert "of op package 'ReluFp16'\ngraph 'endless'\n  input 'x' float32[4, 4]\n" in described
     for arguments, words in [
         (["model", "x.raw"], "the op package 'ReluFp16'"),
         (["cut"], "truncated"),
         (["absent"], "cannot read 'absent'"),
         (given, "pass --shape"),
         ([*given, "--shape", "x=3"], "has 8 bytes, and input 'x' takes 12"),
+        ([*given, "--shape", "z=2"], "there is no input 'z'"),
         ([*given, "--shape", "x=2,"], "is not a shape"),
         ([*given, "--graph", "other"], "no such graph"),
         ([*given, "--fast", "1"], "no option '--fast'"),

@@ -28,8 +28,7 @@ static inline size_t mutant_count(void) { return getenv("MUTANTS") ? strtoul(get
 typedef enum manner {
   STRAIGHT,
   PAUSING, /* Stops after every step, and resumes. */
-  ISOLATED /* Moves each step's tensors to blocks of exactly their size: neighbours in the arena would hide an overrun.
-            */
+  ISOLATED /* Moves each step's tensors to blocks of exactly their size: the arena would hide an overrun. */
 } manner;
 
 typedef struct trial {

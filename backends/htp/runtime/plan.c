@@ -74,8 +74,7 @@ static void read_step(qk_reader *reader, qk_plan *plan, size_t index, const qk_p
   plan->float_count += step->float_count;
 }
 
-/* Kernels may assume that their outputs overlap nothing. `writers` counts from 1 the last step that wrote each memory.
- */
+/* Kernels may assume that their outputs overlap nothing. `writers` has each memory's last writer, counted from 1. */
 static void check_overlaps(qk_reader *reader, const qk_plan *plan, size_t *writers) {
   for (size_t i = 0; i < plan->step_count && reader->ok; i++) {
     const qk_plan_step *step = &plan->steps[i];

@@ -1,5 +1,4 @@
-/* qnnkit-run: runs a context binary where there is no Python. It uses only system calls, which Hexagon's emulator has.
- */
+/* qnnkit-run: runs a context binary with no Python. It uses only system calls, which Hexagon's emulator has. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <stdlib.h>
@@ -18,7 +17,7 @@ static const char USAGE[] =
     "Runs a graph of a qnnkit context binary. Inputs come in the graph's order, each in its own type.\n"
     "Output N is written to output_N.raw.\n"
     "\n"
-    "  --describe                 list the graphs' inputs and outputs instead\n"
+    "  --describe                 list the graphs' inputs, outputs and op packages instead\n"
     "  --graph NAME               the graph to run (default: the first)\n"
     "  --shape INPUT=1,128        the shape of an input that has dynamic sizes\n"
     "  --op_package NAME=LIBRARY  load an op package's kernels\n"
@@ -154,6 +153,9 @@ static void describe(const qk_binary *binary) {
     PRINT(STDOUT_FILENO, "graph '", graph->name, "'\n");
     for (size_t i = 0; i < graph->input_count + graph->output_count; i++)
       print_port(i < graph->input_count ? "  input" : "  output", &graph->ports[i], NULL);
+    for (const qk_kernel_name *kernel = graph->kernels; kernel < graph->kernels + graph->kernel_count; kernel++)
+      if (*kernel->package)
+        PRINT(STDOUT_FILENO, "  needs '", kernel->name, "' of op package '", kernel->package, "'\n");
   }
 }
 
@@ -189,9 +191,18 @@ static void write_outputs(const options *given, const qk_stored_graph *graph, co
   }
 }
 
+static void check_shape_names(const options *given, const qk_stored_graph *graph) {
+  for (char **name = given->shapes; name < given->shapes + given->shape_count; name++) {
+    size_t input = 0;
+    while (input < graph->input_count && !qk_same_text(graph->ports[input].name, *name)) input++;
+    if (input == graph->input_count) FAIL(BAD_USAGE, "there is no input '", *name, "'; see --describe");
+  }
+}
+
 static void run(const options *given, qk_service *service, const qk_stored_graph *graph, uint32_t number) {
   if (given->file_count - 1 != graph->input_count)
     FAIL(BAD_USAGE, "graph '", graph->name, "' takes ", DECIMAL(graph->input_count), " input files; see --describe");
+  check_shape_names(given, graph);
   size_t in_count = QK_FIRST_INPUT + graph->input_count, out_count = QK_FIRST_OUTPUT + graph->output_count,
          size_count = 0;
   qk_span *in = allocate(in_count + out_count, sizeof *in), *out = in + in_count;
