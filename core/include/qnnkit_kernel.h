@@ -64,7 +64,8 @@ struct qk_call {
   const qk_tensor *outputs;
   size_t output_count;
   /* Parameters, in the order declared: floats in one array; integers, booleans and enums in the other.
-   * A tuple gives its entries in order, a string its UTF-8 bytes and a 0, and a parameter that is None nothing. */
+   * A tuple gives its entries in order, and a string its UTF-8 bytes and a 0. Before its values, a parameter that may
+   * be None puts 1 in `ints` if it is given and otherwise 0, and then each tuple[T, ...] in it puts its length there. */
   const int64_t *ints;
   size_t int_count;
   const float *floats;

@@ -24,6 +24,7 @@ def graph():
         (lambda graph, _: graph.input("q", (1,), "ufixed8", quantization=(0.5, 0)), r"Quantization\(scale, offset"),
         (lambda *_: qnnkit.Quantization(0.5, 127.5), "whole number"),
         (lambda *_: qnnkit.Quantization([1, 2], axis=-1), "cannot be negative"),
+        (lambda graph, _: graph.input("z", (2, 3), dynamic=["batch", "length"]), "a flag for each"),
         (lambda *_: qnnkit.Quantization("half"), "made of numbers"),
         (lambda graph, _: graph.context.backend.has_capability("TENSOR_SUPPORT_SPARSITY"), "qnnkit.Capability"),
         (lambda graph, _: graph.context.backend.load_context(None), "not a path"),
@@ -45,6 +46,15 @@ def test_a_graph_at_the_node_limit_refuses_another_and_still_runs(graph, monkeyp
     graph.output("y", y)
     graph.finalize()
     assert graph.execute({"x": [9]})["y"] == 6
+
+
+def test_a_node_keeps_its_name_after_a_slip_and_beside_a_tensor_of_that_name(graph):
+    x = graph.input("x", (4,), np.float16)
+    with pytest.raises(QnnError, match="'first'"):
+        graph.op("Reshape", x, shape=(3,), name="first")
+    graph.output("y", graph.op("Tanh", graph.op("Sigmoid", graph.op("Relu", x, name="first"), name="x")))
+    graph.finalize()
+    assert [node.source for node in graph.describe().nodes] == ["first", "x", "Tanh"]
 
 
 def test_float64_is_named_as_the_obstacle(graph):

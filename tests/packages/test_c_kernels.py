@@ -112,12 +112,15 @@ def test_parameters_arrive_in_their_declared_order():
         fill: Number = 5
         on: bool = True
         text: str = "A"
+        taps: tuple[float, ...] | None = (0.25, 0.75)
+        pads: tuple[tuple[int, int], ...] = ((8, 9),)
 
     body = """for (size_t i = 0; i < call->int_count; i++) *y++ = call->ints[i];
               for (size_t i = 0; i < call->float_count; i++) *y++ = call->floats[i];"""
     sample = package(Kernel(Echo, CFunction("run", source=c_text(body))), ops=[Echo])
-    graph = finalized([sample], lambda g, x: g.op(Echo, x, gain=0.5), shape=(8,))
-    assert graph.execute({"x": np.zeros(8)})["y"].tolist() == [3, -4, 7, 1, ord("A"), 0, 0.5, 5]
+    graph = finalized([sample], lambda g, x: g.op(Echo, x, gain=0.5), shape=(16,))
+    ints, floats = [3, -4, 0, 7, 1, ord("A"), 0, 1, 2, 1, 8, 9], [0.5, 5, 0.25, 0.75]
+    assert graph.execute({"x": np.zeros(16)})["y"].tolist() == ints + floats
 
 
 def test_a_c_kernel_finds_an_extent_and_ends_a_branch():

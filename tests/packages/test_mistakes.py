@@ -69,6 +69,7 @@ def rewritten(build=lambda g, x: g.op("Relu", x), **members):
         (lambda: run(declare(w=Input(like="xx"))), "did you mean 'x'"),
         (lambda: run(declare(x=Inputs(), w=Input())), "declare it last"),
         (lambda: run(declare({"k": list[int]})), r"tuple\[T, ...\]"),
+        (lambda: run(declare({"k": tuple[int, float]})), r"tuple\[T, ...\]"),
         (lambda: run(declare({"k": Literal["a"]})), "IntEnum"),
         (lambda: run(declare({"k": int}, k=0.5)), "correct the default"),
         (lambda: run(declare({"state": int})), "choose another name"),

@@ -110,6 +110,7 @@ class Graph(Handle):
             operands = [self.constant(each) if isinstance(each, np.ndarray) else each for each in inputs]
             if name is not None:
                 self._check_free(name, self._names)
+            builder.source = name  # As it was given, even where the program has to number it.
             result = builder.op(type, *operands, name=name, **params)
             if (node := builder.program.before(None)) and (needed := _capability_for(node)):
                 self.context.backend.require(needed)
@@ -269,7 +270,10 @@ def _checked(priority: Priority) -> Priority:
 def _declared_shape(name: str, shape: Sequence[int], dynamic: Sequence[bool] | None) -> tuple[Size, ...]:
     try:
         maxima = [operator.index(size) for size in shape]
-        axes = enumerate(zip(maxima, [False] * len(maxima) if dynamic is None else dynamic, strict=True))
+        flags = [False] * len(maxima) if dynamic is None else list(dynamic)
+        if any(flag not in (False, True) for flag in flags):
+            raise ValueError
+        axes = enumerate(zip(maxima, flags, strict=True))
         return tuple(
             sizes.symbol(f"{name}[{axis}]", size) if varies and size >= 0 else size for axis, (size, varies) in axes
         )

@@ -82,14 +82,23 @@ class Param:
     def is_supported(self) -> bool:
         """Whether `convert` can read its annotation."""
         kind = self.element_type
+        if self.rank and len(set(typing.get_args(_unwrap(self.annotation)[0])) - {...}) > 1:
+            return False  # QNN passes a tuple as a tensor, whose elements have one type.
         is_enum = isinstance(kind, type) and issubclass(kind, Enum)
         return is_enum or kind in (*_SCALAR_TYPES, Number, str) or (kind is Quantization and self.from_output)
 
     def convert(self, value: object, rank: int) -> Any:
         """The value in its stored, hashable form. Raises `ValueError` with the reason if it does not fit."""
-        if value is None and (self.default is None or types.NoneType in typing.get_args(self.annotation)):
-            return None
-        return self._converter(value, rank)
+        return None if value is None and self._is_optional else self._converter(value, rank)
+
+    def counts(self, value: Any) -> list[int]:
+        """What a value's flat form does not show: whether it is given, if it need not be, and each open length."""
+        given = [int(value is not None)] if self._is_optional else []
+        return given if value is None else given + _open_lengths(self.annotation, value)
+
+    @cached_property
+    def _is_optional(self) -> bool:
+        return self.default is None or types.NoneType in typing.get_args(self.annotation)
 
     @cached_property
     def _converter(self) -> Converter:
@@ -110,6 +119,15 @@ def _element(annotation: Any) -> tuple[Any, int]:
     while typing.get_origin(kind := _unwrap(annotation)[0]) is tuple:
         annotation, rank = typing.get_args(kind)[0], rank + 1
     return annotation, rank
+
+
+def _open_lengths(annotation: Any, value: Any) -> list[int]:
+    """The length of each `tuple[T, ...]` in a value, an outer one before those inside it."""
+    if typing.get_origin(kind := _unwrap(annotation)[0]) is not tuple:
+        return []
+    items = typing.get_args(kind)
+    inner = [length for entry in value for length in _open_lengths(items[0], entry)]
+    return [len(value), *inner] if items[-1] is ... else inner
 
 
 def _converter(annotation: Any) -> Converter:

@@ -190,7 +190,10 @@ def _c_parameters(node: OpDef) -> tuple[list[Size], list[float]]:
     words: list[Size] = []
     floats: list[float] = []
     for name, value in node.params.items():
-        if node.declared_params[name].is_real:
+        if (param := node.declared_params[name]).element_type is Quantization:
+            continue
+        words += param.counts(value)
+        if param.is_real:
             floats += _flattened(value)
         else:
             words += _flattened(value)
@@ -205,5 +208,5 @@ def _flattened(value: Any) -> Iterator[Any]:
         yield from (*value.encode(), 0)
     elif isinstance(value, Enum):
         yield from _flattened(value.value)
-    elif value is not None and not isinstance(value, Quantization):
+    elif value is not None:
         yield int(value) if isinstance(value, bool) else value
