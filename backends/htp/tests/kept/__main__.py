@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 import qnnkit
-from backends.htp.tests.kept.candidates import candidates
+from backends.htp.tests.kept.candidates import examples, purpose_made
 from backends.htp.tests.kept.contents import features
-from backends.htp.tests.kept.files import FOLDER, KEPT
+from backends.htp.tests.kept.files import FOLDER, KEPT, read_runs
 
 
 def _add(context, name, build):
@@ -27,21 +27,26 @@ def _features_of(backend, build):
         return features(context.to_bytes())
 
 
-def _choose(offered):
-    """Greedily, the few graphs that between them have every new feature."""
+def _choose(backend):
+    """The graphs that no kept file has yet; then, greedily, the few examples that have every other new feature."""
+    kept = {name for file in KEPT for name in read_runs(file)}
+    chosen = {name: build for name, build in purpose_made().items() if name not in kept}
     seen = set().union(*(features(file.read_bytes()) for file in KEPT))
+    seen.update(*(_features_of(backend, build) for build in chosen.values()))
+    builds = examples()
+    offered = {name: _features_of(backend, build) for name, build in builds.items()}
     while offered[best := max(offered, key=lambda name: len(offered[name] - seen))] - seen:
         seen |= offered[best]
-        yield best
+        chosen[best] = builds[best]
+    return chosen
 
 
 def main(stem):
     htp, cpu = map(partial(qnnkit.open_backend, op_packages=["ReluFp16"]), ["htp", "cpu"])
-    builds = {f"{name} {number}": build for number, (name, build) in enumerate(candidates())}
     context, arrays = htp.create_context(), {}
-    for name in _choose({name: _features_of(htp, build) for name, build in builds.items()}):
-        _add(context, name, builds[name])
-        reference, runs = _add(cpu.create_context(), name, builds[name])
+    for name, build in _choose(htp).items():
+        _add(context, name, build)
+        reference, runs = _add(cpu.create_context(), name, build)
         for run, given in enumerate(runs):
             feeds = {key: given[key].astype(each.dtype.numpy) for key, each in reference.inputs.items()}
             arrays |= {f"{name}/{run}/{key}": array for key, array in {**feeds, **reference.execute(feeds)}.items()}

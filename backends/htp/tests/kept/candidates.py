@@ -1,25 +1,36 @@
 """The graphs from which a kept file is chosen. Each is a function that builds one, and gives the feeds of its runs."""
 
+import itertools
 from functools import partial
 
 import numpy as np
 
 from backends.htp.tests.graphs import normal
-from qnnkit import DType, Quantization, ops
+from qnnkit import DType, Quantization, TensorType, ops, sizes
 from qnnkit_pytest.table import EXAMPLES, INTEGER_TYPES
 
+_REALS = (np.float32, np.float16)
 
-def candidates():
-    """Pairs of a name and a function."""
-    for dtype in (np.float32, np.float16):
-        for example in EXAMPLES:
-            yield example.op, partial(_example, example, dtype)
-        for build in (_attention, _tails, _windows, _buffers, _lasting_gru, _lasting_lstm, _sparse, _random, _packaged):
-            yield build.__name__[1:], partial(_with_outputs, build, dtype)
-    for dtype in INTEGER_TYPES:
-        yield "integers", partial(_with_outputs, _integers, dtype)
-    for build in (_sizes, _doubles, _fixed_point):
-        yield build.__name__[1:], partial(_with_outputs, build, np.float32)
+
+def examples():
+    """The conformance kit's graphs, by name. Those are kept that use some part of the format for the first time."""
+    return {
+        f"{example.op} {number} {dtype.__name__}": partial(_example, example, dtype)
+        for dtype in _REALS
+        for number, example in enumerate(EXAMPLES)
+    }
+
+
+def purpose_made():
+    """Graphs for what the examples lack, or would not notice, by name. Each is kept once."""
+    on_reals = [_attention, _tails, _windows, _buffers, _lasting_gru, _lasting_lstm, _sparse, _random, _close_calls]
+    typed = [
+        *itertools.product(on_reals, _REALS),
+        *itertools.product([_integers], INTEGER_TYPES),
+        *itertools.product([_packaged, _sizes, _doubles, _fixed_point], [np.float32]),
+    ]
+    named = {f"{build.__name__[1:]} {dtype.__name__}": partial(_with_outputs, build, dtype) for build, dtype in typed}
+    return named | {"unbounded attention": _unbounded_attention}
 
 
 def _example(example, dtype, graph):
@@ -40,11 +51,23 @@ def _with_outputs(build, dtype, graph):
     return [dict(zip(runs, arrays, strict=True)) for arrays in zip(*runs.values(), strict=True)]
 
 
+def _clamped(g, x, low, high):
+    """Not a Relu, which ReluFp16 would take out of the tail."""
+    return g.op("ElementWiseMinimum", g.op("ElementWiseMaximum", x, low), high)
+
+
+def _unbounded_attention(graph):
+    """Only importers give a size no maximum."""
+    x = graph._building().input("x", TensorType((2, 3, sizes.symbol("tokens"), 4), DType.FLOAT16))
+    graph.output("y", graph.op("MatMul", graph.op("Softmax", graph.op("MatMul", x, x, transpose_in1=True)), x))
+    return [{"x": normal(0, 2, 3, tokens, 4)} for tokens in (5, 18)]
+
+
 def _attention(g, given, dtype):
     shapes = [(2, 5, 3), (2, 7, 3), (2, 7, 18), (5, 7)]
     queries, keys, values, mask = (given(normal(0, *shape, dtype=dtype)) for shape in shapes)
     scores = g.op("MatMul", queries, keys, normal(1, 7, dtype=dtype), transpose_in1=True)
-    weights = g.op("Relu1", g.op("Softmax", g.op("ElementWiseAdd", scores, mask), beta=0.5))
+    weights = _clamped(g, g.op("Softmax", g.op("ElementWiseAdd", scores, mask), beta=0.5), 0.05, 0.5)
     return [g.op("Tanh", g.op("MatMul", weights, values, normal(2, 18, dtype=dtype)))]
 
 
@@ -56,7 +79,7 @@ def _tails(g, given, dtype):
         g.op("DepthWiseConv2d", x, normal(3, 3, 2, 1, 16, dtype=dtype), **same),
         g.op("MatMul", x, normal(4, 16, 16, dtype=dtype)),
     ]
-    return [g.op("Relu6", g.op("ElementWiseAdd", each, skip)) for each in results]
+    return [_clamped(g, g.op("ElementWiseAdd", each, skip), -1.0, 2.0) for each in results]
 
 
 def _windows(g, given, dtype):
@@ -109,6 +132,14 @@ def _packaged(g, given, dtype):
     return [g.op("ReluFp16::Relu", x), g.op("ReluFp16::Relu1", x), g.op("ReluFp16::ReluX", x, x_val=2.5)]
 
 
+def _close_calls(g, given, dtype):
+    """Ties, negative numbers, and a sum that float16 rounds."""
+    a, b = given(np.array([0.75, 2, -7.5, 9.25], dtype)), given(np.array([2, 2, 2, -4], dtype))
+    rounded = g.op("ElementWiseSubtract", g.op("ElementWiseAdd", a, 2048.0), 2048.0)
+    unary = [g.op(f"ElementWise{name}", a) for name in ["Abs", "Floor", "Round"]]
+    return [rounded, *unary, *(g.op(f"ElementWise{name}", a, b) for name in ["Equal", "Less", "LessEqual", "Fmod"])]
+
+
 def _integers(g, given, dtype):
     limits = np.iinfo(dtype)
     a, b = given(np.array([limits.max, limits.min, 7, 100], dtype)), given(np.array([2, 3, 7, limits.max], dtype))
@@ -122,7 +153,11 @@ def _sizes(g, given, dtype):
     a = given(*(normal(0, size, dtype=dtype) for size in (7, 3, 1)), dynamic=[True])
     b = given(*(normal(1, size, dtype=dtype) for size in (7, 1, 4)), dynamic=[True])
     found = g.op("NonZero", g.op("Relu", a))
-    return [g.op("ElementWiseAdd", a, b), g.op("StridedSlice", a, ranges=[(1, 5, 2)]), g.op("Concat", found, found)]
+    return [
+        g.op("ElementWiseAdd", a, b),
+        g.op("StridedSlice", a, ranges=[(0, 0, 2)], end_mask=1),
+        g.op("Concat", found, found),
+    ]
 
 
 def _doubles(g, given, dtype):

@@ -13,13 +13,19 @@ FOLDER = Path(__file__).parent
 KEPT = sorted(FOLDER.glob("*.qnnctx"))
 
 
-def assert_results(backend, file):
-    """Runs every graph of a kept file. The backend needs ReluFp16."""
+def read_runs(file):
+    """A kept file's arrays, by graph, run and tensor."""
     runs = {}
     with np.load(file.with_suffix(".npz")) as archive:
         for key, array in archive.items():
             name, run, tensor = key.split("/")
             runs.setdefault(name, {}).setdefault(run, {})[tensor] = array
+    return runs
+
+
+def assert_results(backend, file):
+    """Runs every graph of a kept file. The backend needs ReluFp16."""
+    runs = read_runs(file)
     with backend.load_context(file) as context:
         assert runs and runs.keys() == context.graphs.keys()
         for name, graph in context.graphs.items():
