@@ -53,9 +53,9 @@ def test_eight_threads_mix_runs_priorities_and_closes(context, frequent_switches
             graph, x = graphs[slot], np.float32([chooser.randint(-99, 99) for _ in range(4)])
             try:
                 if roll < 0.01:
-                    fresh = relu_graph(backend.create_context(queue_depth=3))
+                    # Replaced first, so that each close can fail at most one call in each other thread.
+                    graphs[slot] = relu_graph(backend.create_context(queue_depth=3))
                     chooser.choice([graph, graph.context, graph.context.device]).close()
-                    graphs[slot] = fresh
                 elif roll < 0.15:
                     graph.priority = chooser.choice(list(Priority))
                 elif roll < 0.2:
@@ -74,7 +74,7 @@ def test_eight_threads_mix_runs_priorities_and_closes(context, frequent_switches
         return right
 
     with ThreadPoolExecutor(8) as pool:
-        assert sum(pool.map(work, range(8), timeout=4 * LIMIT)) > 4000
+        assert sum(pool.map(work, range(8), timeout=4 * LIMIT)) > 6000
     backend.close()
     assert not scheduler._holders
     assert not scheduler._queues
@@ -135,10 +135,11 @@ def test_forked_child_is_not_held_up_by_its_parents_runs(stage):
 
 
 def test_long_run_in_c_pauses_aborts_and_hears_ctrl_c(stage, ctrl_c):
-    with qnnkit.open_backend("htp") as backend:
+    # A trillion operations on one thread: no machine ends this run before it is stopped.
+    with qnnkit.open_backend("htp", threads=1) as backend:
         graph, abort = backend.create_context().create_graph("long"), backend.create_signal()
         tensor = graph.input("x", (1024, 1024))
-        for _ in range(100):
+        for _ in range(500):
             tensor = graph.op("MatMul", tensor, tensor)
         graph.output("y", tensor)
         graph.finalize()
