@@ -159,6 +159,14 @@ def test_rpcmem_buffer_is_what_its_descriptor_maps(context):
         rpcmem.rpcmem_free(address)
 
 
+def test_memory_can_be_allocated_by_a_python_without_memfd_create_and_cannot_be_shrunk(context, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    memory = context.allocate((4,), np.float16)
+    assert not os.get_inheritable(memory.fd)
+    with pytest.raises(PermissionError):
+        os.ftruncate(memory.fd, 1)
+
+
 def test_rpcmem_comes_from_libcdsprpc_where_it_exists(tmp_path):
     compiler.build(tmp_path / "libcdsprpc.so", "-shared", Path(__file__).parent / "data/cdsprpc.c")
     script = """

@@ -1,5 +1,6 @@
-"""Maps file descriptors. A mapping lasts as long as any array on it, so none ever points at unmapped memory."""
+"""Makes and maps shared buffers. A mapping lasts as long as any array on it, so none points at unmapped memory."""
 
+import ctypes
 import fcntl
 import mmap
 import os
@@ -10,6 +11,11 @@ import numpy as np
 
 from qnnkit.codes import ErrorCode
 from qnnkit.errors import QnnError
+
+# Linux's numbers. A Python that was built against an old C library, as conda's is, has neither them nor memfd_create.
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+_F_ADD_SEALS, _F_SEAL_SHRINK = 1033, 2
+_libc = ctypes.CDLL(None, use_errno=True)
 
 
 class SharedMapping(mmap.mmap):
@@ -22,6 +28,19 @@ class SharedMapping(mmap.mmap):
 
 
 _mappings: "weakref.WeakValueDictionary[tuple[object, ...], SharedMapping]" = weakref.WeakValueDictionary()
+
+
+def create_memfd(size: int) -> int:
+    """The descriptor of a new buffer. It can grow, but no other process can take mapped pages away."""
+    if (fd := int(_libc.memfd_create(b"qnnkit", _MFD_CLOEXEC | _MFD_ALLOW_SEALING))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    try:
+        os.ftruncate(fd, size)
+        fcntl.fcntl(fd, _F_ADD_SEALS, _F_SEAL_SHRINK)
+    except BaseException:
+        os.close(fd)
+        raise
+    return fd
 
 
 def map_descriptor(fd: int) -> SharedMapping:

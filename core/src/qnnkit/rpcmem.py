@@ -3,7 +3,6 @@
 A buffer is known by its address, as in C. `Context.allocate` is the easy way to use this.
 """
 
-import fcntl
 import functools
 import os
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 
 from qnnkit.codes import ErrorCode
 from qnnkit.errors import QnnError
-from qnnkit.mappings import SharedMapping, map_descriptor
+from qnnkit.mappings import SharedMapping, create_memfd, map_descriptor
 
 __all__ = ["RPCMEM_DEFAULT_FLAGS", "RPCMEM_HEAP_ID_SYSTEM", "rpcmem_alloc", "rpcmem_free", "rpcmem_to_fd"]
 
@@ -76,10 +75,8 @@ def vendor_library() -> Any:
 
 
 def _allocate_memfd(size: int) -> int:
-    fd = os.memfd_create("qnnkit", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    fd = create_memfd(size)
     try:
-        os.ftruncate(fd, size)
-        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)  # No other process can take mapped pages away.
         mapping = map_descriptor(fd)
     except BaseException:
         os.close(fd)

@@ -12,6 +12,7 @@ import numpy as np
 
 from qnnkit import CFunction, ErrorCode, QnnError
 from qnnkit.dtypes import Array
+from qnnkit.mappings import create_memfd
 from qnnkit_htp.emulation.link import C, Link, Place, wire
 from qnnkit_htp.machine import ISA_VARIABLE, usable_cores
 from qnnkit_htp.native import lib
@@ -31,9 +32,8 @@ class Block:
     def __init__(self, link: Link, sizes: Sequence[int]) -> None:
         *offsets, total = itertools.accumulate((size + -size % _ALIGNMENT for size in sizes), initial=0)
         total += _ALIGNMENT
-        descriptor = os.memfd_create("qnnkit")
+        descriptor = create_memfd(total)
         try:
-            os.ftruncate(descriptor, total)
             region = link.map(descriptor, total)
             weakref.finalize(self, link.release, C.QK_LINK_UNMAP, region)
             memory = np.frombuffer(mmap.mmap(descriptor, total), np.uint8)
