@@ -53,7 +53,7 @@ net (float[1, 3, 8, 8] x) => (float[1, 8, 8, 8] y) <
 
 def model_and_inputs(text):
     """A name such as w_8x3 stands for seeded weights of that shape; i_8x3 for 8-bit ones."""
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]>{text}')
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 22]>{text}')
     rng = np.random.default_rng(0)
     for name in dict.fromkeys(name for node in model.graph.node for name in node.input if "_" in name):
         values = rng.uniform(-0.5, 0.5, [int(size) for size in name[2:].split("x")])
@@ -100,6 +100,20 @@ def test_models_run_wholly_on_the_library(open_session, backend, text):
     y, *_ = check(open_session(model, backend), model, inputs, tolerance)
     if text is not QUANTIZED:  # Which proves where it ran.
         assert np.array_equal(y, y.astype(np.float16)) == (backend == "htp")
+
+
+@pytest.mark.parametrize("backend", ["cpu", "htp"])
+@pytest.mark.parametrize(
+    ("node", "size"),
+    [
+        ("MaxPool <kernel_shape = [1, 1], strides = [2, 2], ceil_mode = 1> (x)", 2),
+        ("AveragePool <kernel_shape = [2, 2], strides = [5, 5], pads = [1, 1, 1, 1], ceil_mode = 1> (x)", 1),
+        ("ConvTranspose <strides = [2, 2], output_shape = [10, 10]> (x, w_2x2x3x3)", 10),
+    ],
+)
+def test_outputs_whose_size_only_the_tensor_gives(open_session, backend, node, size):
+    model, inputs = model_and_inputs(f"g (float[1, 2, 4, 4] x) => (float[1, 2, {size}, {size}] y) {{y = {node}}}")
+    check(open_session(model, backend), model, inputs, 5e-3)
 
 
 def test_a_model_in_several_parts(open_session):

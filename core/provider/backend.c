@@ -97,7 +97,6 @@ static bool supports(const qp_engine *engine, QnnProperty_Key_t key) {
     case QNN_PROPERTY_TENSOR_SUPPORT_QUANTIZATION_ENCODING_AXIS_SCALE_OFFSET:
     case QNN_PROPERTY_TENSOR_SUPPORT_QUANTIZATION_ENCODING_BW_SCALE_OFFSET:
     case QNN_PROPERTY_TENSOR_SUPPORT_QUANTIZATION_ENCODING_BW_AXIS_SCALE_OFFSET:
-    case QNN_PROPERTY_TENSOR_SUPPORT_QUANTIZATION_ENCODING_BLOCK:
       return engine->has_capability && engine->has_capability(key);
     default: return false;
   }

@@ -50,7 +50,8 @@ static qp_code read_dimensions(const job *job, const Qnn_Tensor_t *declared, con
 
 static qp_code find_data(const job *job, const Qnn_Tensor_t *declared, binding *binding, qp_buffer *buffer) {
   const Qnn_TensorV1_t *given = &binding->tensor->v1;
-  if (given->memType == QNN_TENSORMEMTYPE_RAW) {
+  /* QNN_TENSOR_INIT leaves memType undefined, and Qualcomm's library runs such a tensor as RAW. */
+  if (given->memType == QNN_TENSORMEMTYPE_RAW || given->memType == QNN_TENSORMEMTYPE_UNDEFINED) {
     buffer->data = given->clientBuf.data;
     buffer->capacity = buffer->data ? given->clientBuf.dataSize : 0;
     if ((uintptr_t)buffer->data % qp_element_size(given->dataType) == 0) return QNN_SUCCESS;

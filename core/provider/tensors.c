@@ -179,6 +179,9 @@ static fault check_new_tensor(const Qnn_Tensor_t *tensor, bool of_graph) {
   if (type == QNN_TENSOR_TYPE_NATIVE && !of_graph) return INVALID("a context's tensor cannot be NATIVE");
   if (type == QNN_TENSOR_TYPE_APP_READWRITE)
     return of_graph ? INVALID("a graph's tensor cannot be APP_READWRITE") : UNSUPPORTED("APP_READWRITE is not offered");
+  bool gets_data_later = type != QNN_TENSOR_TYPE_STATIC && type != QNN_TENSOR_TYPE_NULL;
+  if (gets_data_later && tensor->v1.memType == QNN_TENSORMEMTYPE_RAW && tensor->v1.clientBuf.data)
+    return INVALID("only a STATIC tensor is created with data; set clientBuf afterwards");
   const Qnn_TensorRetrieveRaw_t *source = is_fetched(tensor) ? tensor->v2.retrieveRaw : NULL;
   if (is_fetched(tensor) &&
       (type != QNN_TENSOR_TYPE_STATIC || !source || !source->getTensorData || !source->freeTensorData))

@@ -143,6 +143,7 @@ SCENARIO(bad_tensors) {
   REFUSED(7004, bad.v2.dataType = QNN_DATATYPE_UFIXED_POINT_8); /* with no scale */
   REFUSED(7004, bad.v2.type = QNN_TENSOR_TYPE_APP_READWRITE);
   REFUSED(7004, bad.v2.type = QNN_TENSOR_TYPE_STATIC);
+  REFUSED(7004, bad = HOLDING(fine, data));
   REFUSED(7004, bad = HOLDING(tensor("c", CONSTANT, F32, SHAPE(4)), data));
   REFUSED(7004, bad = dynamic(HOLDING(tensor("c", CONSTANT, F32, SHAPE(3)), data), 0));
   REFUSED(7004, bad = tensor("huge", INPUT, F32, SHAPE(1u << 31, 1u << 31, 1u << 31)));
@@ -225,6 +226,12 @@ SCENARIO(bad_runs_write_nothing) {
   CHECK(SAME(output, 0, 0, 0, 0, 0, 0, 0, 0));
   OK(RUN(&x, &y));
   CHECK(SAME(output, 1, 2, 3, 4, 0, 0, 0, 0) && y.v2.isProduced);
+}
+
+SCENARIO(a_run_needs_no_memory_type) {
+  relu_graph relu = new_relu("g", F32);
+  relu.x.v2.memType = relu.y.v2.memType = ((Qnn_Tensor_t)QNN_TENSOR_INIT).v1.memType;
+  check_relu(relu.graph, relu.x, relu.y);
 }
 
 SCENARIO(messages) {

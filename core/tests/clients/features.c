@@ -27,7 +27,7 @@ SCENARIO(dynamic_dimensions) {
   CHECK(!y.v2.isProduced);
   x.v2.dimensions[0] = 3;
   GIVES(6036, qnn->graphExecute(graph, &x, 1, TENSORS(holding(y, output, 20)), NULL, NULL));
-  CHECK(output[5] == 9);
+  CHECK(SAME(output, 0, 2, 0, 4, 5, 9) && message_has(6036, "holds only 20 bytes"));
   OK(qnn->graphExecute(graph, &x, 1, &y, 1, NULL, NULL));
   CHECK(y.v2.dimensions[0] == 6 && SAME(output, 0, 2, 0, 4, 5, 6));
 }
@@ -43,13 +43,47 @@ SCENARIO(sizes_that_depend_on_data) {
   OK(qnn->graphAddNode(padded, node("NonZero", &same, 1, &fixed, 1)));
   OK(qnn->graphFinalize(padded, NULL, NULL));
   float many[] = {1, 1, 0, 1, 1}, few[] = {0, 1, 0, 0, 1};
-  uint32_t found[8];
+  uint32_t found[8] = {0};
   y = HOLDING(y, found);
   GIVES(6036, qnn->graphExecute(graph, TENSORS(HOLDING(x, many)), &y, 1, NULL, NULL));
+  CHECK(found[1] == 1 && found[2] == 3 && found[3] == 0 && !y.v2.isProduced); /* up to its maximum, and no further */
   OK(qnn->graphExecute(graph, TENSORS(HOLDING(x, few)), &y, 1, NULL, NULL));
   CHECK(y.v2.dimensions[0] == 2 && y.v2.dimensions[1] == 1 && found[0] == 1 && found[1] == 4);
   OK(qnn->graphExecute(padded, TENSORS(HOLDING(same, few)), TENSORS(HOLDING(fixed, found)), NULL, NULL));
   CHECK(found[0] == 1 && found[1] == 4 && (int32_t)found[2] == -1);
+}
+
+SCENARIO(an_inner_tensor_is_held_to_its_maximum) {
+  Qnn_GraphHandle_t graph = new_graph("g");
+  Qnn_Tensor_t x = created(graph, tensor("x", INPUT, F32, SHAPE(3)));
+  Qnn_Tensor_t places = created(graph, dynamic(tensor("places", INNER, I32, SHAPE(2, 1)), 0));
+  Qnn_Tensor_t y = created(graph, dynamic(tensor("y", OUTPUT, F32, SHAPE(3, 1)), 0));
+  OK(qnn->graphAddNode(graph, node("NonZero", &x, 1, &places, 1)));
+  OK(qnn->graphAddNode(graph, node("Cast", &places, 1, &y, 1)));
+  OK(qnn->graphFinalize(graph, NULL, NULL));
+  float input[] = {1, 1, 1}, output[3];
+  x = HOLDING(x, input), y = HOLDING(y, output);
+  GIVES(6036, qnn->graphExecute(graph, &x, 1, &y, 1, NULL, NULL));
+  CHECK(message_has(6036, "'places' outgrows"));
+  input[0] = 0;
+  OK(qnn->graphExecute(graph, &x, 1, &y, 1, NULL, NULL));
+  CHECK(y.v2.dimensions[0] == 2 && SAME(output, 1, 2));
+}
+
+SCENARIO(suppression_has_rows_for_more_boxes_than_there_are) {
+  Qnn_GraphHandle_t graph = new_graph("g");
+  Qnn_Tensor_t boxes = created(graph, tensor("boxes", INPUT, F32, SHAPE(1, 2, 4)));
+  Qnn_Tensor_t scores = created(graph, tensor("scores", INPUT, F32, SHAPE(1, 1, 2)));
+  Qnn_Tensor_t chosen = created(graph, tensor("chosen", OUTPUT, I32, SHAPE(3, 3)));
+  Qnn_Param_t overlap = {QNN_PARAMTYPE_SCALAR, "iou_threshold", .scalarParam = {F32, .floatValue = 0.5f}};
+  OK(qnn->graphAddNode(graph, with_params(node("NonMaxSuppression", TENSORS(boxes, scores), &chosen, 1),
+                                          PARAMS(overlap, number("max_boxes_selected", 3)))));
+  OK(qnn->graphFinalize(graph, NULL, NULL));
+  float corners[] = {0, 0, 1, 1, 2, 2, 3, 3}, marks[] = {0.25f, 0.75f};
+  int32_t rows[9];
+  OK(qnn->graphExecute(graph, TENSORS(HOLDING(boxes, corners), HOLDING(scores, marks)), TENSORS(HOLDING(chosen, rows)),
+                       NULL, NULL));
+  CHECK(!memcmp(rows, (int32_t[9]){0, 0, 1}, sizeof rows));
 }
 
 static Qnn_Tensor_t sparse(const char *name, uint32_t capacity) {

@@ -33,6 +33,10 @@ class CpuDriver(Driver):
             Capability.GRAPH_SUPPORT_EARLY_TERMINATION,
             Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS,
             Capability.TENSOR_SUPPORT_SPARSITY,
+            Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_SCALE_OFFSET,
+            Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_AXIS_SCALE_OFFSET,
+            Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_BW_SCALE_OFFSET,
+            Capability.TENSOR_SUPPORT_QUANTIZATION_ENCODING_BW_AXIS_SCALE_OFFSET,
         }
     )
     polls_attention = True

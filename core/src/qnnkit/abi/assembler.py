@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import ops, sizes
+from qnnkit import sizes
 from qnnkit.abi import wire
 from qnnkit.abi.declarations import C, CData, ffi, text
+from qnnkit.abi.declared_outputs import conform, implied_params
 from qnnkit.builder import Builder
 from qnnkit.catalog import Catalog
 from qnnkit.codes import ErrorCode
-from qnnkit.dtypes import REALS, Array, DType
+from qnnkit.dtypes import Array, DType
 from qnnkit.errors import QnnError, listed
 from qnnkit.ir import Node, Program, Tensor
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef
-from qnnkit.ops.slices import slice_along
-from qnnkit.sizes import Expr, Guard, Size
+from qnnkit.sizes import Expr, Guard
 from qnnkit.tensor_type import TensorType
 
 
@@ -164,7 +164,7 @@ class Assembler:
         while inputs and inputs[-1] is None:
             inputs.pop()
         wanted = [each.type for each in targets if each.role != C.QNN_TENSOR_TYPE_NULL]
-        params = _from_outputs(definition, inputs, wanted)
+        params = implied_params(definition, inputs, wanted)
         for param in (config.params[index] for index in range(config.numOfParams)):
             params[text(param.name)] = _read_param(definition, param, resolve, wanted[0], subject)
 
@@ -210,66 +210,16 @@ class Assembler:
         return self._values.get(declared)
 
     def _conform(self, result: Tensor, target: Declared, subject: str) -> Tensor:
-        """The result in the declared type, where the two differ only in what QNN leaves to the client."""
-        g, wanted, is_list = self._builder, target.type, isinstance(result.producer, ops.NonZero)
-        cause = f"its output '{target.name}' is declared as {wanted}, but the node gives {result.type}."
-        mismatch = _invalid(subject, cause, "declare the output as that, or correct the inputs and parameters.")
-        if (result.dtype, result.quantization) != (wanted.dtype, wanted.quantization):
-            if result.dtype.is_integer and wanted.dtype.is_integer:
-                result = g.Cast(result, dtype=wanted.dtype)
-            elif {result.dtype, wanted.dtype} <= REALS and (result.quantization or wanted.quantization):
-                result = g.Convert(result, dtype=wanted.dtype, quantization=wanted.quantization)
-            else:
-                raise mismatch
-        if result.rank == 0 and wanted.shape == (1,):  # Most backends have no scalars, so clients say [1].
-            result = g.Reshape(result, shape=(1,))
-        if is_list and not any(wanted.dynamic) and wanted.rank == 2:  # As on the HTP, rows of -1 fill a fixed size.
-            filler = g.constant(np.full(wire.largest_shape(wanted), -1).astype(result.dtype.numpy))
-            result = slice_along(g, g.Concat(result, filler, axis=0), 0, 0, wanted.shape[0])
-        if result.rank != wanted.rank or bool(result.type.sparsity) != bool(wanted.sparsity):
-            raise mismatch
-        for size, declared in zip(result.shape, wanted.shape, strict=True):
-            limit = int(sizes.bounds(declared)[1])
-            low, high = sizes.bounds(size)
-            if size != limit and (low > limit or not isinstance(declared, Expr)):
-                raise mismatch
-            if isinstance(size, Expr) and high > limit:
+        if not (conformed := conform(self._builder, result, target.type)):
+            cause = f"its output '{target.name}' is declared as {target.type}, but the node gives {result.type}."
+            raise _invalid(subject, cause, "declare the output as that, or correct the inputs and parameters.")
+        if target.role == C.QNN_TENSOR_TYPE_APP_READ:
+            return conformed  # It is held to its maximum after the run, so that what fits can still be delivered.
+        for size, limit in zip(conformed.shape, wire.largest_shape(target.type), strict=True):
+            if isinstance(size, Expr) and sizes.bounds(size)[1] > limit:
                 reason = f"tensor '{target.name}' outgrows the maximum that it was created with, {limit}."
-                g.program.guards[Guard(limit - size, reason)] = None  # type: ignore[arg-type]
-        return result
-
-
-def _from_outputs(definition: type[OpDef], inputs: list[Tensor | None], wanted: list[TensorType]) -> dict[str, Any]:
-    """The parameters that QNN reads from the output tensors."""
-    first, takes = wanted[0], definition.declared_params
-    params: dict[str, Any] = {}
-    if "dtype" in takes:
-        params["dtype"] = wanted[-1].dtype if len(wanted) > 1 or "quantization" in takes else first.dtype
-        if "quantization" in takes:
-            params["quantization"] = first.quantization
-    elif first.quantization or (first.dtype.is_float and any(each and each.quantization for each in inputs)):
-        params |= {"dtype": first.dtype, "quantization": first.quantization}
-    if "capacity" in takes and first.sparsity:
-        params["capacity"] = first.sparsity.count
-    if "shape" in takes:
-        params["shape"] = _output_shape(definition, inputs[0] if inputs else None, first)
-    return params
-
-
-def _output_shape(definition: type[OpDef], x: Tensor | None, wanted: TensorType) -> tuple[Size, ...]:
-    """A declared dynamic axis has only a maximum. It follows the input's next dynamic axis of the same maximum."""
-    if definition is ops.NonZero:
-        return wire.largest_shape(wanted)
-    if definition is ops.Reshape and wanted.dynamic.count(True) == 1:
-        return tuple(-1 if isinstance(size, Expr) else size for size in wanted.shape)
-    unused = [size for size in (x.shape if x else ()) if isinstance(size, Expr)]
-    shape: list[Size] = []
-    for size, limit in zip(wanted.shape, wire.largest_shape(wanted), strict=True):
-        match = next((each for each in unused if sizes.bounds(each)[1] == limit), None) if size != limit else None
-        if match is not None:
-            unused.remove(match)
-        shape.append(match if match is not None else -1 if size != limit and definition is ops.Reshape else limit)
-    return tuple(shape)
+                self._builder.program.guards[Guard(limit - size, reason)] = None  # type: ignore[arg-type]
+        return conformed
 
 
 def _read_param(

@@ -7,16 +7,19 @@ import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
+from qnnkit import sizes
 from qnnkit.abi import wire
 from qnnkit.abi.declarations import C, CData, c_string, ffi, new
 from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError
+from qnnkit.feeds import bind_sizes
 from qnnkit.graph import Graph
 from qnnkit.profiling import EventType, Profile
 from qnnkit.runner import Outputs
 from qnnkit.scheduler import Run
 from qnnkit.signals import Signal
+from qnnkit.tensor_type import format_shape
 
 log = logging.getLogger(__name__)
 
@@ -103,29 +106,45 @@ class _Job:
         self.run = run
         executable = graph._finalized().executable
         self.inputs: dict[str, Array] = {}
-        self.outputs: dict[str, Array] = {}
         for index, (name, kind) in enumerate(executable.inputs.items()):
             buffer = run.inputs[index]
             self.inputs[name] = wire.view(buffer.data, tuple(buffer.dimensions[0 : kind.rank]), kind.dtype.numpy)
+
+        self._names = list(executable.outputs)
+        self.outputs: dict[str, Array] = {}
+        """The buffers that are sure to hold their results."""
+        self._tight: dict[str, Array] = {}
+        """The others, flat. They get a copy of as much as fits."""
+        known = None
         for index, (name, kind) in enumerate(executable.outputs.items()):
             buffer, dtype = run.outputs[index], kind.dtype.numpy
-            shape = (buffer.capacity // dtype.itemsize,) if any(kind.dynamic) else wire.largest_shape(kind)
-            if buffer.capacity < dtype.itemsize * math.prod(shape):
-                summary = f"output '{name}' is {kind}, and its buffer holds only {buffer.capacity} bytes."
-                raise QnnError(ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE, summary, remedy="pass a larger one.")
-            self.outputs[name] = wire.view(buffer.data, shape, dtype)
+            room = min(buffer.capacity // dtype.itemsize, math.prod(buffer.dimensions[0 : kind.rank]))
+            flat = wire.view(buffer.data, (room,), dtype)
+            if any(kind.dynamic):
+                known = known or bind_sizes(executable.inputs, (array.shape for array in self.inputs.values()))
+                largest = math.prod(sizes.bounds(size)[1] for size in kind.substitute(known).shape)
+                (self.outputs if largest <= room else self._tight)[name] = flat
+            elif (size := int(kind.size)) <= room:
+                self.outputs[name] = flat[:size].reshape(wire.largest_shape(kind))
+            else:
+                self._tight[name] = flat
+
         self.signal = _ClientSignal(graph, run) if run.abortable or run.timeout_us else None
         self.profile: Profile | None = None
         if level := run.call.profile_level:
             self.profile = graph.context.backend.create_profile(detailed=level == C.QNN_PROFILE_LEVEL_DETAILED)
 
     def conclude(self, results: Outputs) -> None:
-        for index, name in enumerate(self.outputs):
-            if (result := results.get(name)) is not None:
-                self.run.outputs[index].produced = True
-                self.run.outputs[index].dimensions[0 : result.ndim] = result.shape
+        copied = 0
+        for name in self._tight.keys() & results.keys():
+            fitting = results[name].reshape(-1)[: self._tight[name].size]
+            self._tight[name][: fitting.size] = fitting
+            copied += fitting.nbytes
         if self.profile:
-            self._pass_on(self.profile)
+            self._pass_on(self.profile, copied)
+        for index, name in enumerate(self._names):
+            if (result := results.get(name)) is not None:
+                self._report(name, result, self.run.outputs[index])
         if results.terminated_early:
             summary = "an op ended the run early: read only the outputs whose isProduced is set."
             raise QnnError(ErrorCode.GRAPH_ERROR_EARLY_TERMINATION, summary)
@@ -135,11 +154,26 @@ class _Job:
             if handle:
                 handle.close()
 
-    def _pass_on(self, profile: Profile) -> None:
+    def _report(self, name: str, result: Array, buffer: CData) -> None:
+        limits = tuple(buffer.dimensions[0 : result.ndim])
+        if any(size > limit for size, limit in zip(result.shape, limits, strict=True)):
+            cause = f"it was created with the maximum {format_shape(limits)}."
+            raise _outgrown(name, result, cause, "create it with a larger one.")
+        if result.nbytes > buffer.capacity:
+            raise _outgrown(name, result, f"its buffer holds only {buffer.capacity} bytes.", "pass a larger one.")
+        buffer.produced = True
+        buffer.dimensions[0 : result.ndim] = result.shape
+
+    def _pass_on(self, profile: Profile, copied: int) -> None:
         call, data = ffi.addressof(self.run, "call"), new("QnnProfile_EventData_t")
         for event in (child for top in profile.events for child in top.children):
             in_bytes = event.type is EventType.COPIED_BYTES
-            data.type, data.value = event.type, round(event.value)
+            data.type, data.value = event.type, round(event.value) + (copied if in_bytes else 0)
             data.unit = C.QNN_PROFILE_EVENTUNIT_BYTES if in_bytes else C.QNN_PROFILE_EVENTUNIT_MICROSEC
             data.identifier = name = c_string(event.name)  # noqa: F841 (it keeps the string alive)
             call.add_event(call, data, round(event.start))
+
+
+def _outgrown(name: str, result: Array, cause: str, remedy: str) -> QnnError:
+    summary = f"output '{name}' is {format_shape(result.shape)} in this run, and is filled only as far as it fits."
+    return QnnError(ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE, summary, cause, remedy)
