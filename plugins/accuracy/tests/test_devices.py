@@ -4,12 +4,14 @@ import importlib.util
 import re
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from qnnkit import QnnError
 from qnnkit_accuracy import check
+from qnnkit_cli import main
 
 from .models import BLOCKS, Net, blocks, every_tensor, found, grow, overflowing_block
 
@@ -71,6 +73,35 @@ def test_each_sample_has_its_own_result_folder(tmp_path):
     dump(tmp_path / "Result_0", every_tensor(model, net.sample), native=False)
     dump(tmp_path / "Result_1", with_error(model, other, "Relu_1:0", 0.3), native=False)
     assert found(check(model, [net.sample, other], against=tmp_path), "fault") == [("divergence", "Relu_1")]
+
+
+def test_samples_that_the_dump_lacks_are_counted(tmp_path):
+    net, model = convolutional()
+    dump(tmp_path / "Result_0", every_tensor(model, net.sample), native=False)
+    assert "no results for 2 of the 3 samples" in str(check(model, [net.sample] * 3, against=tmp_path))
+
+
+def test_a_dump_of_our_own_matches_with_a_short_last_batch(command, tmp_path):
+    net = Net()
+    model = net.model(net.Relu(net.Conv(net.input(array=net.normal(2, 3, 6, 6)), net.normal(4, 3, 3, 3))))
+    onnx.save(model, "model.onnx")
+    for number in range(3):
+        net.normal(6, 6, 3).tofile(f"{number}.raw")
+    (tmp_path / "list.txt").write_text("0.raw\n1.raw\n2.raw\n")
+    inputs = ["--input_list", "list.txt", "--layout", "nhwc"]
+    assert main(["run", "model.onnx", *inputs, "--debug"]) == 0
+    assert command(model, None, *inputs, "--against", "output").status == 0
+    last = tmp_path / "output/Result_2/Relu_1_0.raw"
+    (np.fromfile(last, np.float32) * 2).tofile(last)
+    assert re.search("divergence +Relu_1", command(model, None, *inputs, "--against", "output").out)
+
+
+def test_names_that_are_sanitised_alike_are_not_mistaken_for_each_other(tmp_path):
+    net = Net()
+    model = net.model(net.Neg(net.Tanh(net.Neg(net.input(), name="a/b"), name="a.b")))
+    dump(tmp_path / "Result_0", every_tensor(model, net.sample), native=False)
+    report = check(model, net.sample, against=tmp_path)
+    assert report.ok and "matched 1 of 3" in str(report)
 
 
 def test_a_dump_confirms_an_overflow(tmp_path):

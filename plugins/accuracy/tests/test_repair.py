@@ -138,6 +138,15 @@ def test_each_law_repairs(case, tmp_path):
     assert_repairs(net, net.model(CASES[case](net)), tmp_path / "out.onnx")
 
 
+@pytest.mark.parametrize("op", ["Elu", "Gelu", "HardSwish", "Mish", "Softplus"])
+def test_large_values_bypass_an_activation_that_is_straight_there(op, tmp_path):
+    net = Net(20)
+    rows = np.float32([[1e-5], [1e-3], [1], [1]])  # In some rows the op bends, and in others it overflows.
+    x = net.Mul(large(net), rows)
+    negative = getattr(net, op)(net.Neg(net.Abs(x)))
+    assert_repairs(net, net.model(net.layer_norm(getattr(net, op)(x)), negative), tmp_path / "out.onnx")
+
+
 @pytest.mark.parametrize("opset", [9, 11, 13])
 def test_older_opsets_get_their_own_spellings(opset, tmp_path):
     net = Net(opset)
@@ -297,6 +306,23 @@ def test_float16_weights_that_would_lose_digits_are_left_alone(tmp_path):
     repair = check(model, {**sample, "x": sample["x"].astype(np.float16)}, fix=tmp_path / "out.onnx").repair
     matrices = [each for each in model.graph.initializer if len(each.dims) == 2]
     assert repair.float32_sqnr == np.inf and all(each in onnx.load(repair.path).graph.initializer for each in matrices)
+
+
+@pytest.mark.parametrize("norm", [Net.rms_norm, Net.spelt_layer_norm])
+def test_an_epsilon_is_raised_only_for_a_sample_with_a_row_of_zeros(norm, tmp_path):
+    net = Net()
+    model = net.model(norm(net, large(net)))
+    assert check(model, net.sample, fix=tmp_path / "out.onnx").repair.float32_sqnr == np.inf
+    net.sample["x"][1] = 0
+    assert_repairs(net, model, tmp_path / "out.onnx")
+
+
+def test_a_float16_epsilon_still_guards_a_row_of_zeros(tmp_path):
+    net = Net()
+    model = retyped(net.model(net.rms_norm(large(net))), np.float16)
+    path = check(model, {"x": net.sample["x"].astype(np.float16)}, fix=tmp_path / "out.onnx").repair.path
+    (y,) = ReferenceEvaluator(onnx.load(path)).run(None, {"x": np.zeros((4, WIDTH), np.float16)})
+    assert not y.any()
 
 
 def branches(net, inside):

@@ -15,8 +15,8 @@ from qnnkit.model import with_shapes
 from qnnkit.tooling import Batch, FileFormat
 from qnnkit_accuracy import samples
 from qnnkit_accuracy.diagnosis import Demands, Diagnosis
-from qnnkit_accuracy.dumps import HOW_TO_DUMP, find_dump
-from qnnkit_accuracy.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding, counted
+from qnnkit_accuracy.dumps import HOW_TO_DUMP, find_dump, result_folder
+from qnnkit_accuracy.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding, counted, decibels
 from qnnkit_accuracy.masks import Masks, find_masks
 from qnnkit_accuracy.measuring import Job, catalog_of, opened
 from qnnkit_accuracy.nesting import flattened, with_distinct_names
@@ -129,7 +129,7 @@ class _Checker:
             list(layers_of(topology, survey, diagnosis, findings)),
             {name: diagnosis.output_sqnr(name) for name in model.graph.outputs},
             count,
-            tuple(self._remarks(topology, survey)),
+            tuple(self._remarks(topology, survey, count)),
             tuple(self._advice(findings, ok)),
         )
         return Patient(source, model, graph, flat, survey.written, masks.tensors, report)
@@ -138,14 +138,18 @@ class _Checker:
         waived = not self.waivers.isdisjoint({(finding.kind, finding.node), (finding.kind, "")})
         return replace(finding, severity="allowed") if waived else finding
 
-    def _remarks(self, topology: Topology, survey: Survey) -> Iterator[str]:
+    def _remarks(self, topology: Topology, survey: Survey, count: int) -> Iterator[str]:
         if self.made_up:
             yield "No inputs were given, so they were made up. Real ones reach other values: pass --inputs."
         if self.job.dump:
             total = counted(len(survey.written.shapes), "tensor")
             yield f"The dump matched {len(survey.device):,} of {total}."
+            if lacking := sum(not result_folder(self.job.dump, number).is_dir() for number in range(count)):
+                yield f"It has no results for {lacking:,} of the {count:,} samples."
         if self.job.other_backend:
             yield f"Backend {self.demands.device} was compared with float32 at {counted(len(survey.device), 'tensor')}."
+        if outputs := [survey.device[name].sqnr for name in topology.outputs if name in survey.device]:
+            yield f"The worst output on {self.demands.device}: {decibels(min(outputs))}."
         if self.job.reference is not None:
             yield f"The float model was compared at {counted(len(survey.quantized), 'tensor')}."
         elif is_quantized(topology):
@@ -159,6 +163,8 @@ class _Checker:
             yield "Start at the `precision` findings. Values that you never read, such as those of padding, count too."
         if "divergence" in faults:
             yield "Check that layer's inputs, encoding and kernel on the device; the layers before it are sound."
+            if self.job.dump:
+                yield "If it is the first layer, the device may have had other inputs, or another layout: see --layout."
         if not ok:
             yield "`--html FILE` shows every layer, and `--allow KIND:NODE` waives a finding."
         elif not self.job.dump:

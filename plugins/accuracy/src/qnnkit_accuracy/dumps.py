@@ -1,5 +1,6 @@
 """Reads the layer dump that `qnn-net-run --debug` writes on a device, and compares it with float32."""
 
+from collections import Counter
 from collections.abc import Container, Sequence
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from qnnkit import ErrorCode, QnnError, TensorType, files
 from qnnkit.dtypes import Array
 from qnnkit.tooling import Batch, file_stems
-from qnnkit.tooling.names import NATIVE_SUFFIX
+from qnnkit.tooling.names import NATIVE_SUFFIX, sanitise
 from qnnkit.tooling.tensor_files import read_described, real_values
 from qnnkit_accuracy.segments import Values
 from qnnkit_accuracy.statistics import MASK_FLOOR, Agreement, compare
@@ -35,6 +36,11 @@ def find_dump(typed: files.PathLike) -> Path:
     )
 
 
+def result_folder(dump: Path, number: int) -> Path:
+    """Where a sample's files are, if the dump has them."""
+    return dump / f"Result_{number}" if number or any(dump.glob("Result_*/")) else dump
+
+
 class Dump:
     """A dump's files for some samples. They state neither layout nor type, so the size and the best fit decide."""
 
@@ -44,17 +50,22 @@ class Dump:
         self._subject = subject
         self._masked = masked
         self._tally = tally
-        self._stems = file_stems(subject.places)
-        numbered = any(folder.glob("Result_*/"))
-        self._folders = [
-            [folder / f"Result_{number}" if numbered or number else folder for number in batch.numbers]
-            for batch in batches
-        ]
+        # Tools number names that are sanitised alike each in their own way, so whose file is which is not known.
+        spellings = Counter(sanitise(name).lower() for name in subject.types)
+        self._stems = file_stems(name for name in subject.places if spellings[sanitise(name).lower()] == 1)
+        self._slots = [batch.slots for batch in batches]
+        self._folders = [[result_folder(folder, number) for number in batch.numbers] for batch in batches]
 
     def observe(self, index: int, name: str, exact: Values, half: Values) -> None:
         """Compare one tensor, if the dump has it."""
+        if name not in self._stems:
+            return
         place, expected = self._subject.places[name], self._subject.as_in_onnx(name, exact)
-        folders = self._folders[index]
+        folders, slots = self._folders[index], self._slots[index]
+        if expected.ndim and len(expected) % slots == 0:  # Each sample has its slice, and a short batch's zeros none.
+            expected = expected[: len(expected) // slots * len(folders)]
+        else:
+            folders = folders[:1]
         parts = [_read(each, self._stems[name], place.tensor.type, expected.size // len(folders)) for each in folders]
         found = [part for part in parts if part is not None]
         if len(found) < len(parts) or (flat := np.concatenate(found)).size != expected.size:

@@ -9,11 +9,11 @@ import numpy as np
 
 from qnnkit.dtypes import Array
 
+FLOAT16_SMALLEST = 2.0**-24
 FLOAT16_SMALLEST_NORMAL = 2.0**-14
 MASK_FLOOR = 8192.0
 """In a masked tensor, magnitudes from here up are the mask's."""
 
-_FLOAT16_SMALLEST = 2.0**-24
 _BLOCK = 1 << 16  # Stays in the cache, and keeps a float32 sum accurate.
 _FAINTEST_SUM = 1e-20  # Below this, squares may have underflowed float32.
 
@@ -95,7 +95,7 @@ def compare(expected: Array, actual: Array) -> Agreement:
             signal, noise = signal + energies[0], noise + energies[1]
             if (lost := (got == 0) & (wanted != 0)).any():
                 zeroed += int(np.count_nonzero(lost))
-                flushed += int(np.count_nonzero(np.abs(wanted[lost]) < _FLOAT16_SMALLEST))
+                flushed += int(np.count_nonzero(np.abs(wanted[lost]) < FLOAT16_SMALLEST))
     if broken or (noise and not signal):
         return Agreement(-math.inf, broken, zeroed, flushed)
     return Agreement(10 * math.log10(signal / noise) if noise else math.inf, 0, zeroed, flushed)

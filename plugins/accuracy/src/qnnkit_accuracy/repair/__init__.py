@@ -1,7 +1,7 @@
 """Repairs a model by exact rescaling, and writes it only once it has proved itself."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from qnnkit.catalog import Catalog
 from qnnkit.importers import SourceModel
 from qnnkit.ir import Program
 from qnnkit.tooling import Batch, Progress
-from qnnkit_accuracy.findings import RANGE_KINDS, UNFUSED_KINDS, decibels
+from qnnkit_accuracy.findings import RANGE_KINDS, UNFUSED_KINDS, Finding, decibels
 from qnnkit_accuracy.measuring import opened
 from qnnkit_accuracy.repair.rescaling import NoRepairError, Rescaling
 from qnnkit_accuracy.repair.storage import require_new_file, save, skeleton_of, with_functions_inlined
@@ -28,6 +28,7 @@ from qnnkit_onnx.structure import OnnxGraph
 __all__ = ["Patient", "repair", "require_new_file"]
 
 _SAME_FUNCTION_DB = 100.0
+_FROM_SMALL_VALUES = ("underflow", "nan", "unfused_nan", "unfused_accuracy")
 
 
 @dataclass(frozen=True)
@@ -52,52 +53,66 @@ Examine = Callable[[object, OnnxModel, str], Patient]
 
 def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engine, examine: Examine) -> Repair:
     """Write a model that computes the same in float32 and passes in float16, or say why there is none."""
+    original, skeleton = patient.model, skeleton_of(patient.source, patient.topology)
+    if skeleton.functions:
+        inlined = with_functions_inlined(skeleton, patient.topology)
+        patient = examine(inlined, opened(inlined), path.name)
+        skeleton = skeleton_of(inlined, patient.topology)
+
+    def proved(proto: onnx.ModelProto, changes: tuple[str, ...]) -> Repair:
+        sqnr, report = math.inf, replace(patient.report, model=path.name)
+        if changes:
+            model = opened(proto)
+            with Progress("repairing"):
+                sqnr = _agreement(original, model, batches, engine)
+            if sqnr < _SAME_FUNCTION_DB:
+                return Repair(None, f"the rescaled model differs from the original in float32 ({decibels(sqnr)}).")
+            report = examine(proto, model, path.name).report
+        if left := _uncured(patient.report, report, changed=bool(changes)):
+            return Repair(None, f"rescaling leaves a {left.severity} at '{left.node}'. {left.message}")
+        return Repair(path, "", changes, sqnr, report)
+
+    best: tuple[Repair, onnx.ModelProto] | None = None
     try:
-        original, skeleton = patient.model, skeleton_of(patient.source, patient.topology)
-        if skeleton.functions:
-            inlined = with_functions_inlined(skeleton, patient.topology)
-            patient = examine(inlined, opened(inlined), path.name)
-            skeleton = skeleton_of(inlined, patient.topology)
-        with Progress("repairing"):
-            proto, changes, sqnr = _rescaled(
-                patient, skeleton, lambda model: _agreement(original, model, batches, engine)
-            )
-        report = (
-            examine(proto, opened(proto), path.name).report if changes else replace(patient.report, model=path.name)
-        )
-        _require_cure(patient.report, report, changed=bool(changes))
+        for proto, changes in _candidates(patient, skeleton):
+            outcome = proved(proto, changes)
+            if best is None or _merit(outcome) > _merit(best[0]):
+                best = outcome, proto
+            if all(_merit(outcome)):
+                break
     except NoRepairError as error:
         return Repair(None, str(error))
-    save(proto, path)
-    return Repair(path, "", changes, sqnr, report)
+    assert best
+    if best[0].path:
+        save(best[1], path)
+    return best[0]
 
 
-def _require_cure(before: Report, after: Report, *, changed: bool) -> None:
+def _candidates(patient: Patient, skeleton: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, tuple[str, ...]]]:
+    """Rescaled models and their changes, the likeliest first."""
+    lifts = any(each.kind in _FROM_SMALL_VALUES for each in patient.report.findings)
+    # Clamping a mask changes a row that is masked throughout. If the samples have one, the masks stay.
+    for clamps in (True, False) if patient.masked else (True,):
+        facts = skeleton, patient.graph, patient.topology, patient.run, patient.masked
+        yield from Rescaling(*facts, clamps=clamps, lifts=lifts).models()
+
+
+def _merit(outcome: Repair) -> tuple[bool, bool]:
+    """Whether it works, and whether it does so without fusing."""
+    if not outcome.report:
+        return False, False
+    return True, not any(each.severity == "warning" and each.kind in UNFUSED_KINDS for each in outcome.report.findings)
+
+
+def _uncured(before: Report, after: Report, *, changed: bool) -> Finding | None:
     """A model whose range is repaired is worth writing, even if it still lacks the precision that is demanded."""
     cured = changed and any(each.severity == "fault" and each.kind in RANGE_KINDS for each in before.findings)
     for each in after.findings:
         imprecise = cured and each.kind == "accuracy" and each.value != -math.inf
         untouched = not changed and each.severity == "warning" and each.kind in UNFUSED_KINDS
         if untouched or (each.severity == "fault" and each.kind != "chip" and not imprecise):
-            raise NoRepairError(f"rescaling leaves a {each.severity} at '{each.node}'. {each.message}")
-
-
-def _rescaled(
-    patient: Patient, skeleton: onnx.ModelProto, agreement: Callable[[OnnxModel], float]
-) -> tuple[onnx.ModelProto, tuple[str, ...], float]:
-    """A model that computes the same in float32, what was changed, and how well it agrees."""
-    lifts = any(
-        each.kind in ("underflow", "nan", "unfused_nan", "unfused_accuracy") for each in patient.report.findings
-    )
-    # Clamping a mask changes a row that is masked throughout. If the samples have one, the masks stay.
-    for clamps in (True, False) if patient.masked else (True,):
-        rescaling = Rescaling(
-            skeleton, patient.graph, patient.topology, patient.run, patient.masked, clamps=clamps, lifts=lifts
-        )
-        proto, changes = rescaling.model(), tuple(rescaling.changes())
-        if (sqnr := agreement(opened(proto)) if changes else math.inf) >= _SAME_FUNCTION_DB:
-            return proto, changes, sqnr
-    raise NoRepairError(f"the rescaled model differs from the original in float32 ({decibels(sqnr)}).")
+            return each
+    return None
 
 
 class _InFloat32(SourceModel):

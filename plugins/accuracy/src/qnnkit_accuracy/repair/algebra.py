@@ -32,6 +32,8 @@ class Law(Enum):
     """f(s x, t gamma, t beta, s mean, s**2 variance; s**2 epsilon) = t f(...)."""
     SATURATING = auto()
     """f(clip(x)) = f(x), for a wide enough clip."""
+    RECTIFYING = auto()
+    """f(x) = f(clip(x)) + relu(x - clip(x)), for a wide enough clip."""
     SOFTMAX = auto()
     """f(clip(x - max(x))) = f(x), for a wide enough clip."""
     OPAQUE = auto()
@@ -57,6 +59,7 @@ _COMPARING = op_set("""
 """)
 _PRODUCTS = op_set("Conv ConvTranspose Gemm MatMul Mul")
 _NORMS = op_set("GroupNormalization InstanceNormalization LayerNormalization RMSNormalization")
+_RECTIFYING = op_set("Elu Gelu HardSwish Mish Softplus")
 _POWERS = {"Sqrt": 0.5, "Reciprocal": -1.0, "ReduceSumSquare": 2.0}
 
 
@@ -84,6 +87,7 @@ def algebra_of(node: OnnxNode, topology: Topology) -> Algebra:
         Law.NORM: _NORMS,
         Law.BATCH_NORM: {"BatchNormalization"},
         Law.SATURATING: SATURATING,
+        Law.RECTIFYING: _RECTIFYING,
         Law.SOFTMAX: {"Softmax"},
     }
     return next((Algebra(law, every) for law, members in laws.items() if op in members), Algebra(Law.OPAQUE))

@@ -1,6 +1,7 @@
 """Rebuilds an ONNX model node by node, keeping track of the power of two by which each tensor is divided."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from qnnkit import DType
 from qnnkit.dtypes import Array
+from qnnkit_accuracy.statistics import FLOAT16_SMALLEST
 from qnnkit_onnx.structure import OnnxGraph, OnnxNode, domain_of
 
 _WIDEST_STEP = 14  # 2 to this power, and its inverse, are normal float16 numbers.
@@ -102,13 +104,21 @@ class Editor:
 
     def constant(self, array: Array, stem: str, exponent: int = 0) -> str:
         """A new constant."""
-        self._arrays[name := self._fresh(stem)] = (array, exponent)
+        self._arrays[name := self.fresh(stem)] = (array, exponent)
+        return name
+
+    def fresh(self, stem: str) -> str:
+        """A name that nothing has."""
+        name, number = stem, 1
+        while name in self._taken:
+            name = f"{stem}_{(number := number + 1)}"
+        self._taken.add(name)
         return name
 
     def add(self, op_type: str, inputs: list[str], result: str | None = None, **attributes: Any) -> str:
         """Insert a node, and return its result's name."""
-        result = result or self._fresh(f"{inputs[0]}_{op_type.lower()}")
-        node = helper.make_node(op_type, inputs, [result], self._fresh(f"{inputs[0]}/Rescale{op_type}"), **attributes)
+        result = result or self.fresh(f"{inputs[0]}_{op_type.lower()}")
+        node = helper.make_node(op_type, inputs, [result], self.fresh(f"{inputs[0]}/Rescale{op_type}"), **attributes)
         self._scope.nodes.append(node)
         self.inserted.append(node)
         return result
@@ -123,15 +133,21 @@ class Editor:
         twin.attribute.extend([*kept, *(helper.make_attribute(*each) for each in attributes.items())])
         self._scope.nodes.append(twin)
         for number, (name, exponent) in enumerate(zip(node.outputs, exponents, strict=True)):
-            if not name or not exponent:
-                continue
-            self._hold(name, exponent)
-            if name in self._outputs:  # The name goes to the true values.
-                twin.output[number] = scaled = self._fresh(f"{name}_scaled")
-                true = self.shifted(scaled, exponent, self._types[name], name)
-                self._scope.versions[name] = {exponent: scaled, 0: true}
+            if name and exponent:
+                twin.output[number] = self.fresh(f"{name}_scaled") if name in self._outputs else name
+                self.define(name, twin.output[number], exponent)
         if node.qualified_op in _COPYING and self._types.keys() >= {node.inputs[0], node.outputs[0]}:
             self._note_copy(node.inputs[0], node.outputs[0])
+
+    def define(self, name: str, version: str, exponent: int) -> None:
+        """Say that a tensor is computed as this version. An output's name goes to its true values."""
+        self._scope.versions[name] = {exponent: version}
+        if exponent:
+            self.exponents[name] = exponent
+        if name in self._outputs:
+            dtype = self._types[name]
+            true = self.shifted(version, exponent, dtype, name) if exponent else self.add("Identity", [version], name)
+            self._scope.versions[name][0] = true
 
     def enter(self, node: OnnxNode, attribute: str, exponents: Mapping[str, int]) -> None:
         """Go on inside one of a node's bodies, whose inputs have these exponents."""
@@ -141,7 +157,7 @@ class Editor:
         self._scopes.append(_Scope(original, node.attributes[attribute].value, [], versions, dict(outer.casts)))
         for name, exponent in exponents.items():
             if exponent:
-                self._hold(name, exponent)
+                self.define(name, name, exponent)
 
     def leave(self, results: Sequence[str]) -> onnx.GraphProto:
         """The new body, which gives these tensors."""
@@ -155,16 +171,25 @@ class Editor:
         self._scopes.pop()
         return body
 
-    def finish(self) -> onnx.ModelProto:
-        """The new model."""
+    def vanishing(self) -> dict[str, Array]:
+        """The rescaled scalars that have become too small for float16, as epsilons do, and their old values."""
+        return {
+            name: array
+            for name, (array, exponent) in self._arrays.items()
+            if array.size == 1 and exponent > 0 and 0 < abs(math.ldexp(array.item(), -exponent)) < FLOAT16_SMALLEST
+        }
+
+    def finish(self, floored: Container[str]) -> onnx.ModelProto:
+        """The new model, in which some new constants are raised to float16's smallest number."""
         model = onnx.ModelProto()
         model.CopyFrom(self._original)
         model.ir_version = max(model.ir_version, _FREE_INITIALIZERS)
         read = self._assemble(model.graph, self._scope.graph.outputs)
         for name, (array, exponent) in self._arrays.items():
             if name in read:
-                scaled = np.asarray(np.ldexp(array, -exponent), array.dtype) if exponent else array
-                model.graph.initializer.append(numpy_helper.from_array(scaled, name))
+                scaled = np.ldexp(array, -exponent) if exponent else array
+                scaled = np.copysign(FLOAT16_SMALLEST, array) if name in floored else scaled
+                model.graph.initializer.append(numpy_helper.from_array(np.asarray(scaled, array.dtype), name))
         return model
 
     def _assemble(self, target: onnx.GraphProto, outputs: Sequence[str]) -> set[str]:
@@ -194,9 +219,6 @@ class Editor:
     def _versions(self, name: str) -> dict[int, str]:
         return self._scope.versions.setdefault(name, {0: name})
 
-    def _hold(self, name: str, exponent: int) -> None:
-        self.exponents[name], self._scope.versions[name] = exponent, {exponent: name}
-
     def _note_copy(self, source: str, copy: str) -> None:
         """Exporters cast a norm's input once for its square and once for its quotient. It fuses if they stay alike."""
         first = self._originals.get(source, source)
@@ -204,13 +226,6 @@ class Editor:
             first = self._scope.casts.setdefault((first, self._types[copy]), copy)
         if first != copy:
             self._originals[copy] = first
-
-    def _fresh(self, stem: str) -> str:
-        name, number = stem, 1
-        while name in self._taken:
-            name = f"{stem}_{(number := number + 1)}"
-        self._taken.add(name)
-        return name
 
 
 def _bodies(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:

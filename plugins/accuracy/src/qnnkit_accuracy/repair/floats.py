@@ -16,7 +16,7 @@ from qnnkit_accuracy.topology import Topology, attribute, stated_value
 from qnnkit_onnx.structure import OnnxNode
 
 _BY_NUMPY = {each.numpy: each for each in FLOATS.values()}
-_GROWING_WITH_OPERANDS = (Law.LINEAR, Law.PRODUCT, Law.QUOTIENT, Law.POWER)
+_GROWING_WITH_OPERANDS = (Law.LINEAR, Law.PRODUCT, Law.QUOTIENT, Law.POWER, Law.RECTIFYING)
 
 
 def float_types(topology: Topology, run: Run) -> dict[str, DType]:

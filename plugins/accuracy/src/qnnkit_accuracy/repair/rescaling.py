@@ -4,11 +4,13 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from qnnkit import DType
 from qnnkit.dtypes import FLOAT16_MAX, Array
 from qnnkit_accuracy.findings import counted, magnitude
 from qnnkit_accuracy.nesting import channels
@@ -16,12 +18,13 @@ from qnnkit_accuracy.repair.algebra import Law, algebra_of
 from qnnkit_accuracy.repair.editor import Editor, power_text
 from qnnkit_accuracy.repair.floats import float_peaks, float_types
 from qnnkit_accuracy.repair.regions import CEILING, Regions, Span, span_of
-from qnnkit_accuracy.statistics import peak_of
+from qnnkit_accuracy.statistics import FLOAT16_SMALLEST, peak_of
 from qnnkit_accuracy.survey import Run
 from qnnkit_accuracy.topology import Topology, attribute, stated_value
 from qnnkit_onnx.structure import OnnxGraph, OnnxNode
 
 _DEFAULT_EPSILON = 1e-5
+_STRAIGHT_FROM = 128.0  # The exponential of its negative is zero in float32.
 _CLIP_TAKES_INPUTS, _SOFTMAX_ON_ONE_AXIS, _AXES_ARE_AN_INPUT = 11, 13, 18  # Opsets.
 
 
@@ -61,11 +64,20 @@ class Rescaling:
         for node in graph.nodes:
             self._rebuild(node)
 
-    def model(self) -> onnx.ModelProto:
-        """The repaired model."""
-        return self._editor.finish()
+    def models(self) -> Iterator[tuple[onnx.ModelProto, tuple[str, ...]]]:
+        """The repaired model and its changes, and perhaps a second choice.
 
-    def changes(self) -> Iterator[str]:
+        An epsilon that float16 flushes to zero no longer guards a row of zeros. Raising it is not exact, so that comes
+        second, unless the epsilon is itself float16, and would be zero even where its norm is fused.
+        """
+        changes, vanishing = tuple(self._changes()), self._editor.vanishing()
+        raised = f"Raised {counted(len(vanishing), 'epsilon')} to {FLOAT16_SMALLEST:.0e}, float16's smallest number."
+        choices = [({}, changes), (vanishing, (*changes, raised))] if vanishing else [({}, changes)]
+        if any(array.dtype == np.float16 for array in vanishing.values()):
+            choices.reverse()
+        return ((self._editor.finish(floored), told) for floored, told in choices)
+
+    def _changes(self) -> Iterator[str]:
         """A sentence for each. Neighbouring tensors that were rescaled make one."""
         exponents, producers = self._editor.exponents, self._topology.producers
         regions: dict[tuple[str, int], list[str]] = {}
@@ -100,6 +112,9 @@ class Rescaling:
 
     def _exponent(self, name: str) -> int:
         return self._editor.exponents.get(name, 0)
+
+    def _is_too_large(self, name: str) -> bool:
+        return self._peaks[name] > CEILING and self._exponent(name) != 0
 
     def _emit(self, node: OnnxNode, wanted: Mapping[int, int], exponent: int, **attributes: object) -> None:
         """Copy a node, with one exponent for its float results."""
@@ -140,8 +155,10 @@ class Rescaling:
                 self._power(node, algebra.power, algebra.operands)
             case Law.NORM | Law.BATCH_NORM:
                 self._norm(node)
-            case Law.SATURATING | Law.SOFTMAX if self._peaks[operands[0]] > CEILING and self._exponent(operands[0]):
+            case Law.SATURATING | Law.SOFTMAX if self._is_too_large(operands[0]):
                 self._saturating(node, shifts=algebra.law is Law.SOFTMAX)
+            case Law.RECTIFYING if self._is_too_large(operands[0]):
+                self._rectifying(node)
             case _:
                 self._opaque(node)
 
@@ -227,7 +244,7 @@ class Rescaling:
         """Cut the operand off where the result no longer changes, and only then restore its scale."""
         editor, x = self._editor, node.inputs[0]
         exponent, dtype = self._exponent(x), self._types[x]
-        operand, bound = editor.version(x, exponent), math.ldexp(CEILING, -exponent)
+        operand = editor.version(x, exponent)
         if shifts:
             axes = self._softmax_axes(node)
             if editor.opset >= _AXES_ARE_AN_INPUT:
@@ -235,12 +252,28 @@ class Rescaling:
             else:
                 largest = editor.add("ReduceMax", [operand], axes=axes)
             operand = editor.add("Sub", [operand, largest])
-        if editor.opset >= _CLIP_TAKES_INPUTS:
-            operand = editor.add("Clip", [operand, editor.number(-bound, dtype), editor.number(bound, dtype)])
-        else:
-            operand = editor.add("Clip", [operand], min=-bound, max=bound)
+        operand = self._clipped(operand, math.ldexp(CEILING, -exponent), dtype)
         self._notes.append(f"Clipped the operand of '{node.name}', where {node.op_type} is saturated anyway.")
         editor.keep(node, [editor.shifted(operand, exponent, dtype)], [0])
+
+    def _rectifying(self, node: OnnxNode) -> None:
+        """The op gets only the values at which it bends. What exceeds those passes it by, scaled."""
+        editor, x, y = self._editor, node.inputs[0], node.outputs[0]
+        exponent, result, dtype = self._exponent(x), self._span(y).preferred, self._types[x]
+        operand = editor.version(x, exponent)
+        near = self._clipped(operand, math.ldexp(_STRAIGHT_FROM, -exponent), dtype)
+        excess = editor.add("Relu", [editor.add("Sub", [operand, near])])
+        bent = editor.fresh(f"{y}_clipped")
+        editor.keep(replace(node, outputs=(bent,)), [editor.shifted(near, exponent, dtype)], [0])
+        parts = [editor.shifted(bent, -result, dtype), editor.shifted(excess, exponent - result, dtype)]
+        editor.define(y, editor.add("Add", parts), result)
+        self._notes.append(f"Let large values bypass '{node.name}', where {node.op_type} is a straight line anyway.")
+
+    def _clipped(self, tensor: str, bound: float, dtype: DType) -> str:
+        editor = self._editor
+        if editor.opset >= _CLIP_TAKES_INPUTS:
+            return editor.add("Clip", [tensor, editor.number(-bound, dtype), editor.number(bound, dtype)])
+        return editor.add("Clip", [tensor], min=-bound, max=bound)
 
     def _softmax_axes(self, node: OnnxNode) -> list[int]:
         if self._editor.opset >= _SOFTMAX_ON_ONE_AXIS:
