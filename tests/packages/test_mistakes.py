@@ -22,6 +22,7 @@ from qnnkit import (
     reference,
     rule,
 )
+from qnnkit_pytest import PackageConformance
 
 from .samples import Scale, X, finalized, package
 
@@ -146,6 +147,16 @@ def test_a_trace_takes_a_rules_class_and_says_when_a_name_is_no_rules():
     refused, unknown = trace.misses
     assert "the constraint is false" in refused.reason
     assert "did you mean 'TileRows'" in unknown.reason
+
+
+def test_the_kit_does_not_take_a_crash_in_infer_for_a_refusal():
+    definition = declare(infer=lambda self: self.x.type.with_shape((*self.x.shape[:-1], self.x.shape[-1])))
+
+    class Suite(PackageConformance):
+        package = OpPackage("Sample", [definition], [reference(definition)(lambda x: x)])
+
+    with pytest.raises(QnnError, match=r"(?s)Sample::Op\(float32\[\]\): `infer` failed.*IndexError"):
+        Suite().test_op(definition)
 
 
 def test_a_capture_may_follow_the_remaining_inputs():
