@@ -51,6 +51,13 @@ def test_convolutions_and_pools(emulated, cpu, data, dtype, channels):
         on_host.test_pools.hypothesis.inner_test(emulated, cpu, op, channels, dtype, data)
 
 
+def test_small_groups_extremes_and_transposes(emulated, cpu):
+    on_host.test_convolutions_in_small_groups_keep_each_group_to_itself(emulated, cpu, 3, 8, 32, np.float16)
+    on_host.test_the_first_extreme_is_found.hypothesis.inner_test(emulated, cpu, "Argmax", 3, 321, 1, np.float16, True)
+    on_host.test_top_k.hypothesis.inner_test(emulated, cpu, 1100, 5, False, np.float16, True)
+    on_host.test_transposes_moved_and_widened.hypothesis.inner_test(emulated, cpu, 17, 33, np.float16)
+
+
 def test_winograd_convolutions(emulated, cpu):
     on_host.test_winograd_convolutions(emulated, cpu, (1, 14, 14, 32), 32, 1)
 

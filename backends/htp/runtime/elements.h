@@ -50,9 +50,9 @@ static inline float qk_get_float(const void *data, uint32_t dtype, ptrdiff_t i) 
 /* A key whose signed order is the elements' order. The zeros are equal, and NaN is above everything. */
 static inline int64_t qk_get_rank(const void *data, uint32_t dtype, ptrdiff_t i) {
   if (!qk_is_real(dtype)) return qk_get_integer(data, dtype, i) ^ (dtype == QK_UINT64 ? INT64_MIN : 0);
-  float real = qk_get_float(data, dtype, i);
-  int64_t magnitude = qk_bits_of_float(real) & 0x7fffffff;
-  return real != real ? INT64_MAX : real < 0 ? -magnitude : magnitude;
+  const int64_t sign = dtype == QK_FLOAT16 ? 0x8000 : 0x80000000, infinity = dtype == QK_FLOAT16 ? 0x7c00 : 0x7f800000;
+  const int64_t stored = qk_get_integer(data, dtype, i), magnitude = stored & ~sign;
+  return magnitude > infinity ? INT64_MAX : stored & sign ? -magnitude : magnitude;
 }
 
 /* The step of a reduction, for QK_FOLD_SUM to QK_FOLD_MIN. NaN spreads, and integers wrap. */

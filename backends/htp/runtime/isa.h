@@ -20,6 +20,9 @@ typedef struct qk_instruction {
   int64_t immediate;
 } qk_instruction;
 
+static inline bool qk_yields_integer(uint32_t op) { return op >= QK_OP_INT_LOAD; }
+static inline bool qk_involves_integers(uint32_t op) { return op == QK_OP_FROM_INT || op >= QK_OP_EQUAL_INTS; }
+
 typedef struct qk_program {
   size_t length;
   qk_instruction instructions[QK_MAX_INSTRUCTIONS];
@@ -56,15 +59,18 @@ typedef struct qk_block {
   const qk_epilogue *epilogue; /* If not NULL, it takes the sums instead. */
 } qk_block;
 
+static inline bool qk_has_weights(uint32_t mode) { return mode == QK_WINDOW_WEIGHTED || mode == QK_WINDOW_GROUPED; }
+
 /* One place in a window: where it is in the input, and its row of weights. */
 typedef struct qk_tap {
   ptrdiff_t offset;
   const float *weights;
+  uint32_t member; /* Which channel of its group each output reads. */
 } qk_tap;
 
 /* Folds taps into out[pixels][channels], starting from start[pixels][channels]. */
 typedef struct qk_sweep {
-  uint32_t mode;
+  uint32_t mode, group; /* The channels in a group: a power of two that divides a panel. */
   size_t pixels, channels, tap_count;
   const qk_tap *taps;
   qk_view input; /* Its rows are the pixels. */
@@ -72,7 +78,8 @@ typedef struct qk_sweep {
   size_t start_pitch;
   float *out;
   size_t pitch;
-  const qk_epilogue *epilogue; /* If not NULL, it takes the results instead, and the channels are whole panels. */
+  const qk_epilogue
+      *epilogue; /* If not NULL, it takes the results instead, and there must be QK_MAX_LANES channels or more. */
 } qk_sweep;
 
 typedef struct qk_isa {
@@ -80,6 +87,8 @@ typedef struct qk_isa {
   size_t tile_rows; /* What `multiply` does at once. */
   /* Converts to float32. It may write up to a vector past the end of each row. */
   void (*widen)(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns);
+  /* Copies elements of any type unchanged, to adjacent columns. */
+  void (*move)(void *to, size_t pitch, const qk_view *from, size_t rows, size_t columns);
   /* Stores a program's last value in `out`. */
   void (*evaluate)(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows, size_t columns,
                    qk_scratch *scratch);
@@ -89,6 +98,10 @@ typedef struct qk_isa {
   void (*normalize)(uint32_t norm, float constant, float *row, size_t length);
   /* totals[column] = fold(totals[column], fold of that column of the tile). */
   void (*fold_columns)(uint32_t fold, float *totals, const float *tile, size_t pitch, size_t rows, size_t columns);
+  /* Carries on an argmax or argmin of each column, through rows that are numbered from `first`. The first of equals
+   * wins, and NaN beats every number. */
+  void (*find_in_columns)(uint32_t fold, float *best, int32_t *where, const float *tile, size_t pitch, size_t first,
+                          size_t rows, size_t columns);
   /* Winograd's transforms, on whole panels of channels. Points and pixels are in row-major order. */
   void (*transform_filter)(float *points, size_t point_stride, const uint16_t *taps, size_t tap_stride, size_t count);
   void (*transform_patch)(float *const *points, size_t offset, const uint16_t *const *pixels, size_t channels);

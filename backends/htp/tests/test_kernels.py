@@ -66,6 +66,19 @@ def test_depthwise_with_many_taps_or_channels(each_isa, cpu, taps, channels):
     assert_agree(each_isa, cpu, build, normal(0, 1, 15, 140 // taps[0] + taps[1], channels))
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize(("taps", "group", "channels"), [(3, 4, 128), (3, 2, 48), (5, 8, 400), (1, 8, 16)])
+def test_convolutions_in_small_groups_keep_each_group_to_itself(each_isa, cpu, taps, group, channels, dtype):
+    def build(g, x):
+        weights = normal(1, taps, taps, group, channels, dtype=dtype)
+        return g.op("Conv2d", x, weights, pad_amount=[(taps // 2,) * 2] * 2, stride=(2, 1), group=channels // group)
+
+    x = normal(0, 2, 5, 11, channels, dtype=dtype)
+    x[0, 2, 3, 5] = np.inf
+    assert "window" in kernels(finalized(each_isa, build, x))
+    assert_agree(each_isa, cpu, build, x)
+
+
 def three_by_three(channels, outputs, pad):
     weights, bias = normal(1, 3, 3, channels, outputs, scale=0.1), normal(2, outputs)
     return lambda g, x: g.op("Conv2d", x, weights, bias, pad_amount=[(pad, 1), (1, pad)])
@@ -145,6 +158,49 @@ def test_attention(each_isa, cpu, depth, queries, keys, width, masked, dtype):
     arrays = [normal(i, *shape, dtype=dtype) for i, shape in enumerate(shapes)]
     assert queries == 0 or "attention" in kernels(finalized(each_isa, build, *arrays, relaxed_precision=False))
     assert_agree(each_isa, cpu, build, *arrays, noise=4e-3 if dtype is np.float16 else 2e-5)
+
+
+def with_ties(shape, dtype, poisoned):
+    rng = np.random.default_rng(0)
+    x = rng.normal(0, 40, shape).round().astype(dtype)
+    if poisoned and x.dtype.kind == "f":
+        x.flat[rng.integers(x.size, size=6)] = [np.nan, np.nan, np.inf, -np.inf, -0.0, np.inf]
+    return x
+
+
+long = small | st.sampled_from([64, 255, 256, 321, 1100, 4500])
+ordered = floats | st.just(np.int32)
+
+
+@few
+@given(st.sampled_from(["Argmax", "Argmin"]), small, long, st.sampled_from([1, 1, 3, 70]), ordered, st.booleans())
+def test_the_first_extreme_is_found(each_isa, cpu, op, outer, length, inner, dtype, poisoned):
+    assert_agree(each_isa, cpu, lambda g, x: g.op(op, x, axis=1), with_ties((outer, length, inner), dtype, poisoned))
+
+
+@few
+@given(long, small, st.booleans(), ordered, st.booleans())
+def test_top_k(each_isa, cpu, length, k, largest, dtype, poisoned):
+    x = with_ties((3, length), dtype, poisoned)
+    assert_agree(each_isa, cpu, lambda g, x: list(g.op("TopK", x, k=min(k, length), largest=largest)), x)
+
+
+@few
+@given(st.tuples(small, small, awkward), st.integers(0, 2), st.booleans(), st.booleans(), ordered)
+def test_running_sums(each_isa, cpu, shape, axis, exclusive, reverse, dtype):
+    params = {"axis": axis, "exclusive": exclusive, "reverse": reverse}
+    assert_agree(each_isa, cpu, lambda g, x: g.op("CumulativeSum", x, **params), with_ties(shape, dtype, False))
+
+
+@few
+@given(awkward, awkward, floats | st.sampled_from([np.int8, np.uint16, np.int32, np.int64]))
+def test_transposes_moved_and_widened(each_isa, cpu, rows, columns, dtype):
+    def build(g, x):
+        turned = g.op("Transpose", x, perm=(0, 2, 1))
+        return [turned, g.op("ElementWiseAdd", turned, turned)]
+
+    x = (np.arange(2 * rows * columns) % 2039).astype(dtype).reshape(2, rows, columns)
+    assert_agree(each_isa, cpu, build, x, noise=0)
 
 
 FUNCTIONS = ["Sigmoid", "Tanh", "Gelu", "Elu", "HardSwish", "Relu", "Relu6"] + [

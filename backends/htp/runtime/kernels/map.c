@@ -25,8 +25,8 @@ static void run_tiles(void *context, size_t task, void *scratch) {
     }
     if (j->moves) {
       qk_view from = qk_view_at(&j->tail.operands[0], space, region.batch, region.row, region.column);
-      qk_move((char *)out.data + (size_t)out.offset * qk_element_size(out.dtype), space->columns, &from, region.rows,
-              region.columns);
+      j->tail.isa->move((char *)out.data + (size_t)out.offset * qk_element_size(out.dtype), space->columns, &from,
+                        region.rows, region.columns);
     } else {
       qk_run_tail(&j->tail, &region, NULL, 0, out, scratch);
     }
@@ -56,7 +56,7 @@ static void turn_sideways(qk_tail *tail) {
 }
 
 qk_status qk_map(const qk_call *call) {
-  enum { TILE = 8192, TRANSPOSED_COLUMNS = 64, FEW_COLUMNS = 4 };
+  enum { TILE = 8192, TRANSPOSED_COLUMNS = QK_CHUNK / QK_MAX_LANES, FEW_COLUMNS = 4 };
   qk_reader reader = qk_parameters(call, 0, 1);
   job j;
   qk_read_tail(&reader, call, j.out = call->outputs, &j.tail);

@@ -3,6 +3,7 @@
 #include "product.h"
 
 typedef struct job {
+  const qk_isa *isa;
   qk_space space;
   qk_strided from;
   const qk_tensor *out;
@@ -20,7 +21,7 @@ static void pack_panels(void *context, size_t task, void *scratch) {
     if (columns < QK_PANEL_WIDTH) qk_fill(to, 0, j->runs * run_bytes);
     for (size_t run = 0; run < j->runs; run++) {
       qk_view from = qk_view_at(&j->from, &j->space, i / j->panels * j->runs + run, 0, column);
-      qk_move(to + run * run_bytes, QK_PANEL_WIDTH, &from, rows, columns);
+      j->isa->move(to + run * run_bytes, QK_PANEL_WIDTH, &from, rows, columns);
     }
   }
 }
@@ -28,7 +29,7 @@ static void pack_panels(void *context, size_t task, void *scratch) {
 qk_status qk_pack(const qk_call *call) {
   qk_reader reader = qk_parameters(call, 1, 1);
   if (!reader.ok) return QK_INVALID;
-  job j = {.out = call->outputs, .runs = 1};
+  job j = {.isa = qk_step_of(call)->isa, .out = call->outputs, .runs = 1};
   qk_read_space(&reader, &j.space);
   size_t depth_axes = (size_t)qk_read_between(&reader, 1, (int64_t)j.space.rank - 1);
   qk_read_strided(&reader, &j.space, call->inputs, &j.from);

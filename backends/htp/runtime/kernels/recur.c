@@ -37,21 +37,30 @@ static void fetch_rows(const void *source, const qk_region *region, float *to) {
             region->columns * sizeof *to);
 }
 
+typedef struct recurrent_product {
+  qk_product product;
+  qk_weights weights;
+  float *to;
+  size_t pitch;
+} recurrent_product;
+
+static void multiply_region(const void *context, const qk_region *at, qk_scratch *scratch) {
+  const recurrent_product *p = context;
+  const size_t pitch = qk_round_up(at->columns, QK_PANEL_WIDTH);
+  qk_multiply_region(&p->product, &p->weights, at, scratch->tile, pitch, NULL, scratch);
+  p->product.isa->move(p->to + at->row * p->pitch + at->column, p->pitch,
+                       &(qk_view){scratch->tile, QK_FLOAT32, 0, (ptrdiff_t)pitch, 1}, at->rows, at->columns);
+}
+
 /* to[batch][columns] = from[batch][depth] * weights + bias, for the weights or for the second weights. */
 static void multiply(const layer *l, float *to, size_t pitch, size_t columns, rows from, size_t depth, size_t which) {
   const qk_tensor *panels = &l->call->inputs[which], *bias = &l->call->inputs[SECOND_BIAS];
-  const qk_product product = {l->isa, 1, l->batch, columns, depth, fetch_rows, &from};
-  const qk_weights weights = {
-      panels->data, panels->dtype, {bias->data, which == WEIGHTS ? QK_ABSENT : bias->dtype, 0, 0, 1}};
-  for (qk_region at = {0}; at.row < l->batch; at.row += QK_BLOCK_ROWS) {
-    for (at.column = 0; at.column < columns; at.column += QK_BLOCK_COLUMNS) {
-      at.rows = qk_min(l->batch - at.row, QK_BLOCK_ROWS), at.columns = qk_min(columns - at.column, QK_BLOCK_COLUMNS);
-      qk_multiply_region(&product, &weights, &at, l->scratch->tile, QK_BLOCK_COLUMNS, NULL, l->scratch);
-      for (size_t i = 0; i < at.rows; i++)
-        qk_copy(to + (at.row + i) * pitch + at.column, l->scratch->tile + i * QK_BLOCK_COLUMNS,
-                at.columns * sizeof *to);
-    }
-  }
+  const recurrent_product p = {
+      {l->isa, 1, l->batch, columns, depth, fetch_rows, &from},
+      {panels->data, panels->dtype, {bias->data, which == WEIGHTS ? QK_ABSENT : bias->dtype, 0, 0, 1}},
+      to,
+      pitch};
+  qk_for_each_region(l->call, &p.product, multiply_region, &p);
 }
 
 static void activate(const layer *l, uint8_t op, float *to, const float *from, size_t count) {

@@ -38,7 +38,4 @@ static inline qk_view qk_view_at(const qk_strided *strided, const qk_space *spac
   return view;
 }
 
-/* Copies elements unchanged to adjacent columns, `pitch` from row to row. */
-void qk_move(void *to, size_t pitch, const qk_view *from, size_t rows, size_t columns);
-
 #endif

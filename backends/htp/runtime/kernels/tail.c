@@ -1,7 +1,5 @@
 #include "tail.h"
 
-#include "integers.h"
-
 static void read_operand(qk_reader *reader, const qk_call *call, qk_tail *tail, size_t index) {
   int64_t source = qk_read_between(reader, QK_OPERAND_RESULT, (int64_t)call->input_count - 1);
   if (source == QK_OPERAND_RESULT) {
@@ -55,6 +53,13 @@ qk_view qk_dense_view(const qk_tensor *out, const qk_space *space, const qk_regi
 
 void qk_run_tail(const qk_tail *tail, const qk_region *region, const float *results, size_t pitch, qk_view out,
                  qk_scratch *scratch) {
+  qk_epilogue epilogue;
+  if (results && region->columns >= QK_MAX_LANES && qk_tail_as_epilogue(tail, region, out, &epilogue)) {
+    /* A sweep with no taps is one pass from the results to the output. */
+    const qk_sweep pass = {QK_WINDOW_MEAN,   1,     region->rows,         region->columns,
+                           .start = results, pitch, .epilogue = &epilogue};
+    return tail->isa->sweep(&pass);
+  }
   qk_view operands[QK_MAX_OPERANDS];
   for (size_t i = 0; i < tail->operand_count; i++) {
     operands[i] = tail->result_operands >> i & 1

@@ -1,5 +1,5 @@
-/* window: depthwise convolution and pooling. Inputs: x; optional weights [taps, channels]; an optional bias; the
- * tail's. Words: the tail, over (pixels, channels); the geometry; the mode. */
+/* window: pooling, and convolution that is depthwise or in small groups. Inputs: x; optional weights [taps, group,
+ * channels]; an optional bias; the tail's. Words: the tail, over (pixels, channels); the geometry; the mode. */
 #include "geometry.h"
 #include "product.h"
 
@@ -8,7 +8,8 @@ enum { TILE = 16384, MAX_TAPS = 128, MAX_CHANNELS = 384 };
 typedef struct job {
   qk_tail tail;
   qk_geometry geometry;
-  uint32_t mode;
+  uint32_t mode, group;
+  size_t terms; /* Of each result: taps times the group. */
   const qk_tensor *x, *weights, *bias, *out;
   size_t tile_pixels, tile_channels, channel_tiles, tile_count, tiles_per_task;
 } job;
@@ -31,8 +32,20 @@ static void widen_weights(worker *w, size_t first_tap) {
   ptrdiff_t channels = (ptrdiff_t)j->geometry.channels;
   qk_view view = {j->weights->data, j->weights->dtype, (ptrdiff_t)first_tap * channels + (ptrdiff_t)w->channel,
                   channels, 1};
-  j->tail.isa->widen(w->scratch->left, w->pitch, &view, qk_min(MAX_TAPS, j->geometry.taps - first_tap), w->channels);
+  j->tail.isa->widen(w->scratch->left, w->pitch, &view, qk_min(MAX_TAPS, j->terms - first_tap), w->channels);
   w->first_widened = first_tap;
+}
+
+/* Lists a tap, after folding in those listed so far if there is no room for it or for its weights. */
+static inline void add_tap(worker *w, qk_sweep *sweep, size_t term, ptrdiff_t offset, uint32_t member) {
+  bool needs_weights = qk_has_weights(w->job->mode) && term - w->first_widened >= MAX_TAPS;
+  if (sweep->tap_count == MAX_TAPS || needs_weights) {
+    w->job->tail.isa->sweep(sweep);
+    sweep->tap_count = 0, sweep->start = sweep->out, sweep->start_pitch = w->pitch;
+    if (needs_weights) widen_weights(w, term);
+  }
+  w->taps[sweep->tap_count++] =
+      (qk_tap){offset, w->scratch->left + (term - w->first_widened) % MAX_TAPS * w->pitch, member};
 }
 
 /* Computes pixels of a line whose windows all have the same taps inside the input. */
@@ -41,24 +54,17 @@ static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside,
   const qk_axis *axes = j->geometry.axes;
   qk_view input = {j->x->data, j->x->dtype, (ptrdiff_t)w->channel,
                    axes[QK_WIDTH].stride * (ptrdiff_t)j->geometry.channels, 1};
-  qk_sweep sweep = {j->mode, (size_t)line->count, w->channels, 0, w->taps, input, w->scratch->bias, 0, out, w->pitch,
-                    NULL};
+  qk_sweep sweep = {j->mode,  j->group, (size_t)line->count, w->channels, 0, w->taps, input, w->scratch->bias, 0, out,
+                    w->pitch, NULL};
   for (ptrdiff_t z = inside[QK_DEPTH].begin; z < inside[QK_DEPTH].end; z++) {
     for (ptrdiff_t y = inside[QK_HEIGHT].begin; y < inside[QK_HEIGHT].end; y++) {
-      for (ptrdiff_t x = inside[QK_WIDTH].begin; x < inside[QK_WIDTH].end; x++) {
-        size_t tap = (size_t)((z * axes[QK_HEIGHT].taps + y) * axes[QK_WIDTH].taps + x);
-        bool needs_weights = j->mode == QK_WINDOW_WEIGHTED && tap - w->first_widened >= MAX_TAPS;
-        if (sweep.tap_count == MAX_TAPS || needs_weights) {
-          j->tail.isa->sweep(&sweep);
-          sweep.tap_count = 0, sweep.start = out, sweep.start_pitch = w->pitch;
-          if (needs_weights) widen_weights(w, tap);
-        }
-        ptrdiff_t offset = qk_offset_of(&j->geometry, line->image, line->origin[QK_DEPTH] + z * axes[QK_DEPTH].dilation,
-                                        line->origin[QK_HEIGHT] + y * axes[QK_HEIGHT].dilation,
-                                        line->origin[QK_WIDTH] + x * axes[QK_WIDTH].dilation);
-        w->taps[sweep.tap_count++] =
-            (qk_tap){offset, w->scratch->left + (tap - w->first_widened) % MAX_TAPS * w->pitch};
-      }
+      ptrdiff_t x = inside[QK_WIDTH].begin;
+      ptrdiff_t offset = qk_offset_of(&j->geometry, line->image, line->origin[QK_DEPTH] + z * axes[QK_DEPTH].dilation,
+                                      line->origin[QK_HEIGHT] + y * axes[QK_HEIGHT].dilation,
+                                      line->origin[QK_WIDTH] + x * axes[QK_WIDTH].dilation);
+      size_t term = (size_t)((z * axes[QK_HEIGHT].taps + y) * axes[QK_WIDTH].taps + x) * j->group;
+      for (; x < inside[QK_WIDTH].end; x++, offset += axes[QK_WIDTH].dilation * (ptrdiff_t)j->geometry.channels)
+        for (uint32_t member = 0; member < j->group; member++) add_tap(w, &sweep, term++, offset, member);
     }
   }
   sweep.epilogue = w->in_registers ? &w->epilogue : NULL;
@@ -104,9 +110,9 @@ static void run_tile(const job *j, const qk_region *region, qk_scratch *scratch)
   w.pitch = qk_round_up(w.channels, QK_MAX_LANES);
   qk_widen_bias(j->tail.isa, (qk_view){j->bias->data, j->bias->dtype, 0, 0, 1}, w.channel, w.channels, scratch);
   for (size_t i = 0; j->mode == QK_WINDOW_MAX && i < w.pitch; i++) scratch->bias[i] = -QK_INFINITY;
-  if (j->mode == QK_WINDOW_WEIGHTED) widen_weights(&w, 0);
+  if (qk_has_weights(j->mode)) widen_weights(&w, 0);
   qk_view out = qk_dense_view(j->out, &j->tail.space, region);
-  w.in_registers = !is_mean(j->mode) && j->geometry.channels % QK_PANEL_WIDTH == 0 &&
+  w.in_registers = !is_mean(j->mode) && w.channels >= QK_MAX_LANES && j->terms <= MAX_TAPS &&
                    qk_tail_as_epilogue(&j->tail, region, out, &w.epilogue);
   for (size_t row = 0; row < region->rows;) {
     qk_line line = qk_line_at(&j->geometry, region->row + row, region->rows - row);
@@ -134,11 +140,16 @@ qk_status qk_window(const qk_call *call) {
   j.x = &call->inputs[0], j.weights = &call->inputs[1], j.bias = &call->inputs[2], j.out = call->outputs;
   qk_read_tail(&reader, call, j.out, &j.tail);
   qk_read_geometry(&reader, j.x, &j.geometry);
-  j.mode = (uint32_t)qk_read_between(&reader, QK_WINDOW_WEIGHTED, QK_WINDOW_MEAN_WITH_PADDING);
-  const size_t channels = j.geometry.channels;
-  if (j.mode == QK_WINDOW_WEIGHTED)
-    qk_expect(&reader,
-              qk_is_real(j.weights->dtype) && j.weights->count == qk_times(&reader, j.geometry.taps, channels));
+  j.mode = (uint32_t)qk_read_between(&reader, QK_WINDOW_WEIGHTED, QK_WINDOW_GROUPED);
+  const size_t channels = j.geometry.channels, per_member = qk_times(&reader, j.geometry.taps, channels);
+  j.group = 1;
+  if (j.mode == QK_WINDOW_GROUPED) {
+    while (j.group < QK_PANEL_WIDTH && j.group * per_member < j.weights->count) j.group *= 2;
+    qk_expect(&reader, channels % QK_PANEL_WIDTH == 0);
+  }
+  j.terms = qk_times(&reader, j.geometry.taps, j.group);
+  if (qk_has_weights(j.mode))
+    qk_expect(&reader, qk_is_real(j.weights->dtype) && j.weights->count == qk_times(&reader, j.terms, channels));
   const qk_space *space = &j.tail.space;
   if (!reader.ok || space->batches != 1 || space->rows != j.geometry.pixels || space->columns != channels ||
       !qk_is_bias(j.bias, channels))
@@ -150,7 +161,7 @@ qk_status qk_window(const qk_call *call) {
   j.tile_pixels = qk_min(space->rows, TILE / j.tile_channels);
   j.tile_count = qk_ceil_div(space->rows, j.tile_pixels) * j.channel_tiles;
   j.tiles_per_task =
-      qk_items_per_task(call, j.tile_count, j.tile_pixels * j.tile_channels * qk_min(j.geometry.taps + 4, TILE) / 8);
+      qk_items_per_task(call, j.tile_count, j.tile_pixels * j.tile_channels * qk_min(j.terms + 4, TILE) / 8);
   call->parallel(call, qk_ceil_div(j.tile_count, j.tiles_per_task), run_tiles, &j);
   return QK_OK;
 }

@@ -1,5 +1,15 @@
 /* Runs an elementwise program, an instruction at a time over a chunk that stays in the first-level cache. */
 
+static void sines(float *result, const float *angles, size_t count, uint32_t quarters, float (*of_any_angle)(float)) {
+  for (size_t i = 0; i < count; i += LANES) {
+    reals x = load(angles + i);
+    store(result + i, shifted_sine(x, quarters));
+    if (__builtin_reduce_and(absolute(x) <= MODEST_ANGLE)) continue;
+    for (size_t j = i; j < i + LANES; j++)
+      if (!(__builtin_fabsf(angles[j]) <= MODEST_ANGLE)) result[j] = of_any_angle(angles[j]);
+  }
+}
+
 INLINE void compute(uint32_t op, float *result, const float *a, const float *b, const float *c, size_t count) {
 #define EACH(expression)                                                      \
   for (size_t i = 0; i < count; i += LANES) {                                 \
@@ -32,10 +42,10 @@ INLINE void compute(uint32_t op, float *result, const float *a, const float *b, 
     case QK_OP_TANH: EACH(hyperbolic_tangent(x));
     case QK_OP_SIGMOID: EACH(sigmoid(x));
     case QK_OP_GELU: EACH(gelu(x));
+    case QK_OP_SIN: sines(result, a, count, 0, qk_sin); break;
+    case QK_OP_COS: sines(result, a, count, 1, qk_cos); break;
     case QK_OP_POWER: EACH_SCALAR(qk_power(a[i], b[i]));
     case QK_OP_FMOD: EACH_SCALAR(qk_fmod(a[i], b[i]));
-    case QK_OP_SIN: EACH_SCALAR(qk_sin(a[i]));
-    case QK_OP_COS: EACH_SCALAR(qk_cos(a[i]));
     case QK_OP_ATAN: EACH_SCALAR(qk_atan(a[i]));
   }
 #undef EACH
@@ -75,11 +85,13 @@ INLINE void evaluate_chunk(const qk_program *program, const qk_view *operands, c
     if (next->op == QK_OP_CONSTANT) {
       reals constant = qk_float_from_bits((uint32_t)next->immediate);
       for (size_t j = 0; fresh && j < count; j += LANES) store(result->real + j, constant);
+    } else if (next->op == QK_OP_INT_CONSTANT) {
+      for (size_t j = 0; fresh && j < count; j++) result->integer[j] = next->immediate;
     } else if (next->op == QK_OP_INT_LOAD) {
       qk_view view = part_of(operands[next->immediate], at);
-      qk_load_integers(result->integer, at->pitch, &view, at->rows, at->columns);
+      load_integers(result->integer, at->pitch, &view, at->rows, at->columns);
     } else if (qk_involves_integers(next->op)) {
-      qk_compute_integers(next, result, values[next->a], values[next->b], values[next->c], count);
+      compute_integers(next, result, values[next->a], values[next->b], values[next->c], count);
     } else {
       compute(next->op, result->real, values[next->a], values[next->b], values[next->c], count);
     }
@@ -98,7 +110,7 @@ static void evaluate(const qk_program *program, const qk_view *operands, const q
       at.rows = qk_min(rows - at.row, rows_that_fit);
       evaluate_chunk(program, operands, &at, at.row == 0, values, scratch->registers);
       qk_view to = part_of(*out, &at);
-      if (qk_is_integer(to.dtype)) qk_store_integers(&to, values[last], at.pitch, at.rows, at.columns);
+      if (qk_is_integer(to.dtype)) store_integers(&to, values[last], at.pitch, at.rows, at.columns);
       else narrow(&to, values[last], at.pitch, at.rows, at.columns);
     }
   }

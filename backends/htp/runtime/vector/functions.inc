@@ -24,14 +24,15 @@ INLINE reals floor_of(reals x) {
 
 /* Results below 2e-38 are zero: subnormals are slow on some processors, and a masked softmax is full of them. */
 INLINE reals exponential(reals x) {
-  const float lowest = -86.9f, highest = 89.0f, shift = 0x1.8p23f + 126;
+  const float lowest = -87.4f, highest = 89.0f, shift = 0x1.8p23f + 126;
   reals clamped = lowest > x ? splat(lowest) : x;
   clamped = QK_KEEPING_NAN(x, highest < clamped ? splat(highest) : clamped);
-  /* The shift rounds x / ln 2 to an integer n, and leaves the exponent field of 2^(n - 1) in the low bits. */
+  /* The shift rounds x / ln 2 to an integer n, and leaves the exponent field of 2^(n - 1) in the low bits. At the
+   * lowest, that field is zero. The polynomial is a minimax fit, with a relative error of 1e-7. */
   reals shifted = multiply_add(clamped, splat(1.44269504f), splat(shift)), n = shifted - shift;
   reals r = multiply_add(n, splat(-LN2_LOW), multiply_add(n, splat(-LN2_HIGH), clamped));
-  reals twice = POLYNOMIAL(r, 2.0f / 5040, 2.0f / 720, 2.0f / 120, 2.0f / 24, 2.0f / 6, 1, 2, 2);
-  return x < lowest ? splat(0) : twice * AS(reals, AS(bits, shifted) << 23);
+  reals twice = POLYNOMIAL(r, 1.658028838e-2f, 8.379770403e-2f, 3.333528789e-1f, 9.999828550e-1f, 1.999999407f, 2);
+  return twice * AS(reals, AS(bits, shifted) << 23);
 }
 
 INLINE reals logarithm(reals x) {
@@ -60,4 +61,19 @@ INLINE reals gelu(reals x) {
                          9.991220923e-02f, 1.207541579e-01f, 1.196292859e-01f);
   reals tail = t * fit * exponential(-0.5f * x * x);
   return x * (x < 0 ? tail : 1 - tail);
+}
+
+/* Three float32 parts of pi / 2 reduce an angle up to this size well enough, given a fused multiply-add. */
+#define MODEST_ANGLE (NATIVE_FMA ? 0x1p15f : 0.75f)
+
+/* sin(x + quarters * pi / 2), for a modest angle. */
+INLINE reals shifted_sine(reals x, uint32_t quarters) {
+  const float shift = 0x1.8p23f;
+  reals shifted = multiply_add(x, splat(0.636619772f), splat(shift)), n = shift - shifted;
+  reals r = multiply_add(n, splat(0x1.921fb6p0f), x);
+  r = multiply_add(n, splat(-0x1.ee59dap-50f), multiply_add(n, splat(-0x1.777a5cp-25f), r));
+  bits quadrant = AS(bits, shifted) + quarters;
+  reals sine = (x == 0 ? x : r) * POLYNOMIAL(r * r, 1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1);
+  reals cosine = POLYNOMIAL(r * r, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -0.5f, 1);
+  return AS(reals, AS(bits, (quadrant & 1) != 0 ? cosine : sine) ^ (quadrant & 2) << 30);
 }

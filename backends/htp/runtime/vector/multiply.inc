@@ -1,6 +1,6 @@
 /* The matrix product's inner loops. Each sum grows in the order of depth, so tiling never changes a result. */
 
-enum { PANEL_VECTORS = QK_PANEL_WIDTH / LANES, CACHE_LINE = 64 };
+enum { PANEL_VECTORS = QK_PANEL_WIDTH / LANES, MOST_VECTORS = 4 * TILE_PANELS * PANEL_VECTORS, CACHE_LINE = 64 };
 
 #ifndef PIN
 #define PIN(vector) (void)0
@@ -10,17 +10,21 @@ typedef struct tile {
   size_t depth, panel_stride, start_pitch, sums_pitch;
   const float *left, *start;
   const void *right;
-  const char *upcoming; /* Walked through, a cache line for every four steps of depth. */
+  /* This tile's share of the panels that come next. It is prefetched a little at a time, at the pace of the depth. */
+  uintptr_t upcoming, upcoming_stride, prefetch_step;
   float *sums;
   bool finishes;
   qk_epilogue epilogue;
 } tile;
 
+/* Few rows take this many times the panels, or each multiplication would wait for the one before it. */
+#define BREADTH(rows) (TILE_ROWS < 4 || (rows) > 2 ? 1 : 4 / (rows))
+
 #define EACH_SUM UNROLLED for (size_t r = 0; r < rows; r++) UNROLLED for (size_t v = 0; v < vectors; v++)
 
 /* `rows`, `panels` and `half` are constants, so the sums live in registers. */
 INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) {
-  reals sums[TILE_ROWS][TILE_PANELS * PANEL_VECTORS];
+  reals sums[TILE_ROWS][MOST_VECTORS];
   const size_t vectors = panels * PANEL_VECTORS, element = half ? 2 : 4;
   EACH_SUM sums[r][v] = load(t->start + r * t->start_pitch + v * LANES);
   if (t->finishes) {
@@ -31,11 +35,12 @@ INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) 
   }
 
   const float *left = t->left, *end = left + t->depth;
-  const char *right = t->right, *upcoming = t->upcoming;
-  const size_t panel_stride = t->panel_stride;
+  const char *right = t->right;
+  const size_t panel_stride = t->panel_stride, upcoming_stride = t->upcoming_stride, prefetch_step = t->prefetch_step;
+  uintptr_t upcoming = t->upcoming;
 #define STEP(k)                                                                                              \
   {                                                                                                          \
-    reals weights[TILE_PANELS * PANEL_VECTORS];                                                              \
+    reals weights[MOST_VECTORS];                                                              \
     UNROLLED for (size_t v = 0; v < vectors; v++) {                                                          \
       size_t at = v / PANEL_VECTORS * panel_stride + (k) * QK_PANEL_WIDTH + v % PANEL_VECTORS * LANES;       \
       weights[v] = load_real(right, half, (ptrdiff_t)at);                                                    \
@@ -43,9 +48,14 @@ INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) 
     EACH_SUM sums[r][v] = multiply_add(splat(left[r * QK_BLOCK_PITCH + (k)]), weights[v], sums[r][v]);       \
     EACH_SUM PIN(sums[r][v]);                                                                                \
   }
-  for (; end - left >= 4; left += 4, right += 4 * QK_PANEL_WIDTH * element, upcoming += CACHE_LINE) {
-    __builtin_prefetch(upcoming, 0, 2);
-    UNROLLED for (size_t k = 0; k < 4; k++) STEP(k)
+  for (; end - left >= 4; left += 4, right += 4 * QK_PANEL_WIDTH * element) {
+    UNROLLED for (size_t k = 0; k < 4; k++) {
+      if (k * QK_PANEL_WIDTH * element % CACHE_LINE == 0) {
+        UNROLLED for (size_t p = 0; p < panels; p++) __builtin_prefetch((void *)(upcoming + p * upcoming_stride), 0, 2);
+        upcoming += prefetch_step;
+      }
+      STEP(k)
+    }
   }
   _Pragma("nounroll") for (; left < end; left++, right += QK_PANEL_WIDTH * element) STEP(0)
 #undef STEP
@@ -66,9 +76,15 @@ INLINE void multiply_rows(const tile *t, size_t rows, size_t panels, bool half) 
 #undef CASE
 }
 
+INLINE void multiply_panels(const tile *t, size_t rows, size_t panels, bool half) {
+  if (panels == 1) multiply_rows(t, rows, 1, half);
+  else if (panels == TILE_PANELS) multiply_rows(t, rows, TILE_PANELS, half);
+  else if (BREADTH(1) > 1 && rows == 1) multiply_tile(t, 1, BREADTH(1) * TILE_PANELS, half);
+  else if (BREADTH(2) > 1) multiply_tile(t, 2, BREADTH(2) * TILE_PANELS, half);
+}
+
 static __attribute__((noinline)) void multiply_any_tile(const tile *t, size_t rows, size_t panels, bool half) {
-  if (TILE_PANELS > 1 && panels == 1) half ? multiply_rows(t, rows, 1, true) : multiply_rows(t, rows, 1, false);
-  else half ? multiply_rows(t, rows, TILE_PANELS, true) : multiply_rows(t, rows, TILE_PANELS, false);
+  half ? multiply_panels(t, rows, panels, true) : multiply_panels(t, rows, panels, false);
 }
 
 static void multiply(const qk_block *block, qk_scratch *scratch) {
@@ -77,11 +93,15 @@ static void multiply(const qk_block *block, qk_scratch *scratch) {
   const size_t strip = block->depth * QK_PANEL_WIDTH, tiles = qk_ceil_div(block->rows, TILE_ROWS);
   /* Tiles of nearly equal height: a last one of a single row would leave the multipliers idle. */
   const size_t least_rows = block->rows / tiles, taller_tiles = block->rows % tiles;
-  for (size_t panel = 0; panel < block->panels; panel += TILE_PANELS) {
-    size_t panels = qk_min(block->panels - panel, TILE_PANELS);
+  const size_t broadest = BREADTH(block->rows) * TILE_PANELS;
+  const size_t prefetch_step = qk_ceil_div(widened ? CACHE_LINE / 2 : CACHE_LINE, tiles);
+  const size_t share_bytes = strip * element / tiles;
+  for (size_t panel = 0, panels; panel < block->panels; panel += panels) {
+    panels = block->panels - panel >= broadest ? broadest : qk_min(block->panels - panel, TILE_PANELS);
     const char *right = (const char *)block->right + panel * panel_bytes;
     const char *following = panel + panels < block->panels ? right + panels * panel_bytes : block->upcoming;
-    tile t = {block->depth, block->panel_stride, block->start_pitch, block->sums_pitch, .right = right};
+    tile t = {block->depth, block->panel_stride, block->start_pitch, block->sums_pitch, .right = right,
+              .upcoming = (uintptr_t)following, panel_bytes, prefetch_step};
     if ((t.finishes = block->epilogue)) {
       t.epilogue = *block->epilogue;
       t.epilogue.out += panel * QK_PANEL_WIDTH;
@@ -93,14 +113,11 @@ static void multiply(const qk_block *block, qk_scratch *scratch) {
       t.right = scratch->right;
       t.panel_stride = strip;
     }
-    for (size_t i = 0, row = 0; i < tiles; i++) {
+    for (size_t i = 0, row = 0; i < tiles; i++, t.upcoming += share_bytes) {
       size_t rows = least_rows + (i < taller_tiles);
       t.left = block->left + row * QK_BLOCK_PITCH;
       t.start = block->start + row * block->start_pitch + panel * QK_PANEL_WIDTH;
       t.sums = block->sums + row * block->sums_pitch + panel * QK_PANEL_WIDTH;
-      /* The first tiles each prefetch a share of the following panels; a prefetch never faults. */
-      size_t share = i % (TILE_PANELS * element);
-      t.upcoming = (const char *)((uintptr_t)following + share / element * panel_bytes + share % element * strip);
       multiply_any_tile(&t, rows, panels, stored_half && !widened);
       row += rows;
       if (t.finishes) qk_skip_rows(&t.epilogue, rows);

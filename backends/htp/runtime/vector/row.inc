@@ -9,11 +9,12 @@
  *   WIDEN_ABOVE_ROWS  With more rows than this, float16 weights are widened once instead of at each use. */
 #include "isa/hvx.h"
 #include "kernels/elementary.h"
-#include "kernels/integers.h"
 
 #include "simd.inc"
 
 #include "functions.inc"
+#include "integers.inc"
+#include "move.inc"
 #include "transfer.inc"
 
 #include "evaluate.inc"
@@ -22,8 +23,8 @@
 #include "sweep.inc"
 #include "winograd.inc"
 
-#define ROW(isa)                                                                                      \
-  const qk_isa qk_isa_##isa = {#isa,      TILE_ROWS,    widen,            evaluate,        multiply, sweep, \
-                               normalize, fold_columns, transform_filter, transform_patch, restore_patch}
+#define ROW(isa)                                                                                              \
+  const qk_isa qk_isa_##isa = {#isa,      TILE_ROWS,    widen,           move,             evaluate,        multiply, sweep, \
+                               normalize, fold_columns, find_in_columns, transform_filter, transform_patch, restore_patch}
 #define EXPANDED_ROW(isa) ROW(isa)
 EXPANDED_ROW(ISA);

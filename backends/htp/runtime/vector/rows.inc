@@ -1,11 +1,5 @@
 /* Statistics along rows and columns. */
 
-INLINE float sum_of_lanes(reals x) {
-  float sum = 0;
-  UNROLLED for (int lane = 0; lane < LANES; lane++) sum += x[lane];
-  return sum;
-}
-
 /* Makes a row's padding harmless to the next pass over it. */
 INLINE void pad_row(float *row, size_t length, float padding) {
   size_t last = (length - 1) / LANES * LANES;
@@ -19,10 +13,9 @@ INLINE void softmax(float *row, size_t length, float beta, bool logarithmic) {
   pad_row(row, length, -QK_INFINITY);
   reals peaks = -QK_INFINITY, sums = 0;
   EACH_VECTOR peaks = load(at) > peaks ? load(at) : peaks; /* A NaN is skipped here, and spoils the sum instead. */
-  float peak = peaks[0];
-  UNROLLED for (int lane = 1; lane < LANES; lane++) peak = peaks[lane] > peak ? peaks[lane] : peak;
+  EACH_HALVING(distance) peaks = swapped(peaks, distance) > peaks ? swapped(peaks, distance) : peaks;
   EACH_VECTOR {
-    reals shifted = load(at) - peak, weight = exponential(shifted);
+    reals shifted = load(at) - peaks, weight = exponential(shifted);
     store(at, logarithmic ? shifted : weight);
     sums += weight;
   }
@@ -35,7 +28,7 @@ INLINE void scale_to_unit(uint32_t norm, float epsilon, float *row, size_t lengt
   if (norm == QK_NORM_LAYER) {
     reals sums = 0;
     EACH_VECTOR sums += load(at);
-    float mean = sum_of_lanes(sums) / (float)length;
+    reals mean = sum_of_lanes(sums) / (float)length;
     EACH_VECTOR store(at, load(at) - mean);
     pad_row(row, length, 0);
   }
@@ -66,5 +59,22 @@ static void fold_columns(uint32_t fold, float *totals, const float *tile, size_t
     reals total = qk_fold_identity(fold);
     for (size_t row = 0; row < rows; row++) total = folded(fold, total, load(tile + row * pitch + column));
     store(totals + column, folded(fold, load(totals + column), total));
+  }
+}
+
+static void find_in_columns(uint32_t fold, float *best, int32_t *where, const float *tile, size_t pitch, size_t first,
+                            size_t rows, size_t columns) {
+  for (size_t column = 0; column < columns; column += LANES) {
+    reals leader = load(best + column);
+    ints found;
+    qk_copy(&found, where + column, sizeof found);
+    for (size_t row = 0; row < rows; row++) {
+      reals x = load(tile + row * pitch + column);
+      ints wins = ~(fold == QK_FOLD_ARGMAX ? x <= leader : x >= leader) & (leader == leader);
+      leader = wins ? x : leader;
+      found = wins ? (ints)(int32_t)(first + row) : found;
+    }
+    store(best + column, leader);
+    qk_copy(where + column, &found, sizeof found);
   }
 }

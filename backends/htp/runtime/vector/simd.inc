@@ -87,9 +87,39 @@ INLINE reals load_some(const void *data, bool half, ptrdiff_t i, ptrdiff_t strid
   return half ? from_halves(narrow) : wide;
 }
 
-/* A mask of the first `count` lanes. */
-INLINE ints first_lanes(size_t count) {
+INLINE ints lane_numbers(void) {
   ints lanes;
   UNROLLED for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
-  return lanes < (int32_t)qk_min(count, LANES);
+  return lanes;
 }
+
+/* A mask of the first `count` lanes. */
+INLINE ints first_lanes(size_t count) { return lane_numbers() < (int32_t)qk_min(count, LANES); }
+
+/* The lanes of x that these numbers name, modulo LANES. */
+INLINE reals picked(reals x, ints lanes) { return __builtin_shufflevector(x, lanes & (LANES - 1)); }
+
+/* Each lane swapped with the one `distance` away, for a power of two. */
+INLINE reals swapped(reals x, int distance) { return picked(x, lane_numbers() ^ distance); }
+
+#define EACH_HALVING(distance) UNROLLED for (int distance = LANES / 2; distance; distance /= 2)
+
+/* The sum, in every lane. */
+INLINE reals sum_of_lanes(reals x) {
+  EACH_HALVING(distance) x += swapped(x, distance);
+  return x;
+}
+
+/* Transposes a square: interleaving its two halves, once for each bit of an index, turns rows into columns. */
+INLINE void transpose(bits *square) {
+  EACH_HALVING(pass) {
+    bits mixed[LANES];
+    UNROLLED for (int row = 0; row < LANES; row++) UNROLLED for (int lane = 0; lane < LANES; lane++)
+      mixed[row][lane] = square[row / 2 + lane % 2 * LANES / 2][lane / 2 + row % 2 * LANES / 2];
+    UNROLLED for (int row = 0; row < LANES; row++) square[row] = mixed[row];
+  }
+}
+
+/* Steps through at least LANES things by whole vectors. The last overlaps the one before it, so none is passed. */
+#define OVERLAPPING(i, count) \
+  for (size_t i = 0, next; i < (count); next = i + LANES, i = next < (count) ? qk_min(next, (count) - LANES) : next)

@@ -1,9 +1,31 @@
 /* Between tensors and float32 rows in scratch memory. */
 
+static void widen_squares(float *to, size_t pitch, qk_view from, size_t rows, size_t columns) {
+  for (size_t row = 0; columns % LANES && row < rows; row++) store(to + row * pitch + columns / LANES * LANES, splat(0));
+  if (from.dtype == QK_FLOAT32) return move(to, pitch, &from, rows, columns);
+  OVERLAPPING(row, rows) OVERLAPPING(column, columns) {
+    bits square[LANES];
+    UNROLLED for (size_t i = 0; i < LANES; i++) {
+      ptrdiff_t at = from.offset + (ptrdiff_t)row + (ptrdiff_t)(column + i) * from.column_stride;
+      square[i] = AS(bits, load_real(from.data, true, at));
+    }
+    transpose(square);
+    UNROLLED for (size_t i = 0; i < LANES; i++) store(to + (row + i) * pitch + column, AS(reals, square[i]));
+  }
+}
+
 INLINE void widen_reals(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns, bool half) {
+  if (by_squares(from, rows, columns)) return widen_squares(to, pitch, *from, rows, columns);
   const void *data = from->data;
   ptrdiff_t at = from->offset, row_stride = from->row_stride, stride = from->column_stride;
-  for (size_t row = 0; row < rows; row++, to += pitch, at += row_stride) {
+  size_t row = 0;
+  if (stride == 1 && columns < LANES && row_stride > 0) {
+    /* A short row is read as a whole vector, where the later rows show that the tensor goes on. */
+    const ptrdiff_t end = at + (ptrdiff_t)(rows - 1) * row_stride + (ptrdiff_t)columns;
+    for (; at + LANES <= end; row++, to += pitch, at += row_stride)
+      store(to, first_lanes(columns) ? load_real(data, half, at) : splat(0));
+  }
+  for (; row < rows; row++, to += pitch, at += row_stride) {
     if (stride == 0) {
       reals repeated = load_some(data, half, at, 0, 1).x;
       for (size_t i = 0; i < columns; i += LANES) store(to + i, repeated);
@@ -32,7 +54,7 @@ INLINE void widen_others(float *to, size_t pitch, const qk_view *from, size_t ro
 }
 
 static void widen(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns) {
-  if (!columns) return;
+  if (!rows || !columns) return;
   switch (from->dtype) {
     case QK_FLOAT16: widen_reals(to, pitch, from, rows, columns, true); break;
     case QK_FLOAT32: widen_reals(to, pitch, from, rows, columns, false); break;
@@ -54,12 +76,10 @@ INLINE void finish_vector(const qk_epilogue *e, size_t row, size_t column, reals
 
 INLINE void narrow_row(void *data, ptrdiff_t at, const float *from, size_t columns, bool half) {
   if (columns < LANES) {
-    halves narrow = to_halves(load(from));
-    for (ptrdiff_t i = 0; i < (ptrdiff_t)columns; i++) {
-      if (half) ((uint16_t *)data)[at + i] = narrow[i];
-      else ((float *)data)[at + i] = from[i];
-    }
-    return;
+    char stored[sizeof(reals)];
+    const size_t size = half ? 2 : 4;
+    store_real(stored, half, 0, load(from));
+    return copy_little((char *)data + at * (ptrdiff_t)size, stored, columns * size);
   }
   ptrdiff_t last = (ptrdiff_t)columns - LANES;
   size_t done = half ? qk_hvx_narrow((uint16_t *)data + at, from, columns)

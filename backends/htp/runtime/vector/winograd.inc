@@ -77,7 +77,7 @@ static bool restore_patch(float *pixels, size_t row_stride, size_t pixel_stride,
         store(pixels + y * row_stride + x * pixel_stride + at, row[x] + load(bias + at));
     }
   }
-  return __builtin_fabsf(sum_of_lanes(total)) < QK_INFINITY;
+  return __builtin_fabsf(sum_of_lanes(total).x) < QK_INFINITY;
 }
 
 #undef SIX

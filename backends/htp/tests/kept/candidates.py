@@ -77,6 +77,7 @@ def _tails(g, given, dtype):
     results = [
         g.op("Conv2d", x, normal(2, 3, 2, 16, 16, dtype=dtype), **same),
         g.op("DepthWiseConv2d", x, normal(3, 3, 2, 1, 16, dtype=dtype), **same),
+        g.op("Conv2d", x, normal(5, 3, 2, 4, 16, dtype=dtype), group=4, **same),
         g.op("MatMul", x, normal(4, 16, 16, dtype=dtype)),
     ]
     return [_clamped(g, g.op("ElementWiseAdd", each, skip), -1.0, 2.0) for each in results]

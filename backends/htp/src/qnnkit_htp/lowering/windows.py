@@ -29,9 +29,10 @@ def convolution(g: Builder, node: ops.Convolution) -> Tensor:
     if groups == 1 and all(window == Window(1, 1, window.dilation) for window in node.windows):
         return product(g, read(x, _pixels(x.shape)), read(node.filter, (depth, channels)), node.bias, shape)
     words, bias = geometry(x.shape, shape, node.windows), node.bias and dense(node.bias)
-    if depth == 1 and channels == groups:
-        inputs = [dense(x), dense(node.filter), bias]
-        return arithmetic(g, "window", inputs, _pixels(shape), shape, (*words, lib.QK_WINDOW_WEIGHTED))
+    # Groups narrower than a panel would leave most of a matrix product's lanes idle.
+    if channels == depth * groups and (depth == 1 or (depth in (2, 4, 8) and channels % lib.QK_PANEL_WIDTH == 0)):
+        mode = lib.QK_WINDOW_WEIGHTED if depth == 1 else lib.QK_WINDOW_GROUPED
+        return arithmetic(g, "window", [dense(x), dense(node.filter), bias], _pixels(shape), shape, (*words, mode))
     filters = read(node.filter, (*taps, depth, groups, channels // groups))
     by_group = filters.access.permuted((-2, *range(len(taps) + 1), -1))
     inputs = [dense(x), packed(g, Read(filters.source, by_group), len(taps) + 1), bias]

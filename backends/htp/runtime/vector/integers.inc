@@ -1,20 +1,30 @@
-#include "integers.h"
+/* The integer instructions of elementwise programs: plain loops, which the compiler turns into vectors. */
 
-void qk_load_integers(int64_t *to, size_t pitch, const qk_view *from, size_t rows, size_t columns) {
+static void load_integers(int64_t *to, size_t pitch, const qk_view *from, size_t rows, size_t columns) {
   const qk_view view = *from;
   for (size_t row = 0; row < rows; row++, to += pitch) {
-    for (size_t i = 0; i < columns; i++) {
-      ptrdiff_t at = view.offset + (ptrdiff_t)row * view.row_stride + (ptrdiff_t)i * view.column_stride;
-      to[i] = view.dtype == QK_ABSENT ? at : qk_get_integer(view.data, view.dtype, at);
-    }
+    const ptrdiff_t at = view.offset + (ptrdiff_t)row * view.row_stride;
+#define EACH(expression) for (ptrdiff_t i = 0; i < (ptrdiff_t)columns; i++) to[i] = expression
+    if (view.dtype == QK_ABSENT) EACH(at + i * view.column_stride);
+    else if (view.dtype == QK_INT32) EACH(((const int32_t *)view.data)[at + i * view.column_stride]);
+    else if (view.dtype == QK_INT64) EACH(((const int64_t *)view.data)[at + i * view.column_stride]);
+    else EACH(qk_get_integer(view.data, view.dtype, at + i * view.column_stride));
+#undef EACH
   }
 }
 
-void qk_store_integers(const qk_view *to, const int64_t *from, size_t pitch, size_t rows, size_t columns) {
+static void store_integers(const qk_view *to, const int64_t *from, size_t pitch, size_t rows, size_t columns) {
   const qk_view view = *to;
   for (size_t row = 0; row < rows; row++, from += pitch) {
-    ptrdiff_t at = view.offset + (ptrdiff_t)row * view.row_stride;
-    for (size_t i = 0; i < columns; i++) qk_set_integer(view.data, view.dtype, at + (ptrdiff_t)i, from[i]);
+    const ptrdiff_t at = view.offset + (ptrdiff_t)row * view.row_stride;
+#define EACH(type) for (size_t i = 0; i < columns; i++) ((type *)view.data + at)[i] = (type)from[i]
+    switch (qk_element_size(view.dtype)) {
+      case 1: EACH(uint8_t); break;
+      case 2: EACH(uint16_t); break;
+      case 4: EACH(uint32_t); break;
+      default: EACH(int64_t);
+    }
+#undef EACH
   }
 }
 
@@ -37,21 +47,21 @@ static int64_t wrapped(uint64_t value, unsigned spare_bits, bool is_signed) {
   return is_signed ? (int64_t)(value << spare_bits) >> spare_bits : (int64_t)(value << spare_bits >> spare_bits);
 }
 
-void qk_compute_integers(const qk_instruction *instruction, qk_register *result, const void *a, const void *b,
-                         const void *c, size_t count) {
+static void compute_integers(const qk_instruction *instruction, qk_register *restrict result, const void *a,
+                             const void *b, const void *c, size_t count) {
   const uint32_t dtype = (uint32_t)instruction->immediate;
   const unsigned spare_bits = 64 - 8 * (unsigned)qk_element_size(dtype);
   const uint64_t *x = a, *y = b, *z = c;
   const float *real = a;
+  const bool is_signed = qk_is_signed(dtype);
 #define EACH(member, expression)                                     \
   for (size_t i = 0; i < count; i++) result->member[i] = expression; \
   break
-#define WRAPPED(expression) EACH(integer, wrapped(expression, spare_bits, qk_is_signed(dtype)))
+#define WRAPPED(expression) EACH(integer, wrapped(expression, spare_bits, is_signed))
   switch (instruction->op) {
     case QK_OP_FROM_INT: EACH(real, dtype == QK_UINT64 ? (float)x[i] : (float)(int64_t)x[i]);
     case QK_OP_EQUAL_INTS: EACH(real, x[i] == y[i]);
     case QK_OP_LESS_INTS: EACH(real, qk_less(dtype, (int64_t)x[i], (int64_t)y[i]));
-    case QK_OP_INT_CONSTANT: EACH(integer, instruction->immediate);
     case QK_OP_INT_FROM_FLOAT: EACH(integer, qk_integer_from_float(real[i], dtype));
     case QK_OP_INT_WRAP: WRAPPED(x[i]);
     case QK_OP_INT_ADD: WRAPPED(x[i] + y[i]);
@@ -62,4 +72,6 @@ void qk_compute_integers(const qk_instruction *instruction, qk_register *result,
     case QK_OP_INT_POWER: WRAPPED(power(dtype, x[i], y[i]));
     case QK_OP_INT_SELECT: WRAPPED(real[i] != 0 ? y[i] : z[i]);
   }
+#undef EACH
+#undef WRAPPED
 }
