@@ -13,7 +13,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "ops.md"
 MARK = "<!-- The rest of this page is written by `python -m tools.op_table`. -->\n"
 MISSING = {
     "Detection and proposals": "AxisAlignedBboxTransform BboxTransform BoxWithNmsLimit CollectRpnProposals CombinedNms "
-    "DetectionOutput DistributeFpnProposals GenerateProposals HeatMapMaxKeyPoint MultiClassNms",
+    "DistributeFpnProposals GenerateProposals HeatMapMaxKeyPoint MultiClassNms",
     "Camera formats": "ArgbToRgb Nv12ToRgb Nv21ToRgb",
     "Subgraphs": "If",
 }

@@ -421,6 +421,31 @@ def non_max_suppression(boxes, scores, iou_threshold, score_threshold=0, max_box
     return [np.pad(rows, [(0, spare), (0, 0)]).astype(np.int32), np.uint32([len(rows)])]
 
 
+@oracle("DetectionOutput")
+def detection_output(
+    scores, deltas, anchors, shape, delta_scaling_factors, confidence_threshold, iou_threshold, **more
+):
+    dy, dx, dh, dw = np.moveaxis(deltas / np.float32(delta_scaling_factors), -1, 0)
+    y, x, h, w = np.moveaxis(anchors.reshape(deltas.shape), -1, 0)
+    y, x, h, w = y + dy * h, x + dx * w, h * np.exp(dh), w * np.exp(dw)
+    boxes = np.stack([y - h / 2, x - w / 2, y + h / 2, x + w / 2], -1)
+    background, regular = more.get("background_class_idx", 0), more.get("nms_type") == "REGULAR"
+    scores = scores.copy()
+    scores[..., background] *= more.get("use_bg_in_nms", False)
+    lists = first(scores if regular else scores.max(2, keepdims=True))
+    thresholds = np.float32([[iou_threshold], [confidence_threshold]])
+    rows = ort("NonMaxSuppression", boxes, lists, [more.get("detection_limit", 99)], *thresholds)
+    best, corners, classes = np.zeros(shape, np.float32), np.zeros((*shape, 4), np.float32), np.zeros(shape, np.int32)
+    counts = np.zeros(shape[0], np.uint32)
+    for image, kind, box in sorted(map(tuple, rows), key=lambda row: -lists[row]):
+        if (place := counts[image]) < shape[1]:
+            best[image, place], corners[image, place] = lists[image, kind, box], boxes[image, box]
+            label = kind if regular else scores[image, box].argmax()
+            classes[image, place] = label if more.get("output_background", True) else label - background - 1
+            counts[image] += 1
+    return [best, corners, classes, counts]
+
+
 @oracle("Lstm")
 def lstm(x, *rest, direction="FORWARD", time_major=True, **clips):
     w_xf, w_xc, w_xo, w_hf, w_hc, w_ho, b_f, b_c, b_o, h, c, *norms, w_xi, w_hi, w_ci, w_cf, w_co, b_i = rest[:21]

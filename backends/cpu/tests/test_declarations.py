@@ -10,6 +10,7 @@ from qnnkit_pytest.examples import Example, Fixed, exactly, flags, real, weights
 from qnnkit_pytest.table import EXAMPLES
 
 IMAGE = real(1, 5, 5, 4)
+DETECTOR = {"shape": (1, 5), "delta_scaling_factors": (1, 1, 1, 1), "confidence_threshold": 0, "iou_threshold": 0.5}
 # These depend on sizes, so with dynamic ones the run must refuse them.
 MISFITS = [
     (Example("ElementWiseAdd", real(2, 3), real(4)), "do not broadcast"),
@@ -67,6 +68,7 @@ MISTAKES = [
     (Example("Quantize", real(2), dtype="int8", quantization=Quantization(1)), "fixed-point"),
     (Example("ExtractGlimpse", IMAGE, real(1, 2), size=(2, 2)), "ZEROES"),
     (Example("Buffer", real(2), buffer_size=4, buffer_dim=0), "stride"),
+    (Example("DetectionOutput", real(1, 2, 3), real(1, 2, 4), real(2, 4), nms_eta=0.9, **DETECTOR), "nms_eta of 1"),
     (Example("SparseToDense", real(2)), "is dense"),
     (Example("CreateSparse", whole(2, 3), real(2), shape=(4, 4)), "from 1 to 2 coordinates"),
 ]

@@ -35,6 +35,8 @@ from qnnkit.ops.convolutions import TransposeConv1d as TransposeConv1d
 from qnnkit.ops.convolutions import TransposeConv2d as TransposeConv2d
 from qnnkit.ops.convolutions import TransposeConv3d as TransposeConv3d
 from qnnkit.ops.convolutions import TransposeConvolution as TransposeConvolution
+from qnnkit.ops.detection import DetectionOutput as DetectionOutput
+from qnnkit.ops.detection import NmsType as NmsType
 from qnnkit.ops.detection import NonMaxSuppression as NonMaxSuppression
 from qnnkit.ops.elementwise import Binary as Binary
 from qnnkit.ops.elementwise import Comparison as Comparison

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -331,6 +332,12 @@ def _detection() -> Iterator[Example]:
     yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.5, max_boxes_selected=2)
     yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.5)
     yield Example("NonMaxSuppression", boxes, scores, iou_threshold=0.5, max_boxes_selected=2**31)
+    detect = partial(Example, "DetectionOutput", real(2, 12, 3, low=0, high=1), real(2, 12, 4))
+    detect = partial(detect, delta_scaling_factors=(4, 2, 8, 4), confidence_threshold=0.3, iou_threshold=0.3)
+    anchors = exactly([[y, x, 1.5, 2] for y in range(3) for x in range(4)] * 2, constant=True)
+    yield detect(anchors, shape=(2, 40), nms_type="REGULAR", use_bg_in_nms=True)
+    yield detect(anchors, shape=(2, 3), nms_type="REGULAR", detection_limit=2, output_background=False)
+    yield detect(real(24, 4, low=1, high=2), shape=(2, 6), background_class_idx=1)
 
 
 def _sequences() -> Iterator[Example]:

@@ -3,6 +3,7 @@
 from qnnkit import Kernel
 from qnnkit_htp.lowering import (
     casts,
+    detection,
     entries,
     indexing,
     movement,
@@ -21,6 +22,7 @@ from qnnkit_htp.lowering import (
 
 _MODULES = (
     casts,
+    detection,
     entries,
     indexing,
     movement,

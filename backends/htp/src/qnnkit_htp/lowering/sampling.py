@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from qnnkit import Builder, DType, Tensor, TensorType, ops, sizes
+from qnnkit import Builder, Tensor, ops, sizes
 from qnnkit.ops.slices import slice_along
 from qnnkit.sizes import Shape
 from qnnkit_htp.lowering.declaration import lowers
@@ -132,10 +132,3 @@ def regions(g: Builder, node: ops.RoiSampling) -> Any:
         return images
     x1, y1, x2, y2 = (_column(g, boxes, column, (boxes.shape[0], 1, 1, 1)) for column in range(4))
     return elementwise(g, select(x1.equals(x2) & y1.equals(y2), 0.0, value(images)), images.type)
-
-
-@lowers(ops.NonMaxSuppression)
-def non_max_suppression(g: Builder, node: ops.NonMaxSuppression) -> Any:
-    types = [*(tensor.type for tensor in node.outputs), TensorType(node.scores.shape[2:], DType.INT32)]
-    thresholds = node.iou_threshold, node.score_threshold
-    return primitive(g, "suppress", node.inputs, *types, words=[node.most], floats=thresholds)[:2]
