@@ -1,13 +1,13 @@
 """Rules that any backend can use to spell out what it has no kernel for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from qnnkit.builder import Builder
 from qnnkit.catalog import Catalog
 from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import DType
-from qnnkit.errors import QnnError
+from qnnkit.errors import QnnError, listed
 from qnnkit.ir import Node, Program, Tensor
 from qnnkit.opdef import OpDef
 from qnnkit.patterns import Pattern
@@ -68,13 +68,16 @@ def decomposition_of(node: Node) -> str:
 def decompose_unless(program: Program, catalog: Catalog, supported: Callable[[Node], bool], backend: str) -> None:
     """Decompose every node that a backend does not support, and refuse by name one that cannot be."""
 
+    def is_stuck(node: Node) -> bool:
+        return not supported(node) and not has_decomposition(node)
+
     class Decomposition(Rule):
         def match(self, g: Pattern, *inputs: Tensor) -> Any:
             return g.op(OpDef, *inputs)
 
         def constraint(self, node: OpDef) -> bool:
-            if not supported(node) and not has_decomposition(node):
-                raise unsupported(node, backend)
+            if is_stuck(node):
+                raise unsupported(node, backend, filter(is_stuck, program))
             return not supported(node)
 
         def replace(self, g: Builder, node: OpDef) -> Any:
@@ -86,14 +89,20 @@ def decompose_unless(program: Program, catalog: Catalog, supported: Callable[[No
     rewrite(program, [Decomposition], catalog)
 
 
-def unsupported(node: Node, backend: str) -> QnnError:
-    """The error for a node that a backend has no way to compute."""
+def unsupported(node: Node, backend: str, alike: Iterable[Node] = ()) -> QnnError:
+    """The error for a node that a backend has no way to compute. It also names the others in that plight."""
+    others: dict[str, dict[str, None]] = {}
+    for other in alike:
+        if other is not node:
+            others.setdefault(other.op_type, {})[other.source] = None
+    lines = [f"it has no kernel for this op on {', '.join(str(tensor.type) for tensor in node.operands)}."]
+    lines += [f"nor for {op_type} {listed(names, limit=5)}." for op_type, names in others.items()]
     remedy = "load an op package that has one, give the op a reference or a decomposition, or use another backend."
     if any(tensor.dtype is DType.FLOAT64 for tensor in (*node.operands, *node.outputs)):
         remedy = "no HTP has float64: compute this in float32, or use the 'cpu' backend."
     return QnnError(
         ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG,
         f"{node} cannot run on backend '{backend}'.",
-        f"it has no kernel for this op on {', '.join(str(tensor.type) for tensor in node.operands)}.",
+        "\n          ".join(lines),
         remedy,
     )

@@ -85,7 +85,9 @@ class KernelChooser:
         """The cheapest kernel that accepts a node."""
         if choice := self.cheapest(node):
             return choice
-        raise expansion.unsupported(node, "htp")
+        graph = node.out.program if node.outputs else ()
+        stuck = (each for each in graph if not isinstance(each, Primitive) and not self.cheapest(each))
+        raise expansion.unsupported(node, "htp", stuck)
 
     def explain(self, node: Node) -> Selection:
         """The choice for a node, beside the kernels that lost."""
