@@ -1,13 +1,20 @@
 """What a plugin implements to read a model format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from qnnkit.catalog import Catalog
 from qnnkit.dtypes import Array
+from qnnkit.errors import QnnError
 from qnnkit.ir import Program
 from qnnkit.tensor_type import TensorType
+
+
+class UnknownValueError(QnnError):
+    """The values of some inputs decide the graph itself: a shape, an axis or a branch."""
+
+    inputs: Sequence[str] = ()
 
 
 class SourceModel(ABC):
@@ -22,6 +29,10 @@ class SourceModel(ABC):
 
         If it needs the value of an open size, or a guard fails in a run, the caller asks again with fixed sizes.
         """
+
+    def with_constants(self, values: Mapping[str, Array]) -> "SourceModel":
+        """The model with constants in place of some inputs. Only one that raises `UnknownValueError` is asked."""
+        raise NotImplementedError
 
 
 class Importer(ABC):

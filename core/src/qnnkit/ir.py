@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 from qnnkit.dtypes import Array, DType
-from qnnkit.sizes import Guard, Shape, Size
+from qnnkit.sizes import Expr, Guard, Shape, Size, symbols_of
 from qnnkit.tensor_type import Quantization, TensorType
 
 
@@ -89,6 +89,8 @@ class Node:
     """The user's name for the node that this one came from."""
     keeps_precision = False
     """Relaxed precision leaves this node alone."""
+    own_extent: Expr | None = None
+    """The size that this node finds in its data, if `infer` asked for one."""
 
     _previous: "Node"
     _next: "Node"
@@ -192,12 +194,17 @@ class Program:
         for name in old.output_names:
             self.set_output(name, new)
 
-    def remove_unused(self, nodes: Iterable[Node]) -> None:
-        """Unlink those of these nodes that nothing reads, and whatever only they read."""
+    def remove_unused(self, nodes: Iterable[Node], replaced: Node | None = None) -> None:
+        """Unlink those of these nodes that nothing reads, and whatever only they read.
+
+        One that finds a size that others need stays, unless it is the one that was `replaced`.
+        """
         pending = list(nodes)
         while pending:
             node = pending.pop()
             if node not in self or any(tensor.uses for tensor in node.outputs):
+                continue
+            if node.own_extent is not None and node is not replaced and self._needs_extent(node):
                 continue
             node._previous._next, node._next._previous = node._next, node._previous
             node._previous = self._end  # Its `_next` stays, so that a walk can step off it.
@@ -206,6 +213,14 @@ class Program:
                 tensor.consumers.pop(node, None)
                 if tensor.producer:
                     pending.append(tensor.producer)
+
+    def _needs_extent(self, finder: Node) -> bool:
+        """This takes a walk, but only for the rare node whose size is wanted and whose data is not."""
+        later = finder
+        while (later := later._next) is not self._end:
+            if _mentions((*later.params.values(), *(each.shape for each in later.outputs)), finder.own_extent):
+                return True
+        return False
 
     def copy(self) -> "Program":
         """An independent program that shares only the constants' arrays."""
@@ -226,3 +241,9 @@ class Program:
         for name, tensor in self.outputs.items():
             twin.set_output(name, counterpart(tensor))
         return twin
+
+
+def _mentions(value: object, extent: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(_mentions(each, extent) for each in value)
+    return isinstance(value, Expr) and extent.symbol in symbols_of(value)

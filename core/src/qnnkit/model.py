@@ -3,8 +3,9 @@
 import logging
 import os
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -19,7 +20,7 @@ from qnnkit.errors import QnnError, listed, needing_memory
 from qnnkit.feeds import InputChecker, bind_sizes, check_names
 from qnnkit.graph import Graph
 from qnnkit.handles import Handle
-from qnnkit.importers import SourceModel
+from qnnkit.importers import SourceModel, UnknownValueError
 from qnnkit.memory import Memory
 from qnnkit.packages import OpPackage
 from qnnkit.plugins import Plugins
@@ -39,7 +40,8 @@ class Model(Handle):
     """A loaded model.
 
     One graph serves all input sizes where it can. Where the model's shape arithmetic or the backend needs fixed
-    sizes, a graph is prepared for each new set of sizes, and the latest few are kept.
+    sizes, a graph is prepared for each new set of sizes, and the latest few are kept. So it is for each new value of
+    an input that decides a shape or a branch.
     """
 
     _stale_code = ErrorCode.GRAPH_ERROR_INVALID_HANDLE
@@ -53,7 +55,9 @@ class Model(Handle):
         self._options = options
         self._general: Graph | None = None
         self._source: SourceModel | None = None
-        self._specialised: OrderedDict[tuple[tuple[int, ...], ...], Graph] = OrderedDict()
+        self._specialised: OrderedDict[Hashable, Graph] = OrderedDict()
+        self._settings: list[str] = []  # The inputs whose values decide the graph.
+        self._sizes_stay_open = self.backend.has_capability(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
         self._priority = Priority.NORMAL
         super().__init__()
         self._adopt(self.backend)
@@ -76,6 +80,13 @@ class Model(Handle):
         self._check_open()
         if graph := self._general or next(reversed(self._specialised.copy().values()), None):
             return graph
+        if self._settings:
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
+                f"this model has no graph until the value of input {listed(self._settings)} is known.",
+                "that value decides a shape or a branch.",
+                "run it once, or export the model with a constant in that input's place.",
+            )
         raise QnnError(
             ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
             "this model has no graph until its input sizes are known.",
@@ -106,16 +117,14 @@ class Model(Handle):
                     raise
         # Exporters often give one name to sizes that differ, such as a mask's length and the new tokens'.
         check_names(inputs, self.inputs, "input", complete=True)
-        arrays = [InputChecker({name: each}).check({name: inputs[name]})[0] for name, each in self.inputs.items()]
-        shapes = tuple(array.shape for array in arrays)
+        arrays = {name: InputChecker({name: each}).check({name: inputs[name]})[0] for name, each in self.inputs.items()}
         with self._lock:
             self._check_open()
-            try:
-                graph = self._graph_for(shapes)
-            except QnnError:
-                bind_sizes(self.inputs, shapes)  # If such sizes differ, that is the likelier mistake.
-                raise
-            return graph.execute(inputs, outputs, signal=signal, profile=profile)
+            while True:
+                try:
+                    return self._run_specialised(arrays, outputs=outputs, signal=signal, profile=profile)
+                except UnknownValueError as reason:  # It lay behind a branch, or behind an open size.
+                    self._add_settings(reason)
 
     def save(self, path: files.PathLike) -> None:
         """Write the model as a context binary, which `load` opens without preparing anything."""
@@ -123,16 +132,26 @@ class Model(Handle):
 
     def _import(self, source: SourceModel) -> None:
         dynamic = any(any(each.dynamic) for each in self.inputs.values())
-        self._source = source if dynamic else None  # Otherwise its float32 weights can go.
         try:
-            if dynamic and not self.backend.has_capability(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS):
+            if dynamic and not self._sizes_stay_open:
                 source.build(self.backend.catalog, self.inputs)  # Obstacles are reported now, not at the first run.
             else:
                 self._general = self._prepare(source, self.inputs)
+        except UnknownValueError as reason:
+            self._add_settings(reason)
         except UnknownSizeError as reason:
             if not dynamic:
                 raise
-            log.info("a graph will be prepared for each set of input sizes: %s", reason.summary)
+            self._fix_sizes(reason)
+        self._source = source if dynamic or self._settings else None  # Otherwise its float32 weights can go.
+
+    def _add_settings(self, reason: UnknownValueError) -> None:
+        log.info("a graph will be prepared for each value of %s: %s", listed(reason.inputs), reason.cause)
+        self._settings += reason.inputs
+
+    def _fix_sizes(self, reason: QnnError) -> None:
+        log.info("a graph will be prepared for each set of input sizes: %s", reason.summary)
+        self._sizes_stay_open = False
 
     @needing_memory("preparing the model")
     def _prepare(self, source: SourceModel, inputs: Mapping[str, TensorType]) -> Graph:
@@ -144,18 +163,40 @@ class Model(Handle):
             context.close()
             raise
 
-    def _graph_for(self, shapes: tuple[tuple[int, ...], ...]) -> Graph:
+    def _run_specialised(self, arrays: Mapping[str, Array], **options: Any) -> Outputs:
+        """Run the graph for these settings: one with open sizes if that will do, or else one for these sizes."""
+        settings = {name: arrays[name].copy() for name in self._settings}
+        data = {name: array for name, array in arrays.items() if name not in settings}
+        declared = {name: self.inputs[name] for name in data}
+        fixed = {name: each.with_shape(data[name].shape) for name, each in declared.items()}
+        if settings and self._sizes_stay_open and declared != fixed:
+            try:
+                return self._graph_for(settings, declared).execute(data, **options)
+            except UnknownSizeError as reason:
+                self._fix_sizes(reason)
+            except QnnError as error:
+                if error.code != ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE or isinstance(error, UnknownValueError):
+                    raise
+        try:
+            graph = self._graph_for(settings, fixed)
+        except UnknownValueError:
+            raise
+        except QnnError:
+            bind_sizes(declared, [each.shape for each in data.values()])  # Sizes of one name may differ by mistake.
+            raise
+        return graph.execute(data, **options)
+
+    def _graph_for(self, settings: Mapping[str, Array], inputs: Mapping[str, TensorType]) -> Graph:
         assert self._source
-        if shapes not in self._specialised:
-            log.info("preparing a graph for the input shapes %s", shapes)
-            fixed = {
-                name: each.with_shape(shape) for (name, each), shape in zip(self.inputs.items(), shapes, strict=True)
-            }
-            self._specialised[shapes] = self._prepare(self._source, fixed)
+        key = (*(each.tobytes() for each in settings.values()), *inputs.values())
+        if key not in self._specialised:
+            log.info("preparing a graph for %s", ", ".join(f"{a}: {b}" for a, b in {**inputs, **settings}.items()))
+            source = self._source.with_constants(settings) if settings else self._source
+            self._specialised[key] = self._prepare(source, inputs)
             if len(self._specialised) > _SPECIALISED_GRAPHS_KEPT:
                 self._specialised.popitem(last=False)[1].context.close()
-        self._specialised.move_to_end(shapes)
-        return self._specialised[shapes]
+        self._specialised.move_to_end(key)
+        return self._specialised[key]
 
     def _release(self) -> None:
         self._source = None

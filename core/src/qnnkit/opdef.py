@@ -96,9 +96,6 @@ class OpDef(Node):
     reads_encodings: ClassVar[bool] = False
     """It deals with fixed-point tensors itself. Other ops see them as the real numbers they stand for."""
 
-    own_extent: Expr | None = None
-    """The size that this node finds in its data, if `infer` asked for one."""
-
     def __init_subclass__(cls) -> None:
         own = [base for base in reversed(cls.__mro__) if issubclass(base, OpDef) and base is not OpDef]
         attributes = {name: value for base in own for name, value in vars(base).items()}

@@ -98,7 +98,7 @@ def _replace(
         if new.producer in added:
             new.name = old.name
         program.redirect(old, new)
-    program.remove_unused([*added, node])
+    program.remove_unused([*added, node], replaced=node)
     return results, [other for other in added if any(tensor.uses for tensor in other.outputs)]
 
 

@@ -11,7 +11,7 @@ from .helpers import parse, refusal
 
 def test_one_error_lists_every_obstacle():
     model = parse(
-        "(float[1,1,4,4] x, string[1] words, int64[2] shape) => (float y, float z)",
+        "(float[1,1,4,4] x, string[1] words, int64[n] shape) => (float y, float z)",
         """
         [det] a = Det(x)
         [again] b = Det(a)
@@ -61,6 +61,12 @@ def test_declared_types_reveal_obstacles_behind_another():
 def test_a_faulty_node_is_explained(call, message):
     model = parse("(float[2,3] x) => (float y)", f"y = {call}", far=[0, 5], lone=-3, half=0.5, yes=True)
     assert message in str(refusal(model))
+
+
+def test_every_node_that_computes_in_float64_is_named():
+    body = "[wide] a = Cast<to=11>(x) [root] b = Sqrt(a) [again] c = Sqrt(b) [sum] d = Add(c, a) y = Cast<to=1>(d)"
+    with pytest.raises(qnnkit.QnnError, match=r"(?s)node 'root'.*Root 'again'.*Add 'sum'.*no HTP has float64"):
+        qnnkit.load(parse("(float[2] x) => (float y)", body), "htp")
 
 
 def test_an_attribute_of_an_old_opset_is_not_ignored():

@@ -1,7 +1,5 @@
 """One program serves every input size, and where it cannot, the answer is still right."""
 
-import logging
-
 import numpy as np
 import onnx
 import pytest
@@ -11,13 +9,6 @@ from hypothesis import strategies as st
 import qnnkit
 
 from .helpers import check, inputs_for, op_counts, parse, random, refusal
-
-
-@pytest.fixture
-def specialised(caplog):
-    """How many graphs have been prepared for fixed sizes."""
-    caplog.set_level(logging.INFO, "qnnkit.model")
-    return lambda: caplog.text.count("preparing a graph for the input shapes")
 
 
 def test_shape_arithmetic_leaves_no_nodes(specialised):
@@ -216,3 +207,22 @@ def test_sizes_that_share_a_name_may_differ_where_the_model_allows_it():
     assert load("Concat<axis=0>").run(inputs)["y"].tolist() == [1, 2, 3, 4, 5]
     with pytest.raises(qnnkit.QnnError, match="'n' is 2 elsewhere in the inputs, and 3 here"):
         load("Add").run(inputs)
+
+
+def test_a_grid_of_floats_follows_the_sizes(specialised):
+    body = "shape = Shape(x) n = Gather(shape, first) end = Cast<to=1>(n) grid = Range(zero, end, one) y = Add(x, grid)"
+    model = parse("(float[n] x) => (float y)", body, first=0, zero=0.0, one=1.0)
+    check(model, inputs_for(model, n=3), inputs_for(model, n=8))
+    assert not specialised()
+
+
+@pytest.mark.parametrize("scale", [3.0, 2.0, 1 / 3, 1 / 300])
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_line_is_resized_at_every_length(mode, scale, specialised):
+    body = f"""
+        long = Tile(x, times)
+        y = Resize<mode="{mode}", nearest_mode="floor">(long, "", scales)
+    """
+    model = parse("(float[1,2,n] x) => (float y)", body, times=[1, 1, 300], scales=[1.0, 1.0, scale])
+    check(model, inputs_for(model, n=1), inputs_for(model, n=3), slack=20)  # ONNX Runtime finds places in float32.
+    assert not specialised()

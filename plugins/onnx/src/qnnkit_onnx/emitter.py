@@ -78,6 +78,18 @@ class Emitter(Arranger):
             return self.literal(np.arange(count, dtype=dtype.numpy), dtype)
         return self.cast(self.CumulativeSum(self.full((count,), 1, DType.INT32), axis=0, exclusive=True), dtype)
 
+    def coordinates(self, x: Tensor) -> Tensor:
+        """A row for each element that is not zero. Their number is fixed if x is constant."""
+        if x.data is not None:
+            self.reserve(8 * x.rank * int(np.count_nonzero(x.data)))
+            return self.literal(np.argwhere(x.data).astype(np.int32), DType.INT32)
+        return self.NonZero(x)  # type: ignore[no-any-return]
+
+    def places(self, chosen: Tensor) -> Tensor:
+        """The indices at which a vector is true."""
+        found = self.coordinates(chosen)
+        return self.reshape(found, (found.size,))
+
     def along(self, x: Tensor, axis: int, rank: int) -> Tensor:
         """A vector, shaped to broadcast along one axis."""
         return self.reshape(x, (x.size, *[1] * (rank - axis - 1)))

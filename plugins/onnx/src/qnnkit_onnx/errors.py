@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from qnnkit import ErrorCode, QnnError, TensorType
 from qnnkit.errors import listed
+from qnnkit.importers import UnknownValueError
 from qnnkit.tensor_type import format_shape
 
 
@@ -27,6 +28,14 @@ class UnsupportedError(Exception):
 
 class BlockedError(Exception):
     """The node at hand lacks something because of an obstacle that is already on the list."""
+
+
+class SettingNeededError(Exception):
+    """The node at hand needs the values of some small inputs."""
+
+    def __init__(self, reason: str, inputs: Sequence[str]) -> None:
+        super().__init__(reason)
+        self.inputs = inputs
 
 
 def require(condition: object, reason: str) -> None:
@@ -59,6 +68,19 @@ def misfit(subject: str, inputs: Mapping[str, TensorType], obstacles: Sequence[O
     shapes = listed(f"{name}: {format_shape(each.shape)}" for name, each in inputs.items())
     summary, remedy = f"{subject} cannot take the inputs {shapes}.", "pass inputs of sizes that the model allows."
     return QnnError(ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE, summary, _lines(obstacles), remedy)
+
+
+def undecided(subject: str, needs: Sequence[tuple[Obstacle, Sequence[str]]]) -> UnknownValueError:
+    """The error that asks for the values of the inputs that these nodes need."""
+    inputs = list(dict.fromkeys(name for _, names in needs for name in names))
+    error = UnknownValueError(
+        ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG,
+        f"{subject} has no one graph: the value of input {listed(inputs)} decides it.",
+        _lines([obstacle for obstacle, _ in needs]),
+        "export the model with a constant in that input's place. `qnnkit.load` takes it as it is.",
+    )
+    error.inputs = inputs
+    return error
 
 
 def _lines(obstacles: Sequence[Obstacle]) -> str:

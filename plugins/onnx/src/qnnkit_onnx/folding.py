@@ -13,10 +13,11 @@ from qnnkit.builder import Operand
 from qnnkit.catalog import Catalog
 from qnnkit.cleanup import is_constant
 from qnnkit.dtypes import Array
+from qnnkit.errors import listed
 from qnnkit.ir import Node, Program
 from qnnkit.sizes import Atom, Expr, Guard, Size, Symbol, UnknownSizeError
-from qnnkit_onnx.errors import BlockedError, UnsupportedError, require
-from qnnkit_onnx.limits import COMPUTED_PER_STORED_BYTE, MAX_COMPUTED_BYTES
+from qnnkit_onnx.errors import BlockedError, SettingNeededError, UnsupportedError, require
+from qnnkit_onnx.limits import COMPUTED_PER_STORED_BYTE, MAX_COMPUTED_BYTES, MAX_SETTING_ELEMENTS
 
 UNIT_ENCODING = Quantization(1.0)
 
@@ -34,6 +35,11 @@ class StandIn(Tensor):
     """Takes the place of a refused node's result."""
 
     __slots__ = ()
+
+
+def is_known(x: Tensor) -> bool:
+    """Whether a tensor is a constant, or made of sizes."""
+    return x.data is not None or isinstance(x, SizeTensor)
 
 
 def _equal(a: Size, b: Size) -> bool:
@@ -87,12 +93,17 @@ class Folder(Builder):
         self._keeps_precision = False
         self._spare_bytes = MAX_COMPUTED_BYTES
         self._computed_atoms: dict[Atom, Tensor] = {}
+        self._cast_sizes: dict[Tensor, Size] = {}
 
     def op(self, op_type: str | type[OpDef], /, *inputs: Operand, name: str | None = None, **params: Any) -> Any:
         operands = self._operands(inputs)
         if any(isinstance(each, SizeTensor) for each in operands):
             if isinstance(op_type, str) and (folded := self._fold_sizes(op_type, operands, params)):
                 return folded
+            if op_type == "Cast" and params["dtype"] is DType.FLOAT32 and (x := operands[0]) and x.size == 1:
+                cast = self._add("Cast", self.computed(x), **params)
+                (self._cast_sizes[cast],) = self.integers(x, "size")
+                return cast
             operands = [each and self.computed(each) for each in operands]
         built = super().op(op_type, *operands, name=name, **params)
         node: Any = (built if isinstance(built, Tensor) else built[0]).producer
@@ -161,6 +172,16 @@ class Folder(Builder):
         require(high >= 0, f"{what} is {size}, and must be at least {lowest}.")
         if isinstance(margin, Expr) and low < 0:
             self.program.guards[Guard(margin, f"node '{self.source}': {what} must be at least {lowest}.")] = None
+
+    def assume_at_most(self, size: Size, highest: int, what: str) -> None:
+        """Fail a run in which `size > highest`."""
+        if isinstance(margin := highest - size, Expr):
+            self.program.guards[Guard(margin, f"node '{self.source}': {what} must be at most {highest}.")] = None
+
+    def uncast_size(self, x: Tensor) -> Size | None:
+        """The size, never negative, of which x is a cast."""
+        size = self._cast_sizes.get(x)
+        return size if size is not None and sizes.bounds(size)[0] >= 0 else None
 
     def depends_on_data(self, size: Size) -> bool:
         """Whether fixing the inputs' sizes would leave this size unknown."""
@@ -261,17 +282,43 @@ class Folder(Builder):
         results = tuple(self.sizes(np.array(table, object)[part.data], operands[0].dtype) for part in parts)
         return results if isinstance(moved, tuple) else results[0]
 
-    def _refuse_varying(self, x: Tensor, what: str) -> NoReturn:
-        pending, seen = [x], {x}
+    def comes_from_data(self, x: Tensor) -> bool:
+        """Whether x would still vary with the inputs' sizes and the settings fixed."""
+        origins = self._origins(x)
+        return not any(isinstance(each, StandIn) for each in origins) and not all(map(self._is_setting, origins))
+
+    def _origins(self, x: Tensor) -> list[Tensor]:
+        """What makes x vary, apart from the inputs' sizes: inputs, stand-ins, random numbers and found sizes."""
+        pending, seen, origins = [x], {x}, []
         while pending:
             tensor = pending.pop()
-            if self.program.inputs.get(tensor.name) is tensor:
-                raise UnsupportedError(f"its {what} must be constant, and depends on the input '{tensor.name}'.")
-            fresh = [each for each in (tensor.producer.operands if tensor.producer else ()) if each not in seen]
-            seen.update(fresh)
-            pending += fresh
-        if any(isinstance(each, StandIn) for each in seen):
+            if self._is_origin(tensor):
+                origins.append(tensor)
+            elif node := tensor.producer:
+                fresh = [each for each in node.operands if each not in seen]
+                seen.update(fresh)
+                pending += fresh
+        return origins
+
+    def _is_origin(self, x: Tensor) -> bool:
+        if not (node := x.producer):
+            return isinstance(x, StandIn) or self.program.inputs.get(x.name) is x
+        is_fill = all(each.data is not None for each in node.operands)
+        return node.stateful or (is_fill and any(map(self.depends_on_data, x.shape)))
+
+    def _is_setting(self, x: Tensor) -> bool:
+        """A small input, such as a flag or a size. A graph can be prepared for each of its values."""
+        return not x.producer and x.rank <= 1 and isinstance(x.size, int) and x.size <= MAX_SETTING_ELEMENTS
+
+    def _refuse_varying(self, x: Tensor, what: str) -> NoReturn:
+        origins = self._origins(x)
+        if any(isinstance(each, StandIn) for each in origins):
             raise BlockedError
+        if data := next((each for each in origins if not self._is_setting(each)), None):
+            origin = f"the result of '{data.producer.source}'" if data.producer else f"the input '{data.name}'"
+            raise UnsupportedError(f"its {what} must be constant, and depends on {origin}.")
+        if names := list(dict.fromkeys(each.name for each in origins)):
+            raise SettingNeededError(f"it takes its {what} from the input {listed(names)}.", names)
         require(self.has_dynamic_inputs, f"its {what} must be constant.")
         raise UnknownSizeError(
             ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,

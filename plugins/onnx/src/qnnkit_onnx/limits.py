@@ -10,3 +10,7 @@ MAX_UNROLLED_STEPS = 4096
 MAX_COMPUTED_BYTES = 2 << 30
 """Of all the constants that a model computes, beyond `COMPUTED_PER_STORED_BYTE` times those that it stores."""
 COMPUTED_PER_STORED_BYTE = 16
+MAX_SETTING_ELEMENTS = 16
+"""Of an input whose values decide a shape or a branch. A larger one is data."""
+MAX_COUNTED = 4096
+"""Of a Range whose length the model computes from its data. Memory is set aside for this many."""

@@ -1,8 +1,9 @@
 """An ONNX model that has been read, and its translation into a QNN program."""
 
+import copy
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import WeakSet
 
@@ -19,13 +20,13 @@ from qnnkit.ir import Program
 from qnnkit.rewrite import rewrite
 from qnnkit_onnx.doubles import narrow_detours
 from qnnkit_onnx.emitter import Emitter
-from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, misfit, refusal
+from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, misfit, refusal, undecided
 from qnnkit_onnx.fusions import FUSIONS
 from qnnkit_onnx.layout import Permutation
 from qnnkit_onnx.legalize import LEGALIZATIONS
 from qnnkit_onnx.precision import mark_precision
 from qnnkit_onnx.structure import Parser, check_expansion, domain_of, opsets_of, text
-from qnnkit_onnx.tensors import ELEMENT_TYPES, LFS_POINTER, LFS_REMEDY, TensorReader, element_type
+from qnnkit_onnx.tensors import ELEMENT_TYPES, LFS_POINTER, LFS_REMEDY, ONNX_TYPES, Stored, TensorReader, element_type
 from qnnkit_onnx.translator import Translator
 from qnnkit_onnx.wire import lift_weights
 
@@ -76,6 +77,15 @@ class OnnxModel(SourceModel):
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
         return self.translate(catalog, inputs).program
 
+    def with_constants(self, values: Mapping[str, Array]) -> "OnnxModel":
+        stored = {name: Stored(ONNX_TYPES[self.inputs[name].dtype], array) for name, array in values.items()}
+        twin = copy.copy(self)
+        twin.inputs = {name: each for name, each in self.inputs.items() if name not in values}
+        twin.graph = replace(self.graph, inputs=tuple(twin.inputs), constants={**self.graph.constants, **stored})
+        twin._subject += f", given {', '.join(f'{name} = {array.tolist()}' for name, array in values.items())},"
+        twin._importable_with = WeakSet()
+        return twin
+
     def translate(self, catalog: Catalog, inputs: Mapping[str, TensorType], *, fuse: bool = True) -> Translation:
         """The program, and where each ONNX tensor is. Without `fuse`, no QNN node stands for two ONNX nodes."""
         g = Emitter(catalog, inputs)
@@ -87,9 +97,13 @@ class OnnxModel(SourceModel):
                 self._add_output(g, name, values[name])
             except UnsupportedError as reason:
                 obstacles.append(Obstacle(name, "output", str(reason)))
+        if obstacles or translator.needs:
+            obstacles += translator.possible_obstacles
         if obstacles:
             only_sizes = catalog in self._importable_with
             raise misfit(self._subject, inputs, obstacles) if only_sizes else refusal(self._subject, obstacles)
+        if translator.needs:
+            raise undecided(self._subject, translator.needs)
         if translator.unknown_size:
             raise translator.unknown_size
         self._importable_with.add(catalog)

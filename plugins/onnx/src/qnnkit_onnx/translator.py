@@ -1,7 +1,7 @@
 """Walks a model's nodes, into subgraphs and functions, and gathers every obstacle on the way."""
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -10,7 +10,7 @@ from qnnkit import QnnError, Tensor, TensorType
 from qnnkit.sizes import UnknownSizeError
 from qnnkit_onnx import converters, schemas  # noqa: F401 - importing the converters registers them.
 from qnnkit_onnx.emitter import Emitter
-from qnnkit_onnx.errors import BlockedError, InvalidModelError, Obstacle, UnsupportedError, require
+from qnnkit_onnx.errors import BlockedError, InvalidModelError, Obstacle, SettingNeededError, UnsupportedError, require
 from qnnkit_onnx.folding import StandIn
 from qnnkit_onnx.limits import MAX_NODES
 from qnnkit_onnx.registry import CONVERTERS
@@ -52,6 +52,10 @@ class Translator:
         self.obstacles: list[Obstacle] = []
         self.unknown_size: UnknownSizeError | None = None
         """The first reason why the model needs fixed input sizes."""
+        self.needs: list[tuple[Obstacle, Sequence[str]]] = []
+        """The nodes that need the values of settings, and the names of those inputs."""
+        self.possible_obstacles: list[Obstacle] = []
+        """Those in bodies that may or may not be entered."""
         self._g = g
         self._parser = parser
         self._functions = functions
@@ -86,8 +90,11 @@ class Translator:
             return self._convert(node, wanted, frame, owner)
         except BlockedError:
             reason = None
+        except SettingNeededError as error:
+            reason = None
+            self.needs.append((Obstacle(*owner, str(error)), error.inputs))
         except UnknownSizeError as error:
-            could_be_known = self._g.has_dynamic_inputs or self.obstacles
+            could_be_known = self._g.has_dynamic_inputs or self.obstacles or self.needs
             reason = None if could_be_known else "it needs a size that depends on the data."
             self.unknown_size = self.unknown_size or UnknownSizeError(
                 error.code, f"node '{owner[0]}' ({owner[1]}): {error.summary}", error.cause, error.remedy
@@ -95,16 +102,34 @@ class Translator:
         except (UnsupportedError, InvalidModelError) as error:
             reason = str(error)
         except QnnError as error:
-            reason = error.cause or f"{error.summary} {error.remedy}".strip()
+            reason = _reason(error)
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             reason = f"its inputs and attributes do not fit together ({error!r})."
         if reason:
             self.obstacles.append(Obstacle(*owner, f"in its {node.op_type}, {reason}" if frame.owner else reason))
+        self._survey_bodies(node, replace(frame, prefix=f"{owner[0]}/"))
         return [self._stand_in(name, frame) for name in node.outputs]
+
+    def _survey_bodies(self, node: OnnxNode, frame: _Frame) -> None:
+        """Look for unsupported ops and attributes in the bodies of a node that could not be built."""
+        bodies = [(body, frame) for body in node.subgraphs]
+        if function := self._functions.get((node.domain, node.op_type, node.overload)):
+            arguments = {**function.defaults, **_resolved(node.attributes, frame.arguments)}
+            bodies = [(function.body, replace(frame, opsets={**frame.opsets, **function.opsets}, arguments=arguments))]
+        for body, inside in bodies:
+            for inner in body.nodes:
+                owner = (frame.prefix + inner.name, inner.qualified_op)
+                try:
+                    self._recipe(inner, len(inner.outputs), inside, owner)
+                except UnsupportedError as reason:
+                    self.possible_obstacles.append(Obstacle(*owner, str(reason)))
+                except QnnError as error:
+                    self.possible_obstacles.append(Obstacle(*owner, _reason(error)))
+                self._survey_bodies(inner, replace(inside, prefix=f"{owner[0]}/"))
 
     def _stand_in(self, name: str, frame: _Frame) -> Value:
         """A tensor of the type that the file declares lets the walk go on, and find the obstacles behind this one."""
-        declared = frame.declared(name) if frame.declared and self.obstacles else None
+        declared = frame.declared(name) if frame.declared and (self.obstacles or self.needs) else None
         return StandIn(self._g.program, "", declared) if declared else None
 
     def _convert(self, node: OnnxNode, wanted: list[int], frame: _Frame, owner: tuple[str, str]) -> list[Value]:
@@ -200,3 +225,7 @@ def _resolved(attributes: Mapping[str, Attribute], arguments: Mapping[str, Attri
 
 def _parameter(value: Any) -> Any:
     return value.array if isinstance(value, Stored) else value
+
+
+def _reason(error: QnnError) -> str:
+    return error.cause or f"{error.summary} {error.remedy}".strip()

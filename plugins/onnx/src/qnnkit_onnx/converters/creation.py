@@ -7,6 +7,7 @@ import numpy as np
 from qnnkit import DType, Tensor, sizes
 from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import require
+from qnnkit_onnx.limits import MAX_COUNTED
 from qnnkit_onnx.registry import converts
 from qnnkit_onnx.tensors import element_type
 
@@ -46,12 +47,10 @@ def size_of(g: Emitter, x: Tensor) -> Tensor:
 
 @converts("Range")
 def range_of(g: Emitter, start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    if g.comes_from_data(limit):
+        return _counted_range(g, start, limit, delta)
     if start.dtype.is_float:
-        first, last, step = (g.array(each, "range").item() for each in (start, limit, delta))
-        require(step, "its step is 0.")
-        count = max(math.ceil(start.dtype.numpy.type((last - first) / step)), 0)
-        g.reserve(count * 8)
-        return g.literal((first + np.arange(count) * step).astype(start.dtype.numpy), start.dtype)
+        return _float_range(g, start, limit, delta)
     (begin,), (end,), (stride,) = (g.integers(each, "range") for each in (start, limit, delta))
     require(stride != 0, "its step is 0.")
     length = sizes.ceil_divide(end - begin, stride) if stride > 0 else sizes.ceil_divide(begin - end, -stride)
@@ -60,6 +59,27 @@ def range_of(g: Emitter, start: Tensor, limit: Tensor, delta: Tensor, *, stash_t
     steps = g.arange(length, start.dtype)
     steps = steps if stride == 1 else g.mul(steps, g.reshape(delta, (1,)))
     return steps if begin == 0 else g.add(steps, g.reshape(start, (1,)))
+
+
+def _float_range(g: Emitter, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    first, step = (g.array(each, "range").item() for each in (start, delta))
+    require(step, "its step is 0.")
+    if (first, step) == (0, 1) and (size := g.uncast_size(limit)) is not None:  # A detector's grid, for one.
+        return g.arange(size, start.dtype)
+    count = max(math.ceil(start.dtype.numpy.type((g.array(limit, "range").item() - first) / step)), 0)
+    g.reserve(count * 8)
+    return g.literal((first + np.arange(count) * step).astype(start.dtype.numpy), start.dtype)
+
+
+def _counted_range(g: Emitter, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    """A speech model's frames, for one. A size from the data needs a maximum, and a run fails if it goes past that."""
+    (step,) = g.array(delta, "step").ravel().tolist()
+    require(step, "its step is 0.")
+    with g.full_precision():
+        candidates = g.add(g.scale(g.arange(MAX_COUNTED + 1, start.dtype), step), g.reshape(start, (1,)))
+        kept = g.places(g.each("ElementWiseLess" if step > 0 else "ElementWiseGreater", candidates, limit))
+        g.assume_at_most(kept.size, MAX_COUNTED, "the length of a range that comes from the data")
+        return g.take(candidates, kept, 0)
 
 
 @converts("EyeLike")

@@ -8,7 +8,7 @@ from qnnkit import DType, Tensor, sizes
 from qnnkit.sizes import Shape, Size
 from qnnkit_onnx.emitter import Emitter, axis_of
 from qnnkit_onnx.errors import require
-from qnnkit_onnx.folding import SizeTensor
+from qnnkit_onnx.folding import SizeTensor, is_known
 from qnnkit_onnx.registry import converts
 
 Reduction = Literal["none", "add", "mul", "max", "min"]
@@ -30,7 +30,7 @@ def _from_the_front(g: Emitter, indices: Tensor, lengths: Shape) -> Tensor:
 @converts("Gather")
 def gather(g: Emitter, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis = axis_of(axis, x.rank)
-    if indices.size == 1 and (indices.data is not None or isinstance(indices, SizeTensor)):
+    if indices.size == 1 and is_known(indices):
         (index,) = g.integers(indices, "index")
         require(
             sizes.bounds(x.shape[axis] - sizes.maximum(index, -1 - index))[1] > 0, f"its index is outside {x.type}."
@@ -101,15 +101,7 @@ def one_hot(g: Emitter, indices: Tensor, depth: Tensor, values: Tensor, *, axis:
 
 @converts("NonZero")
 def non_zero(g: Emitter, x: Tensor) -> Tensor:
-    return g.cast(g.transpose(coordinates(g, g.reshape(x, x.shape or (1,))), (1, 0)), DType.INT64)
-
-
-def coordinates(g: Emitter, x: Tensor) -> Tensor:
-    """A row for each element that is not zero. Their number is fixed if x is constant."""
-    if x.data is not None:
-        g.reserve(8 * x.rank * int(np.count_nonzero(x.data)))
-        return g.literal(np.argwhere(x.data).astype(np.int32), DType.INT32)
-    return g.NonZero(x)  # type: ignore[no-any-return]
+    return g.cast(g.transpose(g.coordinates(g.reshape(x, x.shape or (1,))), (1, 0)), DType.INT64)
 
 
 @converts("Compress")
@@ -117,8 +109,7 @@ def compress(g: Emitter, x: Tensor, condition: Tensor, *, axis: int | None = Non
     if axis is None:
         x, axis = g.reshape(x, (x.size,)), 0
     axis = axis_of(axis, x.rank)
-    chosen = coordinates(g, g.narrow(condition, 0, 0, sizes.minimum(condition.size, x.shape[axis])))
-    return g.take(x, g.reshape(chosen, (chosen.size,)), axis)
+    return g.take(x, g.places(g.narrow(condition, 0, 0, sizes.minimum(condition.size, x.shape[axis]))), axis)
 
 
 @converts("ReverseSequence")

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
 from qnnkit import Tensor
 from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import require
+from qnnkit_onnx.folding import is_known
 from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
 from qnnkit_onnx.registry import converts
 
@@ -126,7 +125,7 @@ def _layer(
     zeros = g.full((len(directions), x.shape[1], units), 0, x.dtype)
     initial = [swapped(each) if each else zeros for each in (initial_h, initial_c)[: kind.states]]
     bias = bias or g.full((len(directions), 2 * kind.gates * units), 0, x.dtype)
-    if lengths and lengths.data is not None and np.all(lengths.data == x.shape[0]):
+    if lengths and is_known(lengths) and all(each == x.shape[0] for each in g.integers(lengths, "sequence_lens")):
         lengths = None
     runs = []
     for index, way in enumerate(directions):

@@ -10,7 +10,7 @@ import numpy as np
 
 from qnnkit import DType, Tensor
 from qnnkit.dtypes import Array
-from qnnkit.sizes import Expr, Shape, Size
+from qnnkit.sizes import Expr, Shape, Size, exact_quotient
 from qnnkit_onnx.emitter import Emitter, axes_of
 from qnnkit_onnx.errors import require
 from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
@@ -134,6 +134,10 @@ def _by_scale(g: Emitter, length: Size, scale: float) -> Stretch:
     numerator, denominator = scale.as_integer_ratio()
     if isinstance(length, Expr) and denominator <= 32:
         return Stretch(length, g.same(length // denominator * denominator, length) // denominator * numerator)
+    shrinkage = round(1 / scale)
+    is_inverse = shrinkage > 1 and scale == np.float32(1 / shrinkage) and scale * shrinkage >= 1
+    if isinstance(length, Expr) and is_inverse and (quotient := exact_quotient(length, shrinkage)) is not None:
+        return Stretch(length, quotient)
     new = int(np.float32(int(length)) * np.float32(scale))
     return Stretch(length, new, None if new == int(length) * scale else scale)
 
@@ -193,6 +197,9 @@ class Method:
 
 def _with_qnn_op(g: Emitter, x: Tensor, changed: dict[int, Stretch], method: Method) -> Tensor | None:
     """QNN's Resize takes its scale from the sizes, and leaves the first and last axis alone."""
+    if x.rank == 3 and changed.keys() == {2}:  # A line is an image of one row.
+        row = _with_qnn_op(g, g.reshape(x, (*x.shape[:2], 1, x.shape[2])), {3: changed[2]}, method)
+        return row and g.reshape(row, _resized_shape(x, changed))
     transformation, stretches = method.transformation, changed.values()
     if transformation not in _QNN_TRANSFORMATIONS or method.antialias or any(each.given_scale for each in stretches):
         return None

@@ -25,6 +25,8 @@ def slice_of(
     axes: Sequence[Size] = (),
 ) -> Tensor:
     begins, stops, along, strides = [*given, None, None, None, None][:4]
+    if begins and stops and (g.comes_from_data(begins) or g.comes_from_data(stops)):
+        return _slice_by_data(g, x, begins, stops, along, strides)
     if begins and stops:
         starts, ends = g.integers(begins, "starts"), g.integers(stops, "ends")
     axes = (g.integers(along, "axes") if along else axes) or range(len(starts))
@@ -32,6 +34,25 @@ def slice_of(
     require(len(starts) == len(ends) == len(axes) == len(steps), "its starts, ends, axes and steps differ in length.")
     rows = zip(axes_of(axes, x.rank), starts, ends, steps, strict=True)
     return g.slice(x, {axis: _span(g, x.shape[axis], start, end, int(step)) for axis, start, end, step in rows})
+
+
+def _slice_by_data(
+    g: Emitter, x: Tensor, starts: Tensor, ends: Tensor, axes: Tensor | None, steps: Tensor | None
+) -> Tensor:
+    """Gather the indices that lie between the bounds, so that the result's size is found in each run."""
+    require(not steps or np.all(g.array(steps, "steps") == 1), "bounds that come from the data need a step of 1.")
+    chosen = axes_of(g.integers(axes, "axes") if axes else range(int(starts.size)), x.rank)
+    require(starts.shape == ends.shape == (len(chosen),), "its starts, ends and axes differ in length.")
+    for row, axis in enumerate(chosen):
+        indices, size = g.arange(x.shape[axis], starts.dtype), g.sizes([x.shape[axis]], starts.dtype)
+        first, stop = (_from_the_front(g, g.narrow(each, 0, row), size) for each in (starts, ends))
+        inside = g.each("ElementWiseGreaterEqual", indices, first), g.each("ElementWiseLess", indices, stop)
+        x = g.take(x, g.places(g.each("ElementWiseAnd", *inside)), axis)
+    return x
+
+
+def _from_the_front(g: Emitter, index: Tensor, size: Tensor) -> Tensor:
+    return g.add(index, g.where(g.each("ElementWiseLess", index, 0), size, 0))
 
 
 def _span(g: Emitter, size: Size, start: Size, end: Size, step: int) -> Span:

@@ -4,7 +4,6 @@ import math
 from typing import Literal
 
 from qnnkit import DType, Tensor, sizes
-from qnnkit_onnx.converters.indexing import coordinates
 from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.registry import converts
 
@@ -74,5 +73,5 @@ def non_max_suppression(
         score_threshold=g.array(threshold, "score_threshold").item() if threshold else -math.inf,
     )
     # QNN pads its result to the most rows possible; ONNX's has only those that count.
-    valid = coordinates(g, g.each("ElementWiseLess", g.arange(rows.shape[0]), g.cast(count, DType.INT32)))
-    return g.cast(g.take(rows, g.reshape(valid, (valid.size,)), 0), DType.INT64)
+    valid = g.places(g.each("ElementWiseLess", g.arange(rows.shape[0]), g.cast(count, DType.INT32)))
+    return g.cast(g.take(rows, valid, 0), DType.INT64)
