@@ -104,3 +104,41 @@ def test_before_opset_13_a_softmax_spans_the_later_axes(op, axis):
 )
 def test_the_fused_ops_of_onnx_runtime(body):
     check(parse("(float[2,3,8] x) => (float y)", body, b=random(8)))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "kernel_shape=[2,2], strides=[2,2]",
+        "kernel_shape=[3,2], strides=[2,3], pads=[1,0,1,1], ceil_mode=1",
+        "kernel_shape=[2,2], dilations=[2,1], storage_order=1",
+    ],
+)
+def test_a_pool_gives_the_place_of_each_first_maximum(options):
+    model = parse("(float[n,3,h,w] x) => (float y, int64 places)", f"y, places = MaxPool<{options}>(x)")
+    check(model, *({"x": np.round(random(*shape))} for shape in [(2, 3, 6, 7), (1, 3, 5, 4)]))
+
+
+def test_unpooling_puts_the_maxima_back():
+    window = "<kernel_shape=[2,2], strides=[2,2]>"
+    model = parse("(float[2,3,4,6] x) => (float y)", f"a, places = MaxPool{window}(x) y = MaxUnpool{window}(a, places)")
+    check(model)
+
+
+def test_onnx_runtime_writes_layer_norm_into_old_opsets():
+    check(parse("(float[2,8] x) => (float y)", "y = LayerNormalization(x, w)", opset=11, w=random(8)))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'FusedConv<activation="Relu", pads=[1,1,1,1]>(x, w, b, x)',
+        'FusedConv<activation="Clip", activation_params=[-0.5, 6.0], strides=[2,1]>(x, w)',
+        'FusedConv<activation="HardSigmoid", activation_params=[0.1, 0.4]>(x, w, b)',
+        'FusedConv<activation="LeakyRelu", activation_params=[0.3]>(x, w, b)',
+        'FusedGemm<activation="Relu", transB=1>(rows, rows, b)',
+    ],
+)
+def test_activations_that_onnx_runtime_has_fused(call):
+    signature = "(float[1,2,5,5] x, float[2,6] rows) => (float y)"
+    check(parse(signature, f"y = com.microsoft.{call}", w=random(2, 2, 3, 3), b=random(2)))

@@ -1,6 +1,7 @@
 """Quantized models, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
@@ -127,3 +128,30 @@ def test_an_8_bit_image_is_blended_rounded_and_saturated(backend, mode):
     inputs = {"x": np.where(random(1, 2, 4, 5) > 0, 255, 0).astype(np.uint8)}
     (expected,) = ReferenceEvaluator(model).run(None, inputs)  # ONNX Runtime truncates, and has no 8-bit cubic.
     np.testing.assert_array_equal(qnnkit.load(model, backend).run(inputs)["y"], expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = com.microsoft.DynamicQuantizeMatMul(x, w, scales, zeros, bias)",
+        "q, s, z = DynamicQuantizeLinear(x) y = com.microsoft.MatMulIntegerToFloat(q, w, s, scales, z, zeros, bias)",
+    ],
+)
+def test_products_that_quantize_as_they_run(body):
+    constants = {"w": np.int8(random(8, 3) * 15), "scales": [0.01, 0.02, 0.03], "zeros": np.int8([0, 1, -2])}
+    check(parse("(float[2,8] x) => (float y)", body, bias=random(3), **constants))
+
+
+@pytest.mark.parametrize("zeros", ["", ", zeros"])
+@pytest.mark.parametrize("storage", ["int4", "two in a byte", "bytes"])
+def test_an_embedding_table_in_blocks(storage, zeros):
+    def stored(*shape):
+        numbers = np.random.default_rng(0).integers(0, 16, shape, np.uint8)
+        if storage == "int4":
+            return onnx.helper.make_tensor("", onnx.TensorProto.INT4, shape, numbers.ravel().astype(int) - 8)
+        return numbers if storage == "bytes" else numbers[:, ::2] | numbers[:, 1::2] << 4
+
+    options = f"block_size=16, bits={8 if storage == 'bytes' else 4}"
+    body = f"y = com.microsoft.GatherBlockQuantized<{options}>(table, ids, scales{zeros})"
+    model = parse("(int64[2,2] ids) => (float y)", body, table=stored(5, 32), zeros=stored(5, 2), scales=random(5, 2))
+    check(model, {"ids": np.array([[4, 0], [2, -1]])})

@@ -4,20 +4,24 @@ import struct
 import zlib
 
 from qnnkit.dtypes import FLOATS, INTEGERS, REALS, DType
-from qnnkit.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.opdef import OpDef, OptionalInput, op
+from qnnkit.ops import checks
+from qnnkit.ops.shapes import given_shape
+from qnnkit.params import USize
 from qnnkit.tensor_type import Quantization, TensorType
 
 
 @op("RandomUniformLike")
 class RandomUniformLike(OpDef):
-    """Numbers from `low` to `high`, new on each run, in the shape that a constant gives. One seed, one sequence."""
+    """Numbers from `low` to `high`, new on each run, in the shape of ConstantOfShape. One seed, one sequence."""
 
     reads_encodings = True
     stateful = True
-    new_shape = Input(INTEGERS, shape=("rank",))
+    new_shape = OptionalInput(INTEGERS, shape=("rank",))
     seed = OptionalInput(FLOATS)
     low: float = 0.0
     high: float = 1.0
+    shape: tuple[USize, ...] | None = None
     dtype: DType = DType.FLOAT32
     quantization: Quantization | None = None
 
@@ -27,8 +31,9 @@ class RandomUniformLike(OpDef):
         return zlib.crc32(struct.pack("<d", self.seed.scalar) if self.seed else self.source.encode())
 
     def infer(self) -> TensorType:
-        if self.new_shape.data is None or (self.seed and self.seed.scalar is None):
-            self.refuse("its shape must be a constant, and its seed a constant of one element.")
+        shape = given_shape(self, self.new_shape)
+        checks.not_negative(self, shape, "shape")
+        self.require(not self.seed or self.seed.scalar is not None, "its seed must be a constant of one element.")
         self.require(self.low <= self.high, "low must not exceed high.")
         self.require(self.dtype in REALS, f"its output must be a float or fixed-point type, not {self.dtype}.")
-        return TensorType(tuple(self.new_shape.data.tolist()), self.dtype, self.quantization)
+        return TensorType(shape, self.dtype, self.quantization)

@@ -35,7 +35,7 @@ class Reshape(Movement):
     shape: tuple[Size, ...] | None = None
 
     def infer(self) -> TensorType:
-        shape = _given_shape(self, self.new_shape)
+        shape = given_shape(self, self.new_shape)
         if self.new_shape and self.new_shape.data is not None:
             self.require(0 not in shape[self.x.rank :], "a 0 in the new shape has no axis to copy.")
             shape = tuple(self.x.shape[axis] if size == 0 else size for axis, size in enumerate(shape))
@@ -134,18 +134,18 @@ class ConstantOfShape(OpDef):
     dtype: DType = DType.FLOAT32
 
     def infer(self) -> TensorType:
-        shape = _given_shape(self, self.new_shape)
+        shape = given_shape(self, self.new_shape)
         checks.not_negative(self, shape, "shape")
         checks.holds(self, self.dtype, "value")
         return TensorType(shape, self.dtype)
 
 
-def _given_shape(node: Reshape | ConstantOfShape, tensor: Tensor | None) -> sizes.Shape:
+def given_shape(node: OpDef, tensor: Tensor | None) -> sizes.Shape:
     """The shape that an input holds, where that is known before the run; otherwise the parameter."""
     if tensor and tensor.data is not None:
         return tuple(tensor.data.tolist())
     if tensor and isinstance(tensor.producer, Shape):
         return tensor.producer.selected
-    if node.shape is None:
+    if (shape := node.params["shape"]) is None:
         node.refuse("its output's shape is not known.", "pass `shape=`.")
-    return node.shape
+    return tuple(shape)

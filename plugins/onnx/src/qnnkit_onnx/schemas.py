@@ -70,6 +70,8 @@ def signature(domain: str, op_type: str, opset: int) -> Signature | None:
     """An op as one opset has it; `None` if ONNX has never had it."""
     if not onnx.defs.has(op_type, domain):
         return None
+    if op_type == "LayerNormalization":  # ONNX Runtime's optimiser writes it into models of any opset.
+        opset = max(opset, 17)
     try:
         return Signature(onnx.defs.get_schema(op_type, min(max(opset, 0), 1 << 30), domain))
     except onnx.defs.SchemaError:

@@ -42,7 +42,8 @@ def element_type(code: int) -> DType:
     """QNN's counterpart of an ONNX element type."""
     if code not in ELEMENT_TYPES:
         name = TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else code
-        raise UnsupportedError(f"QNN has no element type {name}.")
+        advice = ": export the model in float32" if code == TensorProto.BFLOAT16 else ""
+        raise UnsupportedError(f"QNN has no element type {name}{advice}.")
     return ELEMENT_TYPES[code]
 
 

@@ -1,16 +1,24 @@
 """The ops that ONNX Runtime's optimiser and quantizer leave in models."""
 
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
 
-from qnnkit import DType, Tensor
+from qnnkit import Array, DType, Tensor
+from qnnkit_onnx.converters.convolutions import conv
 from qnnkit_onnx.converters.functions import gelu, swish
-from qnnkit_onnx.converters.matrices import matmul, swapped
+from qnnkit_onnx.converters.indexing import gather
+from qnnkit_onnx.converters.matrices import gemm, matmul, swapped
 from qnnkit_onnx.converters.normalization import trailing_norm
+from qnnkit_onnx.converters.quantization import dequantize, dynamic_quantize, matmul_integer
+from qnnkit_onnx.converters.windows import AutoPad
 from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import require
-from qnnkit_onnx.registry import converts
+from qnnkit_onnx.registry import CONVERTERS, converts
+
+Activation = Literal["Relu", "Sigmoid", "Tanh", "LeakyRelu", "HardSigmoid", "Clip"]
+_ACTIVATION_PARAMS = {"LeakyRelu": ["alpha"], "HardSigmoid": ["alpha", "beta"], "Clip": ["min", "max"]}
 
 
 @converts("com.microsoft::Gelu", "com.microsoft::BiasGelu")
@@ -42,6 +50,67 @@ def fused_matmul(
 ) -> Tensor:
     a, b = (swapped(g, x) if flag and x.rank > 1 else x for x, flag in ((a, transA), (b, transB)))
     return matmul(g, g.scale(a, alpha), b)
+
+
+@converts("com.microsoft::FusedConv")
+def fused_conv(
+    g: Emitter,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    *,
+    activation: Activation,
+    activation_params: Sequence[float] = (),
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    y = conv(g, x, w, bias, auto_pad=auto_pad, dilations=dilations, group=group, pads=pads, strides=strides)
+    settings = dict(zip(_ACTIVATION_PARAMS.get(activation, ()), activation_params, strict=True))
+    activate: Callable[..., Tensor] = CONVERTERS[activation].function
+    return activate(g, g.add(y, residual) if residual else y, **settings)
+
+
+@converts("com.microsoft::FusedGemm")
+def fused_gemm(
+    g: Emitter,
+    *inputs: Tensor,
+    activation: Literal["Relu", "Sigmoid", "Tanh"],
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    return g.each(activation, gemm(g, *inputs, alpha=alpha, beta=beta, transA=transA, transB=transB))
+
+
+@converts("com.microsoft::MatMulIntegerToFloat")
+def matmul_integer_to_float(
+    g: Emitter,
+    a: Tensor,
+    b: Tensor,
+    a_scale: Tensor,
+    b_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    with g.full_precision():
+        scale = g.mul(g.cast(a_scale, DType.FLOAT32), g.cast(b_scale, DType.FLOAT32))
+        y = g.cast(g.mul(g.cast(matmul_integer(g, a, b, a_zero, b_zero), DType.FLOAT32), scale), b_scale.dtype)
+    return g.add(y, bias) if bias else y
+
+
+@converts("com.microsoft::DynamicQuantizeMatMul")
+def dynamic_quantize_matmul(
+    g: Emitter, a: Tensor, b: Tensor, b_scale: Tensor, b_zero: Tensor | None = None, bias: Tensor | None = None
+) -> Tensor:
+    steps, a_scale, a_zero = dynamic_quantize(g, a)
+    return matmul_integer_to_float(g, steps, b, a_scale, b_scale, a_zero, b_zero, bias)
 
 
 @converts("com.microsoft::SkipLayerNormalization")
@@ -86,17 +155,42 @@ def matmul_n_bits(
     """QNN's documented encodings have no blocks, so the weights become floats."""
     require(not groups, "its input g_idx is not supported.")
     blocks = -(-K // block_size)
-
-    def unpacked(tensor: Tensor, what: str) -> np.typing.NDArray[np.uint8]:
-        shifts = np.arange(0, 8, bits, dtype=np.uint8)
-        return (g.array(tensor, what).reshape(N, -1, 1) >> shifts & np.uint8(2**bits - 1)).reshape(N, -1)
-
-    weights = unpacked(packed, "weights").reshape(N, blocks, block_size).astype(np.float32)
+    weights = _unpacked(g.array(packed, "weights"), bits).reshape(N, blocks, block_size).astype(np.float32)
     if not zeros:
         weights -= 2 ** (bits - 1)
     else:
-        offsets = unpacked(zeros, "zero_points") if zeros.dtype is DType.UINT8 else g.array(zeros, "zero_points")
+        offsets = g.array(zeros, "zero_points")
+        offsets = _unpacked(offsets, bits) if zeros.dtype is DType.UINT8 else offsets
         weights -= offsets.reshape(N, -1, 1)[:, :blocks]
     weights *= g.array(scales, "scales").reshape(N, blocks, 1)
     y = matmul(g, x, g.literal(weights.reshape(N, -1)[:, :K].astype(x.dtype.numpy, copy=False).T, x.dtype))
     return g.add(y, bias) if bias else y
+
+
+@converts("com.microsoft::GatherBlockQuantized")
+def gather_block_quantized(
+    g: Emitter,
+    table: Tensor,
+    indices: Tensor,
+    scales: Tensor,
+    zeros: Tensor | None = None,
+    *,
+    bits: Literal[4, 8] = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Tensor:
+    """The table becomes floats. Bytes hold their numbers, and have a default zero point, as in MatMulNBits."""
+    if table.dtype is DType.UINT8:
+        table = g.constant(_unpacked(g.array(table, "table"), bits))
+        if zeros:
+            zeros = g.constant(_unpacked(g.array(zeros, "zero_points"), bits)[..., : int(scales.shape[-1])])
+        zeros = zeros or g.full((), 2 ** (bits - 1), DType.UINT8)
+    floats = dequantize(g, table, scales, zeros, axis=quantize_axis, block_size=block_size)
+    return gather(g, floats, indices, axis=gather_axis)
+
+
+def _unpacked(packed: Array, bits: int) -> Array:
+    """The numbers in each byte of the last axis, lowest bits first."""
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    return (packed[..., None] >> shifts & np.uint8(2**bits - 1)).reshape(*packed.shape[:-1], -1)

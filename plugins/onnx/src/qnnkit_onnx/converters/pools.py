@@ -1,15 +1,18 @@
 """Pools."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import partial, reduce
+from typing import Literal
 
-from qnnkit import Tensor, sizes
+from qnnkit import DType, Tensor, sizes
 from qnnkit.ops.windows import Window
 from qnnkit_onnx.converters.reductions import length
 from qnnkit_onnx.converters.windows import AutoPad, auto_padded, declared_windows, slide
 from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import require
+from qnnkit_onnx.layout import permuted
 from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
 from qnnkit_onnx.registry import converts
 
@@ -40,16 +43,61 @@ def max_pool(
     ceil_mode: int = 0,
     dilations: Sequence[int] = (),
     pads: Sequence[int] = (),
-    storage_order: int = 0,
+    storage_order: Literal[0, 1] = 0,
     strides: Sequence[int] = (),
-) -> Tensor:
+    wanted: int,
+) -> Tensor | tuple[Tensor, Tensor]:
     windows = auto_padded(x, declared_windows(x, kernel_shape, strides, dilations, pads), auto_pad)
+    y = _maxima(g, x, windows, ceil_mode)
+    if wanted == 1:
+        return y
+    return y, _places_of_maxima(g, x, y, _with_overhang(x, windows) if ceil_mode else windows, storage_order)
+
+
+def _maxima(g: Emitter, x: Tensor, windows: Sequence[Window], ceil_mode: int) -> Tensor:
+    kernel_shape = [each.size for each in windows]
     if _is_native(windows, ceil_mode):
-        return slide(g, "PoolMax", x, windows, filter_size=[*kernel_shape], rounding_mode=bool(ceil_mode))
+        return slide(g, "PoolMax", x, windows, filter_size=kernel_shape, rounding_mode=bool(ceil_mode))
     windows = _with_overhang(x, windows) if ceil_mode else windows
     if _is_native(windows):
-        return slide(g, "PoolMax", x, windows, filter_size=[*kernel_shape])
+        return slide(g, "PoolMax", x, windows, filter_size=kernel_shape)
     return _tap_by_tap(g, "ElementWiseMaximum", x, windows, -math.inf if x.dtype.is_float else x.dtype.limits[0])
+
+
+def _places_of_maxima(g: Emitter, x: Tensor, y: Tensor, windows: Sequence[Window], column_major: int) -> Tensor:
+    """For each window, the offset in x of its first element that equals the maximum."""
+    require(math.prod(each.size for each in windows) <= MAX_UNROLLED_STEPS, "its window is too large to give indices.")
+    order = (0, 1, *range(2, x.rank)[:: -1 if column_major else 1])
+    offsets = g.transpose(g.reshape(g.arange(x.size), permuted(x.shape, order)), order)
+    amounts = [(0, 0), (0, 0), *((each.before, each.after) for each in windows)]
+    x, offsets = g.pad(x, amounts), g.pad(offsets, amounts, -1)
+    found = g.full((), -1, DType.INT32)
+    for taps in itertools.product(*(reversed(range(each.size)) for each in windows)):
+        rows = enumerate(zip(taps, windows, strict=True), 2)
+        spans = {axis: (tap * window.dilation, y.shape[axis], window.stride) for axis, (tap, window) in rows}
+        places, is_maximum = g.slice(offsets, spans), g.each("ElementWiseEqual", g.slice(x, spans), y)
+        is_inside = g.each("ElementWiseGreaterEqual", places, 0)
+        found = g.where(g.each("ElementWiseAnd", is_maximum, is_inside), places, found)
+    return g.cast(found, DType.INT64)
+
+
+@converts("MaxUnpool")
+def max_unpool(
+    g: Emitter,
+    x: Tensor,
+    indices: Tensor,
+    output_shape: Tensor | None = None,
+    *,
+    kernel_shape: Sequence[int],
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    pairs = zip(x.shape[2:], declared_windows(x, kernel_shape, strides, (), pads), strict=True)
+    shape = [*x.shape[:2], *((size - 1) * each.stride + each.span - each.before - each.after for size, each in pairs)]
+    disputed = output_shape and g.integers(output_shape, "output_shape") != shape
+    require(not disputed, "ONNX's tests and its runtime disagree on what indices mean in a larger output_shape.")
+    zeros = g.full((sizes.product(shape),), 0, x.dtype)
+    return g.reshape(g.ScatterElements(zeros, g.reshape(indices, (x.size,)), g.reshape(x, (x.size,)), axis=0), shape)
 
 
 @converts("AveragePool")

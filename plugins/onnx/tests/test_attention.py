@@ -1,0 +1,103 @@
+"""The fused attention and embedding ops of ONNX Runtime, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from .helpers import check, inputs_for, parse, random
+
+ANGLES = np.arange(16)[:, None] * 0.7 ** np.arange(8)
+TABLES = {"cos": np.cos(ANGLES).astype(np.float32), "sin": np.sin(ANGLES).astype(np.float32)}
+PADDED = np.int32([[1, 1, 1, 1, 1], [1, 1, 1, 0, 0]])
+
+
+@pytest.mark.parametrize("options", ["", ", unidirectional=1", ", scale=0.3", ", qkv_hidden_sizes=[6,6,12]"])
+@pytest.mark.parametrize("mask", [PADDED, PADDED.sum(1, np.int32), np.tril(np.ones((2, 5, 5), np.int32))])
+def test_attention_with_its_projections(options, mask):
+    body = f'y = com.microsoft.Attention<num_heads=2{options}>(x, w, b, mask, "", bias)'
+    constants = {"w": random(8, 24) / 3, "b": random(24), "mask": mask, "bias": random(1, 2, 5, 5)}
+    check(parse("(float[2,5,8] x) => (float y)", body, **constants))
+
+
+def test_attention_with_a_past():
+    body = 'y, present = com.microsoft.Attention<num_heads=2, unidirectional=1>(x, w, b, "", past)'
+    signature = "(float[n,new,8] x, float[2,n,2,old,4] past) => (float y, float present)"
+    model = parse(signature, body, w=random(8, 24) / 3, b=random(24))
+    check(model, inputs_for(model, n=2, new=3, old=2), inputs_for(model, n=1, new=1, old=6))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "y = com.microsoft.MultiHeadAttention<num_heads=2>(q, k, v, b, mask)",
+        "y = com.microsoft.MultiHeadAttention<num_heads=2>(q, old_k, old_v, b)",
+        'y, a, c = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(k, k, v, b, "", "", old_k, old_v)',
+    ],
+)
+def test_multi_head_attention(call):
+    inputs = "float[2,3,8] q, float[2,5,8] k, float[2,5,8] v, float[2,2,4,4] old_k, float[2,2,4,4] old_v"
+    check(parse(f"({inputs}) => (float y)", call, b=random(24), mask=PADDED))
+
+
+def grouped(options, operands="q, k, v"):
+    """As ONNX Runtime's model builder writes it: both lengths come from the mask."""
+    inputs = "float[n,new,64] q, float[n,new,32] k, float[n,new,32] v, float[n,2,old,16] old_k, float[n,2,old,16] old_v"
+    body = f"""
+        qkv = Concat<axis=2>(q, k, v)
+        lengths = ReduceSum<keepdims=0>(mask, second)
+        last = Sub(lengths, one)
+        shape = Shape(mask)
+        wide = Gather(shape, index)
+        total = Cast<to=6>(wide)
+        y, keys, values = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2{options}>(
+            {operands}, old_k, old_v, last, total{", cos, sin" if "do_rotary" in options else ""})
+    """
+    signature = f"({inputs}, int32[n,total_steps] mask) => (float y, float keys, float values)"
+    return parse(signature, body, second=[1], one=np.int32(1), index=1, **TABLES)
+
+
+def decoding(model, n, new, old):
+    return inputs_for(model, n=n, new=new, old=old) | {"mask": np.ones((n, old + new), np.int32)}
+
+
+@pytest.mark.parametrize("operands", ["q, k, v", 'qkv, "", ""'])
+@pytest.mark.parametrize(
+    "options", ["", ", do_rotary=1", ", do_rotary=1, rotary_interleaved=1", ", local_window_size=3", ", softcap=1.5"]
+)
+def test_group_query_attention_reads_a_prompt_and_then_decodes(options, operands, specialised):
+    model = grouped(options, operands)
+    check(model, decoding(model, 2, 5, 0), decoding(model, 2, 1, 5), decoding(model, 1, 3, 6))
+    assert not specialised()
+
+
+def test_group_query_attention_writes_each_sequence_into_its_own_place():
+    model = grouped(", do_rotary=1")
+    inputs = inputs_for(model, n=2, new=1, old=8) | {"mask": PADDED}
+    for name in ("old_k", "old_v"):
+        inputs[name][0, :, 4:] = inputs[name][1, :, 2:] = 0  # What lies beyond a sequence's end is unspecified.
+    check(model, inputs)
+
+
+@pytest.mark.parametrize("positions", [[3], [[0, 1, 2], [7, 5, 9]]])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [("2,3,32", "interleaved=0"), ("2,2,3,16", "interleaved=1"), ("2,3,40", "num_heads=2, rotary_embedding_dim=16")],
+)
+def test_rotary_embedding(shape, options, positions):
+    body = f"y = com.microsoft.RotaryEmbedding<{options}>(x, positions, cos, sin)"
+    check(parse(f"(float[{shape}] x) => (float y)", body, positions=positions, **TABLES))
+
+
+@pytest.mark.parametrize(
+    "operands", ["ids, mask, words, places, kinds, w, b, mask", 'ids, "", words, places, "", w, b']
+)
+def test_embeddings_with_their_norm(operands):
+    tables = {
+        "words": random(9, 8),
+        "places": random(7, 8),
+        "kinds": random(2, 8),
+        "w": random(8),
+        "b": random(8, seed=1),
+    }
+    body = f"y, lengths = com.microsoft.EmbedLayerNormalization({operands})"
+    model = parse("(int32[n,steps] ids, int32[n,steps] mask) => (float y, int32 lengths)", body, **tables)
+    check(model, {"ids": np.arange(10, dtype=np.int32).reshape(2, 5) % 9, "mask": PADDED})
