@@ -1,6 +1,6 @@
 /* The integer instructions of elementwise programs: plain loops, which the compiler turns into vectors. */
 
-static void load_integers(int64_t *to, size_t pitch, const qk_view *from, size_t rows, size_t columns) {
+OUT_OF_LINE void load_integers(int64_t *to, size_t pitch, const qk_view *from, size_t rows, size_t columns) {
   const qk_view view = *from;
   for (size_t row = 0; row < rows; row++, to += pitch) {
     const ptrdiff_t at = view.offset + (ptrdiff_t)row * view.row_stride;
@@ -13,7 +13,7 @@ static void load_integers(int64_t *to, size_t pitch, const qk_view *from, size_t
   }
 }
 
-static void store_integers(const qk_view *to, const int64_t *from, size_t pitch, size_t rows, size_t columns) {
+OUT_OF_LINE void store_integers(const qk_view *to, const int64_t *from, size_t pitch, size_t rows, size_t columns) {
   const qk_view view = *to;
   for (size_t row = 0; row < rows; row++, from += pitch) {
     const ptrdiff_t at = view.offset + (ptrdiff_t)row * view.row_stride;
@@ -47,8 +47,8 @@ static int64_t wrapped(uint64_t value, unsigned spare_bits, bool is_signed) {
   return is_signed ? (int64_t)(value << spare_bits) >> spare_bits : (int64_t)(value << spare_bits >> spare_bits);
 }
 
-static void compute_integers(const qk_instruction *instruction, qk_register *restrict result, const void *a,
-                             const void *b, const void *c, size_t count) {
+OUT_OF_LINE void compute_integers(const qk_instruction *instruction, qk_register *restrict result, const void *a,
+                                  const void *b, const void *c, size_t count) {
   const uint32_t dtype = (uint32_t)instruction->immediate;
   const unsigned spare_bits = 64 - 8 * (unsigned)qk_element_size(dtype);
   const uint64_t *x = a, *y = b, *z = c;

@@ -83,7 +83,7 @@ INLINE void multiply_panels(const tile *t, size_t rows, size_t panels, bool half
   else if (BREADTH(2) > 1) multiply_tile(t, 2, BREADTH(2) * TILE_PANELS, half);
 }
 
-static __attribute__((noinline)) void multiply_any_tile(const tile *t, size_t rows, size_t panels, bool half) {
+OUT_OF_LINE void multiply_any_tile(const tile *t, size_t rows, size_t panels, bool half) {
   half ? multiply_panels(t, rows, panels, true) : multiply_panels(t, rows, panels, false);
 }
 

@@ -5,6 +5,8 @@ typedef uint32_t bits __attribute__((ext_vector_type(LANES)));
 typedef uint16_t halves __attribute__((ext_vector_type(LANES)));
 
 #define INLINE static inline __attribute__((always_inline))
+/* For a function of many branches that a loop calls: the compiler would try a copy of the loop for each. */
+#define OUT_OF_LINE static __attribute__((noinline))
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #define AS(type, vector) __builtin_bit_cast(type, vector)
 #define CONVERT(type, vector) __builtin_convertvector(vector, type)
@@ -30,7 +32,7 @@ INLINE reals from_halves(halves x) { return CONVERT(reals, AS(native_halves, x))
 INLINE halves to_halves(reals x) { return AS(halves, CONVERT(native_halves, x)); }
 #else
 #if LANES == 1 /* A copy in every unrolled step would triple the code. */
-#define CONVERSION static __attribute__((noinline))
+#define CONVERSION OUT_OF_LINE
 #else
 #define CONVERSION INLINE
 #endif
