@@ -170,14 +170,6 @@ def test_a_refusal_names_the_node_and_spoils_nothing(backend, op, shape, code):
     assert context.to_bytes()
 
 
-def test_a_node_that_it_gets_wrong_is_warned_of(backend, caplog):
-    graph = backend.create_context().create_graph("g")
-    volume = graph.input("x", (1, 2, 2, 2, 1))
-    graph.output("y", graph.op("Resize", volume, shape=(1, 3, 3, 3, 1), interpolation_mode="LINEAR", name="grow"))
-    graph.finalize()
-    assert "miscompute nodes like node 'grow'" in caplog.text
-
-
 def test_a_chip_without_float16_is_refused_or_warned_of(backend, caplog):
     with pytest.raises(QnnError, match="doesn't support FP16"):
         finalized(backend.create_context(backend.create_device(soc="SM7550")))

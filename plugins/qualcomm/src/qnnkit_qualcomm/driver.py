@@ -4,7 +4,7 @@ import contextlib
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from qnnkit import ErrorCode, OpDef, QnnError, ops
+from qnnkit import Capability, ErrorCode, OpDef, QnnError, ops
 from qnnkit.abi import wire
 from qnnkit.abi.binaries import read_binary_info
 from qnnkit.abi.client import LibraryDriver, backend_provider
@@ -15,7 +15,8 @@ from qnnkit.catalog import Catalog
 from qnnkit.chips import DEFAULT, find_chip
 from qnnkit.driver import Executable, GraphOptions, Target
 from qnnkit.ir import Node, Program
-from qnnkit_qualcomm import fitting, fixed_point, narrowing
+from qnnkit_qualcomm import fitting, fixed_point, functions, narrowing, resizing, unrolling, wrapping
+from qnnkit_qualcomm.faults import known_fault
 from qnnkit_qualcomm.locate import find_library
 from qnnkit_qualcomm.respelling import rules_of
 
@@ -38,11 +39,12 @@ class QualcommDriver(LibraryDriver):
     name = "qualcomm"
     log = logging.getLogger("qnnkit_qualcomm")
     dialect = HtpDialect()
-    fusions = rules_of(fixed_point)
-    rules = rules_of(narrowing, fitting)
+    fusions = rules_of(fixed_point, wrapping)
+    rules = rules_of(narrowing, unrolling, functions, resizing, fitting)
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, provider or backend_provider(find_library()))
+        self.capabilities -= {Capability.TENSOR_SUPPORT_SPARSITY}  # It claims that, and finalizes no sparse graph.
 
     def device_config(self, target: Target, keep: wire.Keep) -> CData:
         chip = find_chip(DEFAULT if target.soc is None else target.soc)
@@ -58,8 +60,8 @@ class QualcommDriver(LibraryDriver):
             super().validate(node)
 
     def refusal(self, node: Node) -> QnnError | None:
-        if any(0 in tensor.shape for tensor in (*node.operands, *node.outputs)):  # Some would crash the library.
-            return self.blame(node, QnnError(ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, "the HTP has no empty tensors."))
+        if fault := known_fault(node):
+            return self.blame(node, QnnError(ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, fault))
         return super().refusal(node)
 
     def prepare(self, program: Program, options: GraphOptions) -> Executable:
@@ -72,10 +74,6 @@ class QualcommDriver(LibraryDriver):
             )
         with self._chip_selected():
             executable = super().prepare(program, options)
-        for doubtful in filter(fitting.is_miscomputed, program):
-            self.log.warning(
-                "the vendor's emulator is known to miscompute nodes like %s; compare with 'cpu'.", doubtful
-            )
         chip = find_chip(options.target.soc or DEFAULT)
         computing = (
             node for node in program if isinstance(node, OpDef) and not (node.moves_data or node.reads_encodings)

@@ -9,15 +9,10 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, DType, OpDef, Tensor, ops, sizes
-from qnnkit.dtypes import REALS
-from qnnkit.ir import Node, Program
-from qnnkit_qualcomm.respelling import again, cast_back, encoding, when
+from qnnkit.ops.slices import slice_along
+from qnnkit_qualcomm.respelling import again, cast_back, encoding, is_float, when
 
 _SMALL = {DType.BOOL, DType.INT8, DType.UINT8, DType.INT16, DType.UINT16}
-
-
-def _is_float(node: OpDef) -> bool:
-    return node.out.dtype.is_float and not any(tensor.quantization for tensor in node.operands)
 
 
 def _along_last_axis(g: Builder, x: Tensor, axes: tuple[int, ...], compute: Callable[[Tensor], Tensor]) -> Any:
@@ -53,7 +48,7 @@ def _is_plain_norm(node: ops.AxesNormalization) -> bool:
     return fits and node.axes == (node.x.rank - 1,) and not (isinstance(node, ops.RmsNorm) and node.beta)
 
 
-@when(ops.AxesNormalization, lambda node: _is_float(node) and not _is_plain_norm(node))
+@when(ops.AxesNormalization, lambda node: is_float(node) and not _is_plain_norm(node))
 def plain_norm(g: Builder, node: ops.AxesNormalization) -> Any:
     def normalize(x: Tensor) -> Any:
         return again(g, node, x, g.constant(np.ones(int(x.shape[-1])), x.dtype), axes=(-1,))
@@ -61,13 +56,13 @@ def plain_norm(g: Builder, node: ops.AxesNormalization) -> Any:
     return node._scaled(g, _along_last_axis(g, node.x, node.axes, normalize))
 
 
-@when((ops.InstanceNorm, ops.GroupNorm), lambda node: _is_float(node) and not (node.gamma and node.beta))
+@when((ops.InstanceNorm, ops.GroupNorm), lambda node: is_float(node) and not (node.gamma and node.beta))
 def norm_with_both_weights(g: Builder, node: ops.Normalization) -> Any:
     ones, zeros = (g.constant(np.full(int(node.x.shape[-1]), value), node.x.dtype) for value in (1, 0))
     return again(g, node, node.x, node.gamma or ones, node.beta or zeros)
 
 
-@when(ops.InstanceNorm, lambda node: _is_float(node) and (node.mode or node.region or not node.normalize_variance))
+@when(ops.InstanceNorm, lambda node: is_float(node) and (node.mode or node.region or not node.normalize_variance))
 def unusual_instance_norm(g: Builder, node: ops.InstanceNorm) -> Any:
     return node.decompose(g)
 
@@ -82,6 +77,18 @@ def group_norm_of_an_image(g: Builder, node: ops.GroupNorm) -> Any:
 @when(ops.DepthWiseConv2d, lambda node: node.dilation != (1, 1) and node.out.shape[-1] != node.x.shape[-1])
 def dilated_multiplier_as_groups(g: Builder, node: ops.DepthWiseConv2d) -> Any:
     return g.Conv2d(*node.inputs, group=node.groups, **node.params, **encoding(node))
+
+
+@when(ops.TransposeConv2d, lambda node: any(node.output_padding))
+def output_padding_as_input(g: Builder, node: ops.TransposeConv2d) -> Any:
+    """The library misplaces the extra rows. Further input rows, of zeros, yield them too."""
+    zeros, crops = [], []
+    for extra, stride, (before, after) in zip(node.output_padding, node.stride, node.pad_amount, strict=True):
+        rows = max(0, -((after - extra) // stride))
+        zeros.append((0, rows))
+        crops.append((before, after + rows * stride - extra))
+    x = g.Pad(node.x, pad_amount=((0, 0), *zeros, (0, 0))) if any(map(any, zeros)) else node.x
+    return again(g, node, x, *node.inputs[1:], pad_amount=crops, output_padding=(0, 0))
 
 
 @when(ops.PoolAvg2d, lambda node: node.rounding_mode is ops.RoundingMode.CEIL)
@@ -99,7 +106,7 @@ def overhang_as_padding(g: Builder, node: ops.PoolAvg2d) -> Any:
 
 def _is_padded_dense_average(node: ops.PoolAvg2d) -> bool:
     """The emulator answers these with zeros, or crashes."""
-    return _is_float(node) and node.stride == (1, 1) and node.pad_amount != ((0, 0), (0, 0))
+    return is_float(node) and node.stride == (1, 1) and node.pad_amount != ((0, 0), (0, 0))
 
 
 @when(ops.PoolAvg2d, _is_padded_dense_average)
@@ -174,6 +181,25 @@ def indices_from_the_start(g: Builder, node: Any) -> Any:
     return again(g, node, node.x, wrapped, *node.inputs[2:])
 
 
+def _gathers_in_batches(node: ops.GatherNd) -> bool:
+    indices = node.indices
+    return bool(node.batch_dims and indices.data is None and indices.shape[-1] and not _may_be_negative(indices))
+
+
+@when(ops.GatherNd, _gathers_in_batches)
+def batches_as_flat_rows(g: Builder, node: ops.GatherNd) -> Any:
+    """The library's answer is right for only some shapes."""
+    shared, length, last = node.batch_dims, int(node.indices.shape[-1]), node.indices.rank - 1
+    batches = tuple(map(int, node.x.shape[:shared]))
+    rows = g.constant(np.arange(np.prod(batches), dtype=np.int32).reshape(batches + (1,) * (last + 1 - shared)))
+    indices = g.Cast(node.indices, dtype=DType.INT32)
+    for axis in range(length):
+        coordinate = slice_along(g, indices, last, axis, axis + 1)
+        rows = g.ElementWiseAdd(g.ElementWiseMultiply(rows, int(node.x.shape[shared + axis])), coordinate)
+    flat = g.Reshape(node.x, shape=(-1, *node.x.shape[shared + length :]))
+    return g.Reshape(g.Gather(flat, g.Reshape(rows, shape=(-1,)), **encoding(node)), shape=node.out.shape)
+
+
 @when(ops.Cast, lambda node: node.dtype is DType.BOOL and (node.x.dtype.is_float or node.x.dtype is DType.INT32))
 def true_unless_zero(g: Builder, node: ops.Cast) -> Any:
     return g.ElementWiseNotEqual(node.x, 0)
@@ -218,17 +244,7 @@ def cast_towards_zero(g: Builder, node: ops.Cast) -> Any:
     return again(g, node, g.ElementWiseSelect(g.ElementWiseLess(x, 0), g.ElementWiseCeil(x), g.ElementWiseFloor(x)))
 
 
-@when(ops.ElementWiseFloorDiv, _is_float)
-def floor_of_a_quotient(g: Builder, node: ops.Binary) -> Any:
-    return g.ElementWiseFloor(g.ElementWiseDivide(node.a, node.b))
-
-
-@when(ops.ElementWisePower, lambda node: node.a.dtype.is_float and node.b.dtype.is_integer)
-def float_exponent(g: Builder, node: ops.Binary) -> Any:
-    return again(g, node, node.a, g.Cast(node.b, dtype=node.a.dtype))
-
-
-@when(ops.ElementWiseSoftplus, lambda node: True)
+@when(ops.ElementWiseSoftplus, lambda node: not is_float(node))
 def softplus_as_a_neuron(g: Builder, node: ops.ElementWiseSoftplus) -> Any:
     return g.ElementWiseNeuron(node.x, operation="SOFTPLUS", **node.params, **encoding(node))
 
@@ -259,30 +275,6 @@ def forward_running_sum(g: Builder, node: ops.CumulativeSum) -> Any:
     return g.Gather(sums, order, axis=node.axis) if node.reverse else sums
 
 
-_SOUND_NEAREST = {
-    (ops.TransformationMode.ASYMMETRIC, ops.NearestMode.FLOOR),
-    (ops.TransformationMode.ALIGN_CORNERS, ops.NearestMode.ROUND_PREFER_CEIL),
-}
-
-
-def _is_unsound_nearest(node: ops.Resize) -> bool:
-    is_image = node.x.rank == 4 and node.x.dtype in REALS
-    is_sound = is_image and (node.transformation_mode, node.nearest_mode) in _SOUND_NEAREST
-    return node.interpolation_mode is ops.InterpolationMode.NEAREST and not is_sound
-
-
-@when(ops.Resize, _is_unsound_nearest)
-def nearest_by_gathering(g: Builder, node: ops.Resize) -> Any:
-    y = node.x
-    for axis in range(1, node.x.rank - 1):
-        line = Builder(Program(), g.catalog)  # Resizing the positions themselves tells which to take.
-        positions = line.constant(np.arange(int(y.shape[axis]), dtype=np.int32)[None, :, None])
-        resized = line.Resize(positions, **(node.params | {"shape": (1, node.out.shape[axis], 1)}))
-        (taken,) = g.catalog.evaluate(resized.producer) or node.refuse("the cpu plugin is needed to plan it.")
-        y = g.Gather(y, taken.ravel(), axis=axis)
-    return y if y.type == node.out.type else g.Convert(y, dtype=node.out.dtype, quantization=node.out.quantization)
-
-
 def _only_selects_small_values(node: OpDef) -> bool:
     selects = node.moves_data or isinstance(node, ops.Comparison | ops.ReduceMax | ops.ReduceMin | ops.ArgReduction)
     x = node.operands[0]
@@ -294,23 +286,3 @@ def small_values_in_32_bits(g: Builder, node: OpDef) -> Any:
     small = node.operands[0].dtype
     built = again(g, node, *(g.Cast(x, dtype=DType.INT32) if x and x.dtype is small else x for x in node.inputs))
     return cast_back(g, built, node)
-
-
-def is_miscomputed(node: Node) -> bool:
-    """Whether the emulator accepts a node and gets it wrong, in a way that no rule here repairs."""
-    match node:
-        case ops.TransposeConv2d():
-            return any(node.output_padding) and (node.groups > 1 or node.pad_amount == ((0, 0), (0, 0)))
-        case ops.MatMul():
-            return bool(node.bias and node.bias.dtype.is_quantized and node.bias.dtype.bits < 32)
-        case ops.GatherNd():
-            return node.batch_dims > 0
-        case ops.Gru():
-            return node.x.shape[0 if node.time_major else 1] != 1
-        case ops.Quantize():
-            return node.quantization.axis is not None
-        case ops.Resize():
-            shrinks_to_a_pixel = 1 in node.out.shape[1:-1] and 1 not in node.x.shape[1:-1]
-            pytorch = node.transformation_mode is ops.TransformationMode.PYTORCH_HALF_PIXEL
-            return node.x.rank == 5 or node.exclude_outside or (pytorch and shrinks_to_a_pixel)
-    return False

@@ -36,6 +36,11 @@ def rules_of(*modules: object) -> list[type[Rule]]:
     return [value for value in values if isinstance(value, type) and issubclass(value, Rule) and value is not Rule]
 
 
+def is_float(node: OpDef) -> bool:
+    """Whether a node computes floats from tensors that are not fixed-point."""
+    return node.out.dtype.is_float and not any(tensor.quantization for tensor in node.operands)
+
+
 def encoding(node: OpDef) -> dict[str, Any]:
     """The arguments that give a new node's output the encoding of this one's."""
     return {"dtype": node.out.dtype, "quantization": node.out.quantization} if node.out.quantization else {}
