@@ -60,6 +60,7 @@ def test_small_groups_extremes_and_transposes(emulated, cpu):
 
 def test_winograd_convolutions(emulated, cpu):
     on_host.test_winograd_convolutions(emulated, cpu, (1, 14, 14, 32), 32, 1)
+    on_host.test_winograd_convolutions_in_groups(emulated, cpu, 64, 64, 2)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])

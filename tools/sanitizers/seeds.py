@@ -86,8 +86,8 @@ def _convolutions(g: Graph, dtype: str) -> list[Tensor]:
 
 
 def _winograd(g: Graph, dtype: str) -> list[Tensor]:
-    x, filters = _input(g, dtype, 1, -17, -23, 32), _weights(dtype, 3, 3, 32, 32)
-    return [g.op("Conv2d", x, filters, _weights(dtype, 32), pad_amount=[(5, 4), (7, 6)])]
+    x, filters = _input(g, dtype, 1, -17, -23, 64), _weights(dtype, 3, 3, 32, 64)
+    return [g.op("Conv2d", x, filters, _weights(dtype, 64), pad_amount=[(5, 4), (7, 6)], group=2)]
 
 
 def _windows(g: Graph, dtype: str) -> list[Tensor]:

@@ -79,9 +79,9 @@ def test_convolutions_in_small_groups_keep_each_group_to_itself(each_isa, cpu, t
     assert_agree(each_isa, cpu, build, x)
 
 
-def three_by_three(channels, outputs, pad):
-    weights, bias = normal(1, 3, 3, channels, outputs, scale=0.1), normal(2, outputs)
-    return lambda g, x: g.op("Conv2d", x, weights, bias, pad_amount=[(pad, 1), (1, pad)])
+def three_by_three(channels, outputs, pad, group=1):
+    weights, bias = normal(1, 3, 3, channels // group, outputs, scale=0.1), normal(2, outputs)
+    return lambda g, x: g.op("Conv2d", x, weights, bias, pad_amount=[(pad, 1), (1, pad)], group=group)
 
 
 @pytest.mark.parametrize(
@@ -90,6 +90,11 @@ def three_by_three(channels, outputs, pad):
 )
 def test_winograd_convolutions(each_isa, cpu, shape, outputs, pad):
     assert_agree(each_isa, cpu, three_by_three(shape[-1], outputs, pad), normal(0, *shape))
+
+
+@pytest.mark.parametrize(("channels", "outputs", "group"), [(96, 144, 3), (800, 64, 2), (64, 288, 2)])
+def test_winograd_convolutions_in_groups(each_isa, cpu, channels, outputs, group):
+    assert_agree(each_isa, cpu, three_by_three(channels, outputs, 1, group), normal(0, 2, 14, 19, channels))
 
 
 @pytest.mark.parametrize("poison", [np.inf, -np.inf, np.nan])

@@ -15,8 +15,9 @@ enum {
 typedef struct job {
   const qk_conv_job *conv;
   const qk_isa *isa;
-  float *filters; /* [point][panel][channel][16] */
-  size_t channels, outputs, point_stride;
+  float *filters;           /* [point][panel][channel][16] */
+  size_t channels, outputs; /* Of one group. */
+  size_t groups, point_stride;
   size_t patch_rows, patch_columns, patches, patch_blocks, column_blocks;
   bool met_infinity;
 } job;
@@ -39,17 +40,16 @@ static bool has_taps(const qk_axis *axis, ptrdiff_t taps) {
 
 size_t qk_winograd_bytes(const qk_call *call, const qk_conv_job *conv) {
   const qk_axis *axes = conv->geometry.axes;
-  size_t channels = conv->geometry.channels, outputs = conv->product.columns;
+  size_t channels = conv->group_channels, outputs = conv->product.columns;
   bool suits = conv->x->dtype == QK_FLOAT16 && conv->panels->dtype == QK_FLOAT16 &&
-               qk_step_of(call)->constant_inputs & 2 && conv->product.batches == 1 && has_taps(&axes[QK_HEIGHT], 3) &&
-               has_taps(&axes[QK_WIDTH], 3) && has_taps(&axes[QK_DEPTH], 1) && axes[QK_DEPTH].input == 1 &&
-               axes[QK_DEPTH].output == 1 && axes[QK_DEPTH].pad_before == 0 && channels % QK_PANEL_WIDTH == 0 &&
-               outputs % QK_PANEL_WIDTH == 0;
+               qk_step_of(call)->constant_inputs & 2 && has_taps(&axes[QK_HEIGHT], 3) && has_taps(&axes[QK_WIDTH], 3) &&
+               has_taps(&axes[QK_DEPTH], 1) && axes[QK_DEPTH].input == 1 && axes[QK_DEPTH].output == 1 &&
+               axes[QK_DEPTH].pad_before == 0 && channels % QK_PANEL_WIDTH == 0 && outputs % QK_PANEL_WIDTH == 0;
   /* The choice ignores the batch, so that an image's result does not depend on its company. */
   bool pays = channels >= 32 && outputs >= 32 && axes[QK_HEIGHT].output >= 3 && axes[QK_WIDTH].output >= 3 &&
               conv->geometry.pixels &&
               patches_along(conv, QK_HEIGHT) * patches_along(conv, QK_WIDTH) >= LEAST_PATCHES &&
-              channels * outputs <= MOST_BYTES / (QK_PATCH_POINTS * sizeof(float));
+              conv->geometry.channels * outputs <= MOST_BYTES / (QK_PATCH_POINTS * sizeof(float));
   return suits && pays ? QK_PATCH_POINTS * point_stride_of(conv) * sizeof(float) : 0;
 }
 
@@ -87,7 +87,7 @@ static void transform_patches(const job *j, size_t first, size_t count, size_t c
   }
 }
 
-/* Leaves [point][patch][column] in scratch->tile. The region's rows are patches. */
+/* Leaves [point][patch][column] in scratch->tile. The region's rows are patches, and its batch is a group. */
 static void multiply_points(const job *j, const qk_region *region, size_t sums_stride, qk_scratch *scratch) {
   qk_widen_bias(j->isa, (qk_view){0}, 0, region->columns, scratch);
   size_t depth = qk_round_up(qk_ceil_div(j->channels, qk_ceil_div(j->channels, QK_BLOCK_DEPTH)), QK_PANEL_WIDTH);
@@ -105,7 +105,7 @@ static void multiply_points(const job *j, const qk_region *region, size_t sums_s
                       .panel_stride = j->channels * QK_PANEL_WIDTH,
                       .start_pitch = channel ? region->columns : 0,
                       .sums_pitch = region->columns};
-    transform_patches(j, region->row, region->rows, channel, block.depth, points);
+    transform_patches(j, region->row, region->rows, region->batch * j->channels + channel, block.depth, points);
     const float *filter = j->filters + region->column * j->channels + channel * QK_PANEL_WIDTH;
     for (size_t point = 0; point < QK_PATCH_POINTS; point++) {
       block.left = points[point];
@@ -144,12 +144,13 @@ static size_t finish_patches(job *j, const qk_region *region, size_t done, size_
 static void run_block(void *context, size_t task, void *memory) {
   job *j = context;
   qk_scratch *scratch = memory;
-  size_t patch_block = task / j->column_blocks, column_block = task % j->column_blocks,
+  size_t patch_block = task / j->column_blocks % j->patch_blocks, column_block = task % j->column_blocks,
          panels = j->outputs / QK_PANEL_WIDTH;
-  qk_region region = {0, qk_boundary(patch_block, j->patch_blocks, j->patches),
+  qk_region region = {task / j->column_blocks / j->patch_blocks, qk_boundary(patch_block, j->patch_blocks, j->patches),
                       qk_boundary(column_block, j->column_blocks, panels) * QK_PANEL_WIDTH, 0, 0};
   region.rows = qk_boundary(patch_block + 1, j->patch_blocks, j->patches) - region.row;
   region.columns = qk_boundary(column_block + 1, j->column_blocks, panels) * QK_PANEL_WIDTH - region.column;
+  region.column += region.batch * j->outputs;
   size_t sums_stride = region.rows * region.columns + POINT_STAGGER;
   _Static_assert(QK_PATCH_POINTS * (QK_BLOCK_PATCHES * COLUMNS + POINT_STAGGER) <= QK_TILE, "the sums must fit");
   multiply_points(j, &region, sums_stride, scratch);
@@ -165,22 +166,24 @@ bool qk_try_winograd(const qk_call *call, const qk_conv_job *conv) {
   job j = {conv,
            step->isa,
            step->state,
-           conv->geometry.channels,
+           conv->group_channels,
            conv->product.columns,
+           conv->product.batches,
            point_stride_of(conv),
            .patch_rows = patches_along(conv, QK_HEIGHT),
            .patch_columns = patches_along(conv, QK_WIDTH)};
-  if (!step->state_ready) call->parallel(call, j.outputs / QK_PANEL_WIDTH, derive_panel, &j);
+  if (!step->state_ready) call->parallel(call, j.groups * j.outputs / QK_PANEL_WIDTH, derive_panel, &j);
   step->state_ready = true;
 
   j.patches = conv->geometry.images * j.patch_rows * j.patch_columns;
   j.patch_blocks = qk_ceil_div(j.patches, QK_BLOCK_PATCHES);
   j.column_blocks = qk_ceil_div(j.outputs, COLUMNS);
-  while (j.patch_blocks * j.column_blocks % call->threads) { /* The same number of blocks for every thread. */
+  /* The same number of blocks for every thread. */
+  while (j.groups * j.patch_blocks * j.column_blocks % call->threads) {
     if (j.patches / (j.patch_blocks + 1) >= LEAST_PATCHES) j.patch_blocks++;
     else if (j.outputs / (j.column_blocks + 1) >= 2 * QK_PANEL_WIDTH) j.column_blocks++;
     else break;
   }
-  call->parallel(call, j.patch_blocks * j.column_blocks, run_block, &j);
+  call->parallel(call, j.groups * j.patch_blocks * j.column_blocks, run_block, &j);
   return !j.met_infinity;
 }

@@ -1,6 +1,7 @@
 /* Runs an elementwise program, an instruction at a time over a chunk that stays in the first-level cache. */
 
-OUT_OF_LINE void sines(float *result, const float *angles, size_t count, uint32_t quarters, float (*of_any_angle)(float)) {
+OUT_OF_LINE void sines(float *result, const float *angles, size_t count, uint32_t quarters,
+                       float (*of_any_angle)(float)) {
   for (size_t i = 0; i < count; i += LANES) {
     reals x = load(angles + i);
     store(result + i, shifted_sine(x, quarters));
