@@ -29,6 +29,17 @@ TEXT = (
     "By noon the wind had turned, and the captain chose to wait behind the northern island until the sea grew calm. "
     "Nobody complained, because the cook had made soup and the children were counting seals on the rocks. "
 )
+# The sizes of architectures whose defaults are far too large for a phone.
+SMALLER = {
+    "efficientnet": {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280},
+    "llama": {
+        "hidden_size": 576,
+        "intermediate_size": 1536,
+        "num_hidden_layers": 6,
+        "num_attention_heads": 9,
+        "num_key_value_heads": 3,
+    },
+}
 
 
 def photograph(size: int, mean: Any = IMAGENET_MEAN, std: Any = IMAGENET_STD, margin: int = 0) -> Arrays:
@@ -89,6 +100,10 @@ def export(
     return inputs
 
 
+def configuration(architecture: str, **options: Any) -> Any:
+    return transformers.AutoConfig.for_model(architecture, **SMALLER.get(architecture, {}), **options)
+
+
 def published(path: Path, source: str) -> Arrays:
     shutil.copyfile(hf_hub_download(source, "onnx/model.onnx"), path)
     return tokens(source, 128, return_token_type_ids=True)
@@ -124,16 +139,25 @@ def quantized_classifier(path: Path, source: str) -> Arrays:
     return inputs
 
 
-def untrained_mobilenet(path: Path, source: str) -> Arrays:
-    """Good for timing depthwise convolutions. Random weights amplify rounding, so its SQNR says little."""
+def untrained_classifier(path: Path, source: str) -> Arrays:
+    """Good for timing an architecture. Random weights amplify rounding, so its SQNR says little."""
     torch.manual_seed(0)
-    model = transformers.MobileNetV2ForImageClassification(transformers.MobileNetV2Config(num_labels=1001))
+    model = transformers.AutoModelForImageClassification.from_config(configuration(source, num_labels=1001))
     # The batch norms learn the picture's statistics, which keeps every layer's values in a usual range.
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.reset_parameters()
             layer.momentum = 1.0
     model.train()(torch.from_numpy(np.concatenate([crop["pixel_values"] for crop in crops()])))
     return export(path, model, photograph(224), ["logits"], dynamo=False)
+
+
+def untrained_decoder(path: Path, source: str) -> Arrays:
+    torch.manual_seed(0)
+    config = configuration(source, use_cache=False)
+    ids = np.random.default_rng(0).integers(config.vocab_size, size=(1, 1024))
+    model = transformers.AutoModel.from_config(config)
+    return export(path, model, {"input_ids": ids}, ["last_hidden_state"], dynamo=True)
 
 
 def detector(path: Path, source: str) -> Arrays:

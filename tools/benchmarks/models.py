@@ -24,7 +24,7 @@ REPAIR = "qnnkit check --fix"
 @dataclass(frozen=True)
 class Model:
     recipe: str  # A function of export.py, or REPAIR.
-    source: str  # The name on Hugging Face; for REPAIR, the name here.
+    source: str  # The name on Hugging Face; if untrained, the architecture's; for REPAIR, the name here.
     summary: str
 
 
@@ -35,7 +35,12 @@ MODELS = {
     "flan-t5-small": Model("t5_encoder", "google/flan-t5-small", "encoder, 1×64; overflows float16"),
     "flan-t5-small-repaired": Model(REPAIR, "flan-t5-small", "encoder, 1×64; rescaled to fit float16"),
     "vit-base": Model("vision_transformer", "google/vit-base-patch16-224", "1×3×224×224"),
-    "mobilenet-v2": Model("untrained_mobilenet", "", "1×3×224×224; the architecture, with random weights"),
+    "mobilenet-v2": Model("untrained_classifier", "mobilenet_v2", "1×3×224×224; random weights"),
+    "efficientnet-b0": Model("untrained_classifier", "efficientnet", "1×3×224×224; random weights"),
+    "regnet-y-4gf": Model("untrained_classifier", "regnet", "1×3×224×224; random weights"),
+    "convnext-tiny": Model("untrained_classifier", "convnext", "1×3×224×224; random weights"),
+    "swin-tiny": Model("untrained_classifier", "swin", "1×3×224×224; random weights"),
+    "llama": Model("untrained_decoder", "llama", "6 layers of 576, 1×1024; random weights"),
     "detr": Model("detector", "facebook/detr-resnet-50", "1×3×480×480"),
     "whisper-tiny": Model("speech_encoder", "openai/whisper-tiny", "encoder, 1×80×3000"),
     "distilgpt2-cache": Model("decoder_with_cache", "distilbert/distilgpt2", "1 token after 32; symbolic sizes"),
