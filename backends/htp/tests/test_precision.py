@@ -78,6 +78,12 @@ def test_only_a_mask_is_clamped_without_a_warning(htp, caplog, constant, level):
     assert [record.levelno for record in caplog.records] == [level]
 
 
+@pytest.mark.parametrize(("constant", "warns"), [(1e-9, True), (-2e-8, True), (1e-7, False), (0.0, False)])
+def test_an_epsilon_that_becomes_zero_gives_a_warning(htp, caplog, constant, warns):
+    run(htp, lambda g, x: g.op("ElementWiseMaximum", x, constant), f32(0))
+    assert ("it becomes 0" in caplog.text) == warns
+
+
 def test_huge_fill_and_padding_values_are_clamped(htp):
     def build(g, x):
         filled = g.op("ElementWiseAdd", x, g.op("ConstantOfShape", shape=x.shape, value=-1e30))

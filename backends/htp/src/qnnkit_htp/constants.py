@@ -12,7 +12,7 @@ from qnnkit.sizes import Expr
 from qnnkit_htp.executable import HostExecutable
 from qnnkit_htp.machine import Machine
 from qnnkit_htp.planner import plan_program
-from qnnkit_htp.precision import note_clamped
+from qnnkit_htp.precision import note_clamped, note_if_vanishing
 from qnnkit_htp.primitives import Primitive, elementwise, memory_order, value
 
 _FREE_GROWTH_BYTES = 1 << 16
@@ -49,6 +49,8 @@ class ConstantFolder:
         return self._run(g.program)
 
     def _narrow(self, wide: Array, subject: str) -> Array:
+        if wide.size == 1:
+            note_if_vanishing(subject, wide.item())
         if wide.size < _WORTH_THE_RUNTIME:
             with np.errstate(over="ignore"):
                 narrow = wide.astype(np.float16)

@@ -14,6 +14,7 @@ from qnnkit.rules import in_float16, reads_float32
 log = logging.getLogger(__name__)
 
 _MASK_VALUE = -1e9  # A value this low stands for minus infinity, and clamping it is routine.
+_ROUNDS_TO_ZERO = 2.0**-25
 _WRAP_PASS = Pass.GRAPH_CLEANUP + 500
 
 
@@ -83,6 +84,12 @@ def note_clamped(subject: str, highest: float) -> None:
     """Tell the user that a constant did not fit. `highest` is the highest of its values that did not."""
     level = logging.INFO if highest <= _MASK_VALUE else logging.WARNING
     log.log(level, "%s holds %g, beyond float16's range: it is clamped to ±%d.", subject, highest, FLOAT16_MAX)
+
+
+def note_if_vanishing(subject: str, value: float) -> None:
+    """Tell the user if a lone number becomes zero. It is usually there to keep a divisor or a logarithm from zero."""
+    if 0 < abs(value) <= _ROUNDS_TO_ZERO:
+        log.warning("%s holds %g, below float16's range: it becomes 0.", subject, value)
 
 
 def _clamped_values(node: OpDef) -> dict[str, float]:
