@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from .helpers import check, inputs_for, parse, random
+import qnnkit
+
+from .helpers import check, inputs_for, parse, random, refusal
 
 ANGLES = np.arange(16)[:, None] * 0.7 ** np.arange(8)
 TABLES = {"cos": np.cos(ANGLES).astype(np.float32), "sin": np.sin(ANGLES).astype(np.float32)}
@@ -38,6 +40,15 @@ def test_multi_head_attention(call):
     check(parse(f"({inputs}) => (float y)", call, b=random(24), mask=PADDED))
 
 
+def test_causal_attention_needs_as_many_new_keys_as_queries():
+    call = "y = com.microsoft.MultiHeadAttention<num_heads=2, unidirectional=1>(q, k, k)"
+    assert "one new key for each query" in refusal(parse("(float[1,3,8] q, float[1,5,8] k) => (float y)", call)).cause
+    model = parse("(float[1,m,8] q, float[1,n,8] k) => (float y)", call)
+    check(model, inputs_for(model, m=3, n=3))
+    with pytest.raises(qnnkit.QnnError, match="one new key for each query"):
+        qnnkit.load(model).run(inputs_for(model, m=3, n=5))
+
+
 def grouped(options, operands="q, k, v"):
     """As ONNX Runtime's model builder writes it: both lengths come from the mask."""
     inputs = "float[n,new,64] q, float[n,new,32] k, float[n,new,32] v, float[n,2,old,16] old_k, float[n,2,old,16] old_v"
@@ -67,6 +78,12 @@ def test_group_query_attention_reads_a_prompt_and_then_decodes(options, operands
     model = grouped(options, operands)
     check(model, decoding(model, 2, 5, 0), decoding(model, 2, 1, 5), decoding(model, 1, 3, 6))
     assert not specialised()
+
+
+@pytest.mark.parametrize("options", [", do_rotary=1", ", local_window_size=2"])
+def test_group_query_attention_does_not_attend_to_a_prompts_padding(options):
+    model = grouped(options)
+    check(model, decoding(model, 2, 5, 0) | {"mask": PADDED})
 
 
 def test_group_query_attention_writes_each_sequence_into_its_own_place():

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from qnnkit import DType, Tensor, sizes
-from qnnkit.sizes import Size
+from qnnkit.sizes import Expr, Size
 from qnnkit_onnx.converters.matrices import matmul, swapped
 from qnnkit_onnx.converters.normalization import trailing_norm
 from qnnkit_onnx.emitter import Emitter
@@ -44,7 +44,8 @@ def attention(
     if past:
         key, value = (g.concat([g.pick(past, 0, row), new], _STEPS) for row, new in enumerate((key, value)))
     scores = _scores(g, query, key, scale, attention_bias)
-    y = _blend(g, _masked(g, scores, mask, mask_filter_value, causal=unidirectional), value)
+    scores = _masked(g, scores, mask, mask_filter_value)
+    y = _blend(g, _causal(g, scores, past.shape[3] if past else 0) if unidirectional else scores, value)
     return (y, g.stack([key, value], 0)) if wanted > 1 else y
 
 
@@ -72,11 +73,13 @@ def multi_head_attention(
     if bias:  # A key and a value that are already split into heads come from a cache, and have had theirs.
         biases = g.split(bias, 0, [query.shape[2], query.shape[2], bias.size - 2 * query.shape[2]])
         parts = [g.add(x, own) if x.rank == 3 else x for x, own in zip(parts, biases, strict=True)]
+    require(key.rank == 3 or not past_key, "it cannot have a past beside keys that are already split into heads.")
     query, key, value = (_by_head(g, each, num_heads) for each in parts)
     if past_key and past_value:
         key, value = g.concat([past_key, key], _STEPS), g.concat([past_value, value], _STEPS)
-    scores = _scores(g, query, key, scale, attention_bias)
-    return _blend(g, _masked(g, scores, mask, mask_filter_value, causal=unidirectional), value), key, value
+    scores = _masked(g, _scores(g, query, key, scale, attention_bias), mask, mask_filter_value)
+    scores = _causal(g, scores, past_key.shape[_STEPS] if past_key else 0) if unidirectional else scores
+    return _blend(g, scores, value), key, value
 
 
 @converts("com.microsoft::GroupQueryAttention")
@@ -123,11 +126,16 @@ def group_query_attention(
     scores = _scores(g, query, _repeated(g, key, num_heads), scale, None)
     if softcap > 0:
         scores = g.scale(g.each("Tanh", g.scale(scores, 1 / softcap)), softcap)
-    ages = g.sub(rows, g.arange(key.shape[_STEPS], rows.dtype))
-    seen = g.each("ElementWiseGreaterEqual", ages, 0)
-    if local_window_size >= 0:
-        seen = g.each("ElementWiseAnd", seen, g.each("ElementWiseLess", ages, local_window_size))
-    return _blend(g, _only(g, scores, seen), _repeated(g, value, num_heads)), key, value
+    columns = g.arange(key.shape[_STEPS], rows.dtype)
+    newest = g.each("ElementWiseMinimum", rows, g.reshape(last_steps, (batch, 1, 1, 1)))
+    seen = g.each("ElementWiseLessEqual", columns, newest)
+    if local_window_size < 0:
+        return _blend(g, _only(g, scores, seen), _repeated(g, value, num_heads)), key, value
+    too_old = g.sub(rows, local_window_size)
+    seen = g.each("ElementWiseAnd", seen, g.each("ElementWiseGreater", columns, too_old))
+    y = _blend(g, _only(g, scores, seen), _repeated(g, value, num_heads))
+    sees_any = g.reshape(g.each("ElementWiseGreater", newest, too_old), (batch, steps, 1))  # Far padding does not.
+    return g.where(sees_any, y, 0.0), key, value
 
 
 @converts("com.microsoft::RotaryEmbedding")
@@ -173,7 +181,8 @@ def embed_layer_norm(
     total = g.add(g.take(words, ids, 0), g.take(places, positions or g.arange(ids.shape[1]), 0))
     if segments and segment_ids:
         total = g.add(total, g.take(segments, segment_ids, 0))
-    lengths = g.reduce("ReduceSum", mask, [1], keep=False) if mask else g.full(ids.shape[:1], 0, DType.INT32)
+    kept = g.cast(g.each("ElementWiseEqual", mask, 1), DType.INT32) if mask else g.full(ids.shape, 0, DType.INT32)
+    lengths = g.reduce("ReduceSum", kept, [1], keep=False)
     return trailing_norm(g, "LayerNorm", total, gamma, beta, -1, epsilon), lengths, total
 
 
@@ -224,20 +233,30 @@ def _scores(g: Emitter, query: Tensor, key: Tensor, scale: float, bias: Tensor |
     return g.add(scores, bias) if bias else scores
 
 
-def _masked(g: Emitter, scores: Tensor, mask: Tensor | None, filter_value: float, *, causal: int) -> Tensor:
+def _masked(g: Emitter, scores: Tensor, mask: Tensor | None, filter_value: float) -> Tensor:
     """A mask has each sequence's length, a flag for each key, or a flag for each query and key."""
-    batch, _, queries, keys = scores.shape
-    if mask:
-        require(mask.rank < 4, "a mask of rank 4 is not supported.")
-        if mask.rank == 1:
-            kept = g.each("ElementWiseLess", g.arange(keys, mask.dtype), g.reshape(mask, (batch, 1, 1, 1)))
-        else:
-            rows = g.reshape(mask, (mask.shape[0], 1, mask.shape[1] if mask.rank == 3 else 1, mask.shape[-1]))
-            kept = g.each("ElementWiseGreater", rows, 0)
-        scores = g.add(scores, g.where(kept, g.full((), 0, scores.dtype), filter_value))
-    if not causal:
+    if not mask:
         return scores
-    last_seen = g.along(g.add(g.arange(queries), g.sizes(keys - queries, DType.INT32)), 0, 2)
+    require(mask.rank < 4, "a mask of rank 4 is not supported.")
+    batch, _, _, keys = scores.shape
+    if mask.rank == 1:
+        require(
+            isinstance(excess := mask.size - batch, Expr) or not excess, "a mask with start positions is not supported."
+        )
+        kept = g.each("ElementWiseLess", g.arange(keys, mask.dtype), g.reshape(mask, (batch, 1, 1, 1)))
+    else:
+        rows = g.reshape(mask, (mask.shape[0], 1, mask.shape[1] if mask.rank == 3 else 1, mask.shape[-1]))
+        kept = g.each("ElementWiseGreater", rows, 0)
+    return g.add(scores, g.where(kept, g.full((), 0, scores.dtype), filter_value))
+
+
+def _causal(g: Emitter, scores: Tensor, past_steps: Size) -> Tensor:
+    """Each query sees the past, and the new keys up to its own."""
+    _, _, queries, keys = scores.shape
+    spare = keys - past_steps - queries  # ONNX Runtime hides spare keys from every query but the last.
+    require(isinstance(spare, Expr) or not spare, "with `unidirectional` it needs one new key for each query.")
+    g.same(keys - past_steps, queries, broadcasts=False)
+    last_seen = g.along(g.add(g.arange(queries), g.sizes(past_steps, DType.INT32)), 0, 2)
     return _only(g, scores, g.each("ElementWiseLessEqual", g.arange(keys), last_seen))
 
 
