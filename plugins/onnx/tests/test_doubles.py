@@ -1,4 +1,4 @@
-"""Float64 inside float16 models."""
+"""Float64 inside float16 and float32 models."""
 
 import numpy as np
 import pytest
@@ -41,3 +41,9 @@ def test_float64_stays_where_float32_would_not_do(signature, body):
     inputs = inputs_for(model)
     with qnnkit.load(model, "cpu") as loaded:
         assert_close(loaded.run(inputs), oracle(model, inputs), 1e-14)
+
+
+@pytest.mark.parametrize("op", ["IsInf", "IsInf<detect_negative=0>", "IsNaN"])
+def test_float32_is_classified_without_widening_it(op):
+    model = parse("(float[4] x) => (bool y)", f"d = Cast<to = 11>(x) y = {op}(d)")
+    check(model, {"x": np.float32([1, np.inf, -np.inf, np.nan])})

@@ -34,13 +34,14 @@ def test_only_the_branch_that_is_taken_must_be_supported():
     assert op_counts(model) == {"Add": 1}
 
 
-def test_a_loop_with_a_constant_end_is_unrolled():
+@pytest.mark.parametrize("limits", ["nine, yes", 'nine, ""', "two, yes", '"", yes'])
+def test_a_loop_with_a_constant_end_is_unrolled(limits):
     body = """y, history = Loop<body = step (int64 i, bool going, float[2] a) => (bool more, float[2] b, float[2] c) {
         more = Less(i, two)
         b = Add(a, x)
         c = Neg(b)
-    }>(nine, yes, x)"""
-    check(parse("(float[2] x) => (float y, float history)", body, two=2, nine=9, yes=True))
+    }>"""
+    check(parse("(float[2] x) => (float y, float history)", f"{body}({limits}, x)", two=2, nine=9, yes=True))
 
 
 def test_sequences_leave_no_trace():
@@ -97,6 +98,8 @@ def test_before_opset_13_a_softmax_spans_the_later_axes(op, axis):
         "y = com.microsoft.FastGelu(x, b)",
         "y = com.microsoft.QuickGelu(x)",
         "y = com.microsoft.FusedMatMul<alpha=0.5, transA=1>(x, x)",
+        "t = Transpose<perm=[1,0,2]>(x) y = com.microsoft.FusedMatMul<transBatchB=1, transB=1>(x, t)",
+        "y = com.microsoft.FusedMatMul<transBatchA=1, transBatchB=1, transA=1>(x, x)",
         "y = SimplifiedLayerNormalization<epsilon=0.1>(x, b)",
         "y = com.microsoft.SkipLayerNormalization(x, x, b, b, b)",
         'n, "", "", total = com.microsoft.SkipSimplifiedLayerNormalization<epsilon=0.1>(x, x, b) y = Sub(n, total)',
@@ -142,3 +145,9 @@ def test_onnx_runtime_writes_layer_norm_into_old_opsets():
 def test_activations_that_onnx_runtime_has_fused(call):
     signature = "(float[1,2,5,5] x, float[2,6] rows) => (float y)"
     check(parse(signature, f"y = com.microsoft.{call}", w=random(2, 2, 3, 3), b=random(2)))
+
+
+@pytest.mark.parametrize("bounds", [(0.0, 0.3, 0.1), (-1.0, 1.0, 0.02), (0.0, 0.7, 0.1), (1.0, 0.1, -0.3)])
+def test_a_range_of_floats_that_ends_near_a_step(bounds):
+    constants = dict(zip("abc", bounds, strict=True))
+    check(parse("(float[1] x) => (float y)", "steps = Range(a, b, c) y = Add(x, steps)", **constants))

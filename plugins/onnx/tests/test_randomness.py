@@ -29,3 +29,14 @@ def test_each_run_draws_new_numbers_from_the_distribution(backend, call, share_b
     assert first.shape == (2, COUNT // 2)
     assert np.abs([share_below(each) for each in np.sort(first.ravel())] - SHARES).max() < 0.035
     assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.06
+
+
+@pytest.mark.parametrize("backend", ["cpu", "htp"])
+@pytest.mark.parametrize("seed", ["", "<seed=3.0>"])
+def test_each_step_of_a_loop_draws_its_own_numbers(backend, seed):
+    body = f"""y = Loop(three, "") <body = step (int64 i, bool going) => (bool more, float noise) {{
+        more = Identity(going)
+        noise = RandomNormalLike{seed}(x)
+    }}>"""
+    model = qnnkit.load(parse("(float[n] x) => (float y)", body, three=3), backend)
+    assert np.abs(np.corrcoef(model.run({"x": np.zeros(COUNT)})["y"]) - np.eye(3)).max() < 0.06

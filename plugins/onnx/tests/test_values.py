@@ -131,3 +131,35 @@ def test_a_slice_may_lie_where_the_data_says(specialised):
     pairs = [(1, 4), (-3, 2**63 - 1), (-9, -1), (4, 2), (0, 0)]
     check(model, *({"x": random(2, n), "data": np.resize(pair, 17)} for pair in pairs for n in (3, 6)))
     assert not specialised()
+
+
+@pytest.mark.parametrize(("kind", "stride"), [("int16", 20), ("int32", 10**6)])
+def test_a_range_from_the_data_does_not_wrap_around(kind, stride):
+    number = np.dtype(kind).type
+    body = "end = Gather(x, first) y = Range(start, end, stride)"
+    model = parse(f"({kind}[n] x) => ({kind} y)", body, first=0, start=number(-3), stride=number(stride))
+    check(model, {"x": np.array([5 * stride], number)})
+
+
+def test_a_range_from_the_data_needs_a_step_whose_multiples_are_exact():
+    assert (
+        "multiples of its step"
+        in refusal(parse("(float[n] durations) => (float y)", SPEECH, start=0.0, stride=0.1)).cause
+    )
+
+
+@pytest.mark.parametrize("values", ["doubled", "two"])
+def test_values_are_assigned_through_a_mask(values, specialised):
+    """`x[mask] = values`, as torch.export writes it."""
+    body = f"""
+        mask = Greater(x, two) found = NonZero(mask) places = Transpose(found)
+        chosen = GatherND(x, places) doubled = Mul(chosen, two)
+        flat = Reshape(mask, all) ones = Cast<to=7>(flat) count = ReduceSum(ones)
+        spread = Expand({values}, count) updates = Reshape(spread, all)
+        y = ScatterND(x, places, updates)
+    """
+    model = parse("(float[n,3] x) => (float y)", body, two=2.0, all=[-1])
+    check(
+        model, *({"x": np.arange(3 * n, dtype=np.float32).reshape(n, 3) - low} for n, low in [(4, 0), (2, 2), (1, 0)])
+    )
+    assert not specialised()

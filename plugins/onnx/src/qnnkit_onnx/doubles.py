@@ -1,6 +1,7 @@
-"""Takes float16 models off their detours through float64, which no HTP has.
+"""Takes models off their detours through float64, which no HTP has.
 
-PyTorch's TorchScript exporter makes one for each power and each decomposed norm of a float16 tensor.
+PyTorch's TorchScript exporter makes one for each power and each decomposed norm of a float16 tensor, and for
+each `isinf`.
 """
 
 from functools import partial
@@ -17,7 +18,7 @@ _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def narrow_detours(program: Program, catalog: Catalog) -> None:
-    """Compute in float32 whatever float64 holds of float16 data and constants alone."""
+    """Compute in float32 whatever float64 holds of float16 data and constants alone, or only classifies."""
     widened: set[Tensor] = set()
     for node in list(program):
         doubles = [each for each in node.operands if each.dtype is DType.FLOAT64]
@@ -25,9 +26,15 @@ def narrow_detours(program: Program, catalog: Catalog) -> None:
             added = replace_node(program, catalog, node, partial(_in_float32, node=node), "float64 narrowing")
         elif isinstance(node, ops.Cast) and node.x.dtype is DType.FLOAT16 and node.out.dtype is DType.FLOAT64:
             added = replace_node(program, catalog, node, partial(_by_way_of_float32, x=node.x), "float64 narrowing")
+        elif isinstance(node, ops.IsInf | ops.IsNan) and _is_widened_float32(node.x):
+            added = replace_node(program, catalog, node, partial(_in_float32, node=node), "float64 narrowing")
         else:
             continue
         widened.update(each.out for each in added if isinstance(each, ops.Cast) and each.out.dtype is DType.FLOAT64)
+
+
+def _is_widened_float32(x: Tensor) -> bool:
+    return x.dtype is DType.FLOAT64 and isinstance(x.producer, ops.Cast) and x.producer.x.dtype is DType.FLOAT32
 
 
 def _fits_float32(x: Tensor) -> bool:

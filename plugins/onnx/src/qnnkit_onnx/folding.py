@@ -3,6 +3,7 @@
 import contextlib
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
@@ -90,6 +91,8 @@ class Folder(Builder):
         self.has_dynamic_inputs = bool(self._input_symbols)
         self.nodes_visited = 0
         """How many ONNX nodes it has been asked for, with functions inlined and loops unrolled."""
+        self.draws: Counter[str] = Counter()
+        """How many random nodes it has built for each ONNX node."""
         self._keeps_precision = False
         self._spare_bytes = MAX_COMPUTED_BYTES
         self._computed_atoms: dict[Atom, Tensor] = {}

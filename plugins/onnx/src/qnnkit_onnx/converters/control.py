@@ -21,11 +21,12 @@ def branch(g: Emitter, condition: Tensor, *, then_branch: Body, else_branch: Bod
 
 @converts("Loop")
 def loop(g: Emitter, count: Tensor | None, condition: Tensor | None, *state: Any, body: Body) -> tuple[Any, ...]:
+    """Without a first condition ONNX's text ignores the body's. ONNX Runtime heeds it, and so does this."""
     limit = int(g.integers(count, "trip count")[0]) if count else None
     going = condition or g.full((), True, DType.BOOL)
     expected = limit if limit is not None and limit <= MAX_UNROLLED_STEPS else 1  # A larger one stands for "while".
     steps: list[list[Tensor]] = []
-    while (limit is None or len(steps) < limit) and (not condition or g.array(going, "condition").item()):
+    while (limit is None or len(steps) < limit) and g.array(going, "condition").item():
         require(len(steps) < MAX_UNROLLED_STEPS, _TOO_LONG)
         going, *results = _step(g, body, expected, g.sizes(len(steps)), going, *state)
         state = tuple(results[: len(state)])

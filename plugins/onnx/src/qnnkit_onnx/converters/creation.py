@@ -66,7 +66,8 @@ def _float_range(g: Emitter, start: Tensor, limit: Tensor, delta: Tensor) -> Ten
     require(step, "its step is 0.")
     if (first, step) == (0, 1) and (size := g.uncast_size(limit)) is not None:  # A detector's grid, for one.
         return g.arange(size, start.dtype)
-    count = max(math.ceil(start.dtype.numpy.type((g.array(limit, "range").item() - first) / step)), 0)
+    span = float(start.dtype.numpy.type(g.array(limit, "range").item() - first))
+    count = max(math.ceil(span / step), 0)  # Only the difference is rounded, as in ONNX Runtime.
     g.reserve(count * 8)
     return g.literal((first + np.arange(count) * step).astype(start.dtype.numpy), start.dtype)
 
@@ -75,11 +76,17 @@ def _counted_range(g: Emitter, start: Tensor, limit: Tensor, delta: Tensor) -> T
     """A speech model's frames, for one. A size from the data needs a maximum, and a run fails if it goes past that."""
     (step,) = g.array(delta, "step").ravel().tolist()
     require(step, "its step is 0.")
+    # The offsets past the end must neither wrap nor round, or they would be counted.
+    wide = DType.INT64 if start.dtype.is_integer else DType.FLOAT64 if start.dtype.bits == 64 else DType.FLOAT32
+    offsets = np.arange(MAX_COUNTED + 1, dtype=wide.numpy) * wide.numpy.type(step)
+    is_exact = offsets.tolist() == [index * step for index in range(MAX_COUNTED + 1)]
+    require(is_exact, f"its end comes from the data, and {wide} cannot hold the multiples of its step, {step}.")
     with g.full_precision():
-        candidates = g.add(g.scale(g.arange(MAX_COUNTED + 1, start.dtype), step), g.reshape(start, (1,)))
-        kept = g.places(g.each("ElementWiseLess" if step > 0 else "ElementWiseGreater", candidates, limit))
+        first, steps = g.cast(g.reshape(start, (1,)), wide), g.literal(offsets, wide)
+        span = g.sub(g.cast(limit, wide), first)
+        kept = g.places(g.each("ElementWiseLess" if step > 0 else "ElementWiseGreater", steps, span))
         g.assume_at_most(kept.size, MAX_COUNTED, "the length of a range that comes from the data")
-        return g.take(candidates, kept, 0)
+        return g.cast(g.add(g.take(steps, kept, 0), first), start.dtype)
 
 
 @converts("EyeLike")

@@ -45,11 +45,18 @@ def fused_matmul(
     alpha: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-    transBatchA: Literal[0] = 0,
-    transBatchB: Literal[0] = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
 ) -> Tensor:
+    a, b = (_batch_first(g, x) if flag else x for x, flag in ((a, transBatchA), (b, transBatchB)))
     a, b = (swapped(g, x) if flag and x.rank > 1 else x for x, flag in ((a, transA), (b, transB)))
     return matmul(g, g.scale(a, alpha), b)
+
+
+def _batch_first(g: Emitter, x: Tensor) -> Tensor:
+    """Matrices whose rows lie along the first axis, in the usual order."""
+    require(x.rank > 2, "its input has no batch axis to transpose.")
+    return g.transpose(x, (*range(1, x.rank - 1), 0, x.rank - 1))
 
 
 @converts("com.microsoft::FusedConv")

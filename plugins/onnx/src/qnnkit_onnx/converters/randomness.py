@@ -1,6 +1,7 @@
 """Random numbers. They follow the distribution that ONNX asks for, and no runtime's sequence."""
 
 import math
+import zlib
 from collections.abc import Sequence
 
 from qnnkit import DType, Tensor
@@ -48,6 +49,9 @@ def normal(
 def _draw(g: Emitter, shape: Sequence[Size], seed: float | None, **params: object) -> Tensor:
     """QNN takes the shape as a constant input, which cannot hold a dynamic size."""
     new_shape = g.sizes(shape, DType.UINT32) if all(isinstance(size, int) for size in shape) else None
+    if earlier := g.draws[g.source]:  # In an unrolled loop, the same seed would give every step the same numbers.
+        seed = float(zlib.crc32(f"{g.source} {seed} {earlier}".encode()) >> 8)  # Float32 holds 24 bits.
+    g.draws[g.source] += 1
     key = None if seed is None else g.constant(seed)
     return g.RandomUniformLike(new_shape, key, shape=shape, **params)  # type: ignore[no-any-return]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from qnnkit import DType, Tensor, sizes
+from qnnkit import DType, Tensor, ops, sizes
 from qnnkit.sizes import Expr, Size
 from qnnkit.tensor_type import format_shape
 from qnnkit_onnx.emitter import Emitter, axes_of, axis_of
@@ -92,7 +92,16 @@ def transpose(g: Emitter, x: Tensor, *, perm: Sequence[int] | None = None) -> Te
 
 @converts("Expand")
 def expand(g: Emitter, x: Tensor, shape: Tensor) -> Tensor:
+    if (mask := _counted_mask(shape)) and g.comes_from_data(mask):
+        return g.expand(x, g.places(mask).shape)
     return g.expand(x, tuple(g.integers(shape, "shape")))
+
+
+def _counted_mask(count: Tensor) -> Tensor | None:
+    """The flags of which a tensor is the sum. That is how torch.export sizes the values of `x[mask] = values`."""
+    if not isinstance(total := count.producer, ops.ReduceSum) or not isinstance(cast := total.x.producer, ops.Cast):
+        return None
+    return cast.x if cast.x.dtype is DType.BOOL and cast.x.rank == 1 and count.dtype is DType.INT64 else None
 
 
 @converts("Tile")
