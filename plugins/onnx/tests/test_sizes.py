@@ -226,3 +226,12 @@ def test_a_line_is_resized_at_every_length(mode, scale, specialised):
     model = parse("(float[1,2,n] x) => (float y)", body, times=[1, 1, 300], scales=[1.0, 1.0, scale])
     check(model, inputs_for(model, n=1), inputs_for(model, n=3), slack=20)  # ONNX Runtime finds places in float32.
     assert not specialised()
+
+
+@pytest.mark.parametrize("size", ["n", "5"])
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1, 2**62])
+def test_a_backward_slice_to_the_largest_integer_goes_all_the_way(size, end):
+    model = parse(
+        f"(float[{size}] x) => (float y)", "y = Slice(x, back, end, axis, back)", back=[-2], end=[end], axis=[0]
+    )
+    check(model, inputs_for(model, n=5))

@@ -91,7 +91,7 @@ class Folder(Builder):
         self.has_dynamic_inputs = bool(self._input_symbols)
         self.nodes_visited = 0
         """How many ONNX nodes it has been asked for, with functions inlined and loops unrolled."""
-        self.draws: Counter[str] = Counter()
+        self.draws: Counter[str | None] = Counter()
         """How many random nodes it has built for each ONNX node."""
         self._keeps_precision = False
         self._spare_bytes = MAX_COMPUTED_BYTES

@@ -12,6 +12,7 @@ from qnnkit_onnx.errors import require
 from qnnkit_onnx.registry import converts
 
 _TO_THE_END = 10**9  # Exporters write the largest int32 or int64, or just a lot of nines.
+_LARGEST_INTEGERS = (2**31 - 1, 2**63 - 1)
 _SURELY_INSIDE = 4  # A dynamic axis is taken to be longer than a fixed index this small.
 
 
@@ -60,6 +61,7 @@ def _span(g: Emitter, size: Size, start: Size, end: Size, step: int) -> Span:
     if step > 0:
         first, stop = _clamped(g, start, size, 0, size), _clamped(g, end, size, 0, size)
     else:
+        end = -_TO_THE_END if end in _LARGEST_INTEGERS else end  # To ONNX Runtime they mean "all the way" here too.
         first, stop = _clamped(g, start, size, 0, size - 1), _clamped(g, end, size, -1, size - 1)
     count = sizes.ceil_divide(stop - first if step > 0 else first - stop, abs(step))
     if g.depends_on_data(count) or sizes.bounds(count)[1] <= 0:
