@@ -165,6 +165,7 @@ def test_slices_clamp_at_every_size(start, end, step):
     with qnnkit.load(model, "cpu") as loaded:
         for n, m in [(6, 2), (3, 3), (2, 5), (1, 0), (0, 1)]:
             first, last = ({"m": m, "-m": -m}.get(each, each) for each in (start, end))
+            last = None if last >= 2**31 - 1 else last
             x = random(n)  # Going backwards, ONNX starts no further out than the first element.
             expected = x[max(first, -n) if step < 0 else first : last : step]
             np.testing.assert_array_equal(loaded.run({"x": x, "other": random(m)})["y"], expected)
