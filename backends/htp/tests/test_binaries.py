@@ -142,3 +142,13 @@ def test_a_file_that_misnames_an_outputs_size_cannot_overrun_the_callers_array(h
     with pytest.raises(QnnError, match="does not fit"):
         htp.load_context(file).graph("test").execute({"x0": x}, {"y0": room[:2]})
     assert (room == -1).all()
+
+
+def test_a_file_whose_maximum_makes_a_size_negative_is_refused(htp):
+    graph = htp.create_context().create_graph("test")
+    x = graph.input("x", (1, 77, 1), np.float32, dynamic=(False, True, False))
+    graph.output("y", graph.op("Conv1d", x, np.ones((7, 1, 1), np.float32)))
+    graph.finalize()
+    file = graph.context.to_bytes().replace(struct.pack("<q", 77), struct.pack("<q", 2))
+    with pytest.raises(QnnError, match="negative size"):
+        htp.load_context(with_checksum_repaired(file))

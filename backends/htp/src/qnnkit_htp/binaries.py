@@ -153,6 +153,8 @@ def _type(port: Any, shape: tuple[Size, ...]) -> TensorType:
         except QnnError as error:
             raise _refusal(lib.QK_MALFORMED, error.cause) from None
     declared = TensorType(shape, dtype, quantization)
+    if any(size and size < 0 for size in declared.max_shape):
+        raise _refusal(lib.QK_MALFORMED, f"'{_text(port.name)}' is {declared}, which always has a negative size.")
     if fault := declared.fault():
         raise _refusal(lib.QK_MALFORMED, f"'{_text(port.name)}' is not valid: {fault}")
     return declared
