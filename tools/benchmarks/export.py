@@ -30,7 +30,7 @@ TEXT = (
     "Nobody complained, because the cook had made soup and the children were counting seals on the rocks. "
 )
 # The sizes of architectures whose defaults are far too large for a phone.
-SMALLER = {
+SMALLER: dict[str, dict[str, float]] = {
     "efficientnet": {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280},
     "llama": {
         "hidden_size": 576,

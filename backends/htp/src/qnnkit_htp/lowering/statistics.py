@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from qnnkit import Builder, DType, OpDef, Tensor, TensorType, ops, sizes
 from qnnkit.sizes import Expr, Guard, Size
@@ -87,9 +87,31 @@ def normalization(g: Builder, node: ops.AxesNormalization) -> Tensor:
     if unit := _by_rows(g, node, node.axes, "LAYER" if centred else "RMS", epsilon):
         y = value(unit)
     else:
-        y = value(node.x) - _mean(g, node.x, node.axes) if centred else value(node.x)
-        squares = elementwise(g, y * y, node.x.type.with_dtype(REAL))
-        y *= value(elementwise(g, 1 / (_mean(g, squares, node.axes) + epsilon).apply("SQRT")))
+        y = _to_unit(g, node.x, lambda x: _mean(g, x, node.axes), epsilon, centred=centred)
+    return _scaled(g, node, y)
+
+
+@lowers(ops.GroupNorm, widen=False)
+def group_norm(g: Builder, node: ops.GroupNorm) -> Tensor:
+    """Works on whole pixels, because a group's few channels would not fill a vector."""
+    batch, *spatial, channels = node.x.shape
+    groups = (batch, node.group, channels // node.group)
+
+    def mean_for_each_channel(x: Tensor) -> Term:
+        sums = folded(g, reshaped(g, folded(g, x, range(1, x.rank - 1), "SUM"), groups), [2], "SUM")
+        means = elementwise(g, value(sums) / (sizes.product(spatial) * groups[2]), REAL, groups)
+        return value(means, (batch, *[1] * len(spatial), channels))
+
+    return _scaled(g, node, _to_unit(g, node.x, mean_for_each_channel, node.epsilon))
+
+
+def _to_unit(g: Builder, x: Tensor, mean_of: Callable[[Tensor], Term], epsilon: float, *, centred: bool = True) -> Term:
+    y = value(x) - mean_of(x) if centred else value(x)
+    squares = elementwise(g, y * y, x.type.with_dtype(REAL))
+    return y * value(elementwise(g, 1 / (mean_of(squares) + epsilon).apply("SQRT")))
+
+
+def _scaled(g: Builder, node: ops.Normalization, y: Term) -> Tensor:
     if node.gamma:
         y *= value(node.gamma, node.aligned(node.gamma))
     return elementwise(g, y + value(node.beta, node.aligned(node.beta)) if node.beta else y, node.out.type)
