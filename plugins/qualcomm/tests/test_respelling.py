@@ -5,7 +5,7 @@ import pytest
 
 import qnnkit
 from qnnkit import Capability, DType, QnnError, Quantization
-from qnnkit_pytest.examples import Example, exactly, real, weights, whole
+from qnnkit_pytest.examples import Example, exactly, flags, real, weights, whole
 
 pytest.importorskip("onnxruntime_qnn")
 
@@ -98,6 +98,57 @@ def test_an_op_built_from_others_agrees_in_floats_and_in_fixed_point(backends, e
     check(backends, example, rtol=0, atol=1e-2)
     encodings = example.quantized(example.run(backends[1]), DType.UFIXED8)
     check(backends, example, rtol=0, atol=2, encodings=encodings)
+
+
+@pytest.mark.parametrize("op", ["FloorDiv", "Fmod"])
+def test_integer_division(backends, op):
+    operands = exactly([[-70001], [-7], [0], [6], [2**30 + 1]], np.int32), exactly([-3, -1, 0, 2, 7], np.int32)
+    vendor, cpu = (Example(f"ElementWise{op}", *operands).run(each, relaxed=True) for each in backends)
+    np.testing.assert_equal(vendor, cpu)
+
+
+@pytest.mark.parametrize("scheme", qnnkit.ops.PadScheme)
+@pytest.mark.parametrize("x", [whole(3, 4, 2), whole(3, 4, 2, dtype=np.int64), flags(3, 4, 2)], ids=lambda x: x.dtype)
+def test_integers_can_be_padded(backends, x, scheme):
+    check(backends, Example("Pad", x, scheme=scheme, pad_amount=((1, 2), (0, 0), (1, 0)), pad_constant_value=1), 0, 0)
+
+
+def windows(batch):
+    split = Example("Reshape", real(batch, 4, 6, 5), shape=(batch, 2, 2, 2, 3, 5))
+    return Example("Reshape", Example("Transpose", split, perm=(0, 1, 3, 2, 4, 5)), shape=(batch * 4, 6, 5))
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        windows(1),
+        windows(3),
+        *(Example(op, real(2, 2, 3, 2, 3)) for op in ("Gelu", "LogSoftmax", "ElementWiseFloor")),
+        Example("ElementWisePower", real(2, 2, 3, 2, 3, low=0.5), real(3)),
+        Example("ElementWiseLess", real(2, 2, 3, 2, 3), real(2, 1, 3, 1, 3)),
+        Example("ElementWiseMaximum", real(2, 2, 3, 2, 3), real(2, 1, 1, 2, 3)),
+    ],
+    ids=repr,
+)
+def test_axes_are_merged_to_a_rank_that_it_takes(backends, example):
+    check(backends, example, rtol=5e-3, atol=5e-3)
+
+
+def test_an_output_may_be_a_constant_or_an_input_of_64_bits(backends):
+    graph = backends[0].create_context().create_graph("g")
+    x = graph.input("x", (2,), np.int64)
+    for name, tensor in {"same": x, "again": x, "fixed": graph.constant(np.int64([3, -4]))}.items():
+        graph.output(name, tensor)
+    graph.finalize()
+    results = {name: array.tolist() for name, array in graph.execute({"x": [5, -6]}).items()}
+    assert results == {"same": [5, -6], "again": [5, -6], "fixed": [3, -4]}
+
+
+def test_a_graph_that_reads_no_input_is_refused_when_it_is_finalized(backends):
+    graph = backends[0].create_context().create_graph("g")
+    graph.output("y", graph.op("Relu", graph.constant(np.float32([1, -1]))))
+    with pytest.raises(QnnError, match="depend on no input"):
+        graph.finalize()
 
 
 @pytest.mark.parametrize(

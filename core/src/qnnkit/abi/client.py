@@ -134,6 +134,13 @@ class LibraryDriver(Driver):
             wire.largest_shape(tensor_type)  # Unbounded sizes are reported before any work is done.
         rewrite(program, self.fusions, self.catalog)
         lower(program, self.catalog, self.rules, self.refusal)
+        if not self.dialect.runs_without_inputs and not any(tensor.uses for tensor in program.inputs.values()):
+            raise QnnError(
+                ErrorCode.COMMON_ERROR_NOT_SUPPORTED,
+                f"backend '{self.name}' cannot run graph '{options.name}'.",
+                "its outputs depend on no input's values, and the library runs only graphs that read an input.",
+                "compute them once, on backend 'cpu'.",
+            )
         if self._context is None:
             self._context = self.session.create("context", self.session.backend, self._device, None)
         try:

@@ -23,6 +23,8 @@ class Dialect:
 
     has_scalars = True
     """Whether it takes tensors of rank 0. If not, they are sent as [1]."""
+    runs_without_inputs = True
+    """Whether it runs a graph that reads no input."""
 
     def unwanted(self, node: Node) -> Collection[str]:
         """The parameters to leave out."""

@@ -40,11 +40,14 @@ def lower(
                 replace_node(program, catalog, node, partial(_respelt, node), f"{node.op_type}.decompose")
 
     # A tensor has one name and one role in QNN, so an output cannot also be an input, a constant or another output.
+    accepted = set(program)
     for name, tensor in list(program.outputs.items()):
         if not tensor.producer or tensor.output_names[0] != name:
-            program.set_output(name, own := Builder(program, catalog).Reshape(tensor, shape=tensor.shape, name=name))
-            if failure := refusal(own.producer):
-                raise failure
+            program.set_output(name, Builder(program, catalog).Reshape(tensor, shape=tensor.shape, name=name))
+    rewrite(program, rules, catalog)  # Not simplified, which would take the copies away again.
+    for node in program:
+        if node not in accepted and (failure := refusal(node)):
+            raise failure
 
 
 def can_be_respelt(node: Node) -> bool:

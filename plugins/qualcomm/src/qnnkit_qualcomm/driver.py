@@ -15,16 +15,17 @@ from qnnkit.catalog import Catalog
 from qnnkit.chips import DEFAULT, find_chip
 from qnnkit.driver import Executable, GraphOptions, Target
 from qnnkit.ir import Node, Program
-from qnnkit_qualcomm import fitting, fixed_point, functions, narrowing, resizing, unrolling, wrapping
+from qnnkit_qualcomm import fitting, fixed_point, functions, narrowing, ranks, resizing, unrolling, wrapping
 from qnnkit_qualcomm.faults import known_fault
 from qnnkit_qualcomm.locate import find_library
 from qnnkit_qualcomm.respelling import rules_of
 
 
 class HtpDialect(Dialect):
-    """The HTP has no scalars, and refuses a parameter that has no effect."""
+    """The HTP has no scalars, needs an input, and refuses a parameter that has no effect."""
 
     has_scalars = False
+    runs_without_inputs = False
 
     def unwanted(self, node: Node) -> Collection[str]:
         if isinstance(node, ops.Resize):
@@ -40,7 +41,7 @@ class QualcommDriver(LibraryDriver):
     log = logging.getLogger("qnnkit_qualcomm")
     dialect = HtpDialect()
     fusions = rules_of(fixed_point, wrapping)
-    rules = rules_of(narrowing, unrolling, functions, resizing, fitting)
+    rules = rules_of(narrowing, ranks, unrolling, functions, resizing, fitting)
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, provider or backend_provider(find_library()))

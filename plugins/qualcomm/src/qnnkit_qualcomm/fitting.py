@@ -10,7 +10,7 @@ import numpy as np
 
 from qnnkit import Builder, DType, OpDef, Tensor, ops, sizes
 from qnnkit.ops.slices import slice_along
-from qnnkit_qualcomm.respelling import again, cast_back, encoding, is_float, when
+from qnnkit_qualcomm.respelling import again, cast_back, encoding, is_float, origin, when
 
 _SMALL = {DType.BOOL, DType.INT8, DType.UINT8, DType.INT16, DType.UINT16}
 
@@ -137,6 +137,28 @@ def last_axis_padded_alone(g: Builder, node: ops.Pad) -> Any:
     return again(g, node, y, pad_amount=(*[(0, 0)] * len(others), last))
 
 
+_NUMPY_PADDING: dict[ops.PadScheme, Any] = {
+    ops.PadScheme.CONSTANT: "constant",
+    ops.PadScheme.EDGE: "edge",
+    ops.PadScheme.MIRROR_REFLECT: "reflect",
+    ops.PadScheme.MIRROR_SYMMETRIC: "symmetric",
+}
+
+
+@when(ops.Pad, lambda node: node.x.dtype is DType.INT32)
+def integers_padded_by_gathering(g: Builder, node: ops.Pad) -> Any:
+    y, first = node.x, int(node.scheme is ops.PadScheme.CONSTANT)  # The constant is put at position 0.
+    for axis, pads in enumerate(node.pad_amount):
+        if pads != (0, 0):
+            shape = [int(size) for size in y.shape]
+            positions = np.arange(first, first + shape[axis], dtype=np.int32)
+            if first:
+                shape[axis] = 1
+                y = g.Concat(g.constant(np.full(shape, node.pad_constant_value, np.int32)), y, axis=axis)
+            y = g.Gather(y, np.pad(positions, np.array(pads), _NUMPY_PADDING[node.scheme]), axis=axis)
+    return y
+
+
 @when(ops.Gather, lambda node: node.indices.rank == 0)
 def gather_by_a_vector(g: Builder, node: ops.Gather) -> Any:
     return g.Reshape(again(g, node, node.x, g.Reshape(node.indices, shape=(1,))), shape=node.out.shape)
@@ -233,9 +255,9 @@ def stored_as_integers(g: Builder, node: ops.Cast) -> Any:
 
 
 def _is_whole(x: Tensor) -> bool:
-    if isinstance(x.producer, ops.ElementWiseSelect):
-        return all(map(_is_whole, x.producer.operands[1:]))
-    return isinstance(x.producer, ops.ElementWiseFloor | ops.ElementWiseCeil | ops.ElementWiseRound)
+    if isinstance(node := origin(x), ops.ElementWiseSelect):
+        return all(map(_is_whole, node.operands[1:]))
+    return isinstance(node, ops.ElementWiseFloor | ops.ElementWiseCeil | ops.ElementWiseRound)
 
 
 @when(ops.Cast, lambda node: node.x.dtype.is_float and node.dtype.is_integer and not _is_whole(node.x))
@@ -256,6 +278,16 @@ def integer_arithmetic(g: Builder, node: ops.Unary) -> Any:
     if isinstance(node, ops.Relu):
         return g.ElementWiseMaximum(node.x, 0)
     return g.ElementWiseMinimum(g.ElementWiseMaximum(node.x, -1), 1)
+
+
+@when((ops.ElementWiseFloorDiv, ops.ElementWiseFmod), lambda node: node.a.dtype is DType.INT32)
+def from_integer_division(g: Builder, node: ops.Binary) -> Any:
+    """The library's Divide rounds towards zero, and its Mod has the divisor's sign."""
+    a, b = node.a, node.b
+    if isinstance(node, ops.ElementWiseFloorDiv):
+        return g.ElementWiseDivide(g.ElementWiseSubtract(a, g.ElementWiseMod(a, b)), b)
+    remainder = g.ElementWiseSubtract(a, g.ElementWiseMultiply(g.ElementWiseDivide(a, b), b))
+    return g.ElementWiseSelect(g.ElementWiseEqual(b, 0), 0, remainder)
 
 
 @when(ops.CumulativeSum, lambda node: (node.exclusive or node.reverse) and not node.x.quantization)

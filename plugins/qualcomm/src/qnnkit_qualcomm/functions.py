@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, OpDef, Tensor, ops
-from qnnkit_qualcomm.respelling import again, is_float, when
+from qnnkit_qualcomm.respelling import again, is_float, origin, when
 
 _LARGEST = 65504.0
 
@@ -42,7 +42,7 @@ def under_its_own_name(g: Builder, node: OpDef) -> Any:
 
 
 def _may_leave_its_range(node: ops.Unary) -> bool:
-    clamp = node.x.producer
+    clamp = origin(node.x)
     return not (isinstance(clamp, ops.ReluMinMax) and (clamp.min_value, clamp.max_value) == _SOUND_RANGES[type(node)])
 
 
@@ -55,7 +55,7 @@ def within_its_range(g: Builder, node: ops.Unary) -> Any:
 def _may_have_overflowed(x: Tensor) -> bool:
     if x.data is not None:
         return bool((np.abs(x.data) > _LARGEST).any())
-    clamp = x.producer
+    clamp = origin(x)
     return not (isinstance(clamp, ops.ReluMinMax) and max(-clamp.min_value, clamp.max_value) <= _LARGEST)
 
 

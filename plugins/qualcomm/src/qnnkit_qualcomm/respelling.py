@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from qnnkit import Builder, OpDef, Pass, Pattern, Rule, Tensor
+from qnnkit import Builder, OpDef, Pass, Pattern, Rule, Tensor, ops
+from qnnkit.ir import Node
 
 Replace = Callable[[Builder, Any], Any]
 
@@ -39,6 +40,11 @@ def rules_of(*modules: object) -> list[type[Rule]]:
 def is_float(node: OpDef) -> bool:
     """Whether a node computes floats from tensors that are not fixed-point."""
     return node.out.dtype.is_float and not any(tensor.quantization for tensor in node.operands)
+
+
+def origin(x: Tensor) -> Node | None:
+    """The node that computed a tensor's values, whatever Reshapes came after it."""
+    return origin(x.producer.x) if isinstance(x.producer, ops.Reshape) else x.producer
 
 
 def encoding(node: OpDef) -> dict[str, Any]:
