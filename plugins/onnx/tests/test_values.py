@@ -163,3 +163,17 @@ def test_values_are_assigned_through_a_mask(values, specialised):
         model, *({"x": np.arange(3 * n, dtype=np.float32).reshape(n, 3) - low} for n, low in [(4, 0), (2, 2), (1, 0)])
     )
     assert not specialised()
+
+
+def test_a_detector_keeps_its_best_boxes_however_few_there_are(specialised):
+    body = """
+        good = Greater(scores, least) kept = Compress(scores, good) count = Shape(kept)
+        limits = Concat<axis=0>(two, count) k = ReduceMin(limits) best, order = TopK(kept, k)
+        chosen = Compress<axis=0>(boxes, good) flat = Reshape(chosen, all)
+        shape = Concat<axis=0>(count, four) rows = Reshape(flat, shape) y = Gather(rows, order)
+    """
+    signature = "(float[n] scores, float[n,4] boxes) => (float y, float best)"
+    model = parse(signature, body, least=0.5, two=[2], four=[4], all=[-1])
+    runs = [[0.6, 0.1, 0.9, 0.7], [0.2, 0.8], [0.1, 0.2, 0.3]]
+    check(model, *({"scores": np.float32(each), "boxes": random(len(each), 4)} for each in runs))
+    assert not specialised()

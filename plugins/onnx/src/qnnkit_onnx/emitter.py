@@ -1,6 +1,7 @@
 """The array operations in which converters are written. Each follows numpy, and emits a form that the HTP takes."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,10 @@ def axes_of(axes: Iterable[Size], rank: int) -> list[int]:
 
 class Emitter(Arranger):
     """What converters build with. `g.Conv2d(...)` adds any QNN op as it is."""
+
+    @cached_property
+    def _coordinates(self) -> dict[Tensor, Tensor]:
+        return {}
 
     def each(self, op_type: Any, *inputs: Operand, **params: Any) -> Tensor:
         """An elementwise op, in whichever layout its operands are stored."""
@@ -83,7 +88,9 @@ class Emitter(Arranger):
         if x.data is not None:
             self.reserve(8 * x.rank * int(np.count_nonzero(x.data)))
             return self.literal(np.argwhere(x.data).astype(np.int32), DType.INT32)
-        return self.NonZero(x)  # type: ignore[no-any-return]
+        if x not in self._coordinates:  # What one mask selects from several tensors then has one size.
+            self._coordinates[x] = self.NonZero(x)
+        return self._coordinates[x]
 
     def places(self, chosen: Tensor) -> Tensor:
         """The indices at which a vector is true."""

@@ -70,7 +70,12 @@ _SIZE_COMPARISONS: dict[str, Callable[..., Any]] = {
     "ElementWiseLess": _decided(operator.lt),
     "ElementWiseLessEqual": _decided(operator.le),
 }
-_SIZE_REDUCTIONS: dict[str, Callable[..., Any]] = {"ReduceSum": np.sum, "ReduceProd": np.prod}
+_SIZE_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    "ReduceSum": np.sum,
+    "ReduceProd": np.prod,
+    "ReduceMin": np.frompyfunc(sizes.minimum, 2, 1, identity=None).reduce,
+    "ReduceMax": np.frompyfunc(sizes.maximum, 2, 1, identity=None).reduce,
+}
 _MOVED_INPUTS: dict[str, Sequence[int]] = {
     "Concat": range(_LONGEST_SIZE_TENSOR),
     "ScatterNd": (0, 2),

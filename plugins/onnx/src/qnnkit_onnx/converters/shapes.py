@@ -40,7 +40,7 @@ def reshape(g: Emitter, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tens
         if size == 0 and not allowzero:
             require(axis < x.rank, misfit)
             target[axis] = x.shape[axis]
-        elif isinstance(size, Expr) and x.shape[axis : axis + 1] != (size,):
+        elif isinstance(size, Expr) and not _vanishes_with(x, axis, size):
             g.assume_at_least(size, 0 if allowzero else 1, f"the size {size}")  # Or it would mean something else.
     if -1 in target:
         rest = sizes.product(size for size in target if size != -1)
@@ -49,6 +49,11 @@ def reshape(g: Emitter, x: Tensor, shape: Tensor, *, allowzero: int = 0) -> Tens
     require(all(sizes.bounds(size)[1] >= 0 for size in target), misfit)
     require(isinstance(excess := sizes.product(target) - x.size, Expr) or excess == 0, misfit)
     return _shuffled_channels(g, x, target) or g.reshape(x, target)
+
+
+def _vanishes_with(x: Tensor, axis: int, size: Size) -> bool:
+    """Whether an axis is empty whenever a size is 0, so that copying it in place of that 0 changes nothing."""
+    return axis < x.rank and isinstance(ratio := sizes.exact_quotient(x.shape[axis], size), int) and ratio > 0
 
 
 def _shuffled_channels(g: Emitter, x: Tensor, target: Sequence[Size]) -> Tensor | None:
