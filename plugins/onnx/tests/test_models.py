@@ -151,3 +151,23 @@ def test_activations_that_onnx_runtime_has_fused(call):
 def test_a_range_of_floats_that_ends_near_a_step(bounds):
     constants = dict(zip("abc", bounds, strict=True))
     check(parse("(float[1] x) => (float y)", "steps = Range(a, b, c) y = Add(x, steps)", **constants))
+
+
+@pytest.mark.parametrize("scales", [[1.1, 1.1], [1.1, 0.5]])
+@pytest.mark.parametrize("antialias", [0, 1])
+def test_a_scale_that_is_too_near_1_to_change_a_size(scales, antialias):
+    body = f'y = Resize<mode="linear", antialias={antialias}>(x, "", scales)'
+    check(parse("(float[1,2,4,6] x) => (float y)", body, scales=[1, 1, *scales]))
+
+
+@pytest.mark.parametrize(("op", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_an_empty_sequence_ends_in_a_state_of_zeros(op, gates):
+    constants = {"w": random(1, 2 * gates, 3), "r": random(1, 2 * gates, 2), "h": random(1, 2, 2)}
+    body = f'y, last = {op}<hidden_size=2>(x, w, r, "", lengths, h)'
+    check(parse("(float[4,2,3] x) => (float y, float last)", body, lengths=np.int32([0, 3]), **constants))
+
+
+def test_a_box_of_negative_width_suppresses_nothing():
+    body = "y = NonMaxSuppression<center_point_box=1>(boxes, scores, most, overlap)"
+    model = parse("(float[1,3,4] boxes) => (int64 y)", body, scores=[[[0.9, 0.8, 0.7]]], most=[3], overlap=[0.5])
+    check(model, {"boxes": np.float32([[[0, 0, -2, 2], [0, 0, 2, 2], [0, 0, 2, 2]]])})

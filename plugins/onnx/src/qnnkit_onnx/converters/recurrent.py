@@ -150,7 +150,7 @@ def _gates(g: Emitter, packed: Tensor, direction: int, units: Any) -> tuple[Tens
 def _unrolled(
     g: Emitter, step: Callable[..., State], x: Tensor, state: State, direction: str, lengths: Tensor | None
 ) -> tuple[Tensor, State]:
-    """Beyond a sequence's length its state stands still, and its output is zero."""
+    """Beyond a sequence's length its state stands still, and its output is zero. So is an empty one's state."""
     count = int(x.shape[0])
     require(0 < count <= MAX_UNROLLED_STEPS, f"in this form it takes 1 to {MAX_UNROLLED_STEPS} steps.")
     outputs = {}
@@ -162,6 +162,8 @@ def _unrolled(
             state = [g.where(active, after, before) for after, before in zip(new, state, strict=True)]
         else:
             outputs[time], state = new[0], new
+    if lengths:
+        state = [g.where(g.along(g.each("ElementWiseGreater", lengths, 0), 0, 2), each, 0.0) for each in state]
     return g.stack([outputs[time] for time in range(count)], 0), state
 
 

@@ -81,6 +81,9 @@ def resize(
         regions = g.array(roi, "roi").reshape(2, -1).T.tolist()
         stretches = [Stretch(s.old, s.new, s.given_scale, (a, b)) for s, (a, b) in zip(stretches, regions, strict=True)]
     changed = {axis: s for axis, s in zip(resized, stretches, strict=True) if s != Stretch(s.old, s.old)}
+    # A scale too near 1 to change a size is ignored by ONNX Runtime: on each axis with antialias, or else on all.
+    moving = {axis: s for axis, s in changed.items() if s.new != s.old or transformation == "tf_crop_and_resize"}
+    changed = moving if antialias or not moving else changed
     require(opset >= 11 or mode != "nearest" or all(each.scale >= 1 for each in changed.values()), "use opset 11.")
     if any(each.new == 0 for each in changed.values()):
         return g.full(_resized_shape(x, changed), 0, x.dtype)

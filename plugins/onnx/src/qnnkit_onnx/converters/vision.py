@@ -63,6 +63,7 @@ def non_max_suppression(
 ) -> Tensor:
     if center_point_box:
         centres, halves = g.narrow(boxes, 2, 0, 2), g.mul(g.narrow(boxes, 2, 2, 2), 0.5)
+        halves = g.each("Relu", halves)  # A box of negative size overlaps nothing; QNN would swap its corners.
         boxes = g.concat([g.sub(centres, halves), g.add(centres, halves)], 2)
     limit = g.integers(most, "max_output_boxes_per_class")[0] if most else 0
     rows, count = g.NonMaxSuppression(
