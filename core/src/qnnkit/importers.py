@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from qnnkit.catalog import Catalog
+from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import Array
-from qnnkit.errors import QnnError
+from qnnkit.errors import QnnError, listed
 from qnnkit.ir import Program
 from qnnkit.tensor_type import TensorType
 
@@ -32,7 +33,11 @@ class SourceModel(ABC):
 
     def with_constants(self, values: Mapping[str, Array]) -> "SourceModel":
         """The model with constants in place of some inputs. Only one that raises `UnknownValueError` is asked."""
-        raise NotImplementedError
+        raise QnnError(
+            ErrorCode.COMMON_ERROR_NOT_SUPPORTED,
+            f"the value of input {listed(values)} decides this model's graph, and cannot be built into it here.",
+            remedy="export the model with a constant in that input's place.",
+        )
 
 
 class Importer(ABC):

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import qnnkit
+import qnnkit_onnx
+from qnnkit.importers import SourceModel
 from qnnkit_onnx.limits import MAX_COUNTED
 
 from .helpers import check, parse, random, refusal
@@ -44,6 +46,18 @@ def test_each_value_of_a_flag_gets_one_graph_for_all_sizes(specialised):
 def test_a_small_input_may_give_a_shape(call, settings):
     model = parse("(float[n,6] x, int64[2] s) => (float y)", call, ends=[9, 5])
     check(model, *({"x": random(4, 6), "s": np.array(each)} for each in [*settings, settings[0]]))
+
+
+def test_a_source_that_cannot_build_a_setting_in_says_so():
+    class Wrapper(SourceModel):
+        inner = qnnkit_onnx.read(MERGED_DECODER)
+        inputs = inner.inputs
+
+        def build(self, catalog, inputs):
+            return self.inner.build(catalog, inputs)
+
+    with pytest.raises(qnnkit.QnnError, match="'use_cache' decides this model's graph"):
+        qnnkit.load(Wrapper()).run(step(1, 3, True))
 
 
 def test_a_setting_behind_another_is_found_when_its_branch_is_taken():
