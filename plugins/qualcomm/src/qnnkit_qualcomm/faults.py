@@ -15,6 +15,8 @@ def _miscomputed(node: Node) -> str | None:
     match node:
         case ops.MatMul() if node.bias and node.bias.dtype.is_quantized and node.bias.dtype.bits < 32:
             return "a fixed-point bias of fewer than 32 bits"
+        case ops.PoolAvg2d() if any(map(any, node.pad_amount)) and not _is_usual_average(node):
+            return "this padding of an average"
         case ops.Gru() if node.x.shape[0 if node.time_major else 1] != 1:
             return "several steps of a Gru that keeps its state"
         case ops.Quantize() if node.quantization.axis is not None:
@@ -24,6 +26,11 @@ def _miscomputed(node: Node) -> str | None:
         case ops.Resize():
             return interpolation_fault(node)
     return None
+
+
+def _is_usual_average(node: ops.PoolAvg2d) -> bool:
+    fills_a_window = all(int(size) >= 3 for size in node.x.shape[1:3])
+    return fills_a_window and node.filter_size == (3, 3) and node.pad_amount == ((1, 1), (1, 1))
 
 
 def interpolation_fault(node: ops.Resize) -> str | None:

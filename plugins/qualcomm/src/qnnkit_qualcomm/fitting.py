@@ -56,6 +56,13 @@ def plain_norm(g: Builder, node: ops.AxesNormalization) -> Any:
     return node._scaled(g, _along_last_axis(g, node.x, node.axes, normalize))
 
 
+@when(ops.RmsNorm, lambda node: _is_plain_norm(node) and node.x.rank > 2 and int(node.x.shape[-1]) < 48)
+def short_rows_as_a_matrix(g: Builder, node: ops.RmsNorm) -> Any:
+    """The library loses some rows of up to 32 elements, as a norm for each attention head has."""
+    rows = g.Reshape(node.x, shape=(-1, node.x.shape[-1]))
+    return g.Reshape(again(g, node, rows, node.gamma, axes=(-1,)), shape=node.x.shape)
+
+
 @when((ops.InstanceNorm, ops.GroupNorm), lambda node: is_float(node) and not (node.gamma and node.beta))
 def norm_with_both_weights(g: Builder, node: ops.Normalization) -> Any:
     ones, zeros = (g.constant(np.full(int(node.x.shape[-1]), value), node.x.dtype) for value in (1, 0))
@@ -77,6 +84,34 @@ def group_norm_of_an_image(g: Builder, node: ops.GroupNorm) -> Any:
 @when(ops.DepthWiseConv2d, lambda node: node.dilation != (1, 1) and node.out.shape[-1] != node.x.shape[-1])
 def dilated_multiplier_as_groups(g: Builder, node: ops.DepthWiseConv2d) -> Any:
     return g.Conv2d(*node.inputs, group=node.groups, **node.params, **encoding(node))
+
+
+def _strides_unsoundly(node: ops.Conv2d | ops.DepthWiseConv2d) -> bool:
+    _, _, width, channels = node.x.shape
+    if (
+        isinstance(node, ops.DepthWiseConv2d)
+        and max(node.stride) > 2
+        and (channels == 1 or node.out.shape[-1] != channels)
+    ):
+        return True
+    return is_float(node) and ((channels == 4 and node.stride == (2, 2)) or (width == 1 and node.stride[1] > 1))
+
+
+@when((ops.Conv2d, ops.DepthWiseConv2d), _strides_unsoundly)
+def stride_by_slicing(g: Builder, node: ops.Conv2d) -> Any:
+    dense = again(g, node, *node.inputs, stride=(1, 1))
+    ranges = [(0, size, step) for size, step in zip(dense.shape, (1, *node.stride, 1), strict=True)]
+    return g.StridedSlice(dense, ranges=ranges, **encoding(node))
+
+
+def _pads_an_even_window(node: ops.PoolMax2d) -> bool:
+    return is_float(node) and any(size % 2 == 0 for size in node.filter_size) and any(pad for pad, _ in node.pad_amount)
+
+
+@when(ops.PoolMax2d, _pads_an_even_window)
+def maximum_of_padded_input(g: Builder, node: ops.PoolMax2d) -> Any:
+    x = g.Pad(node.x, pad_amount=((0, 0), *node.pad_amount, (0, 0)), pad_constant_value=-65504)
+    return again(g, node, x, pad_amount=((0, 0), (0, 0)))
 
 
 @when(ops.TransposeConv2d, lambda node: any(node.output_padding))
@@ -104,22 +139,24 @@ def overhang_as_padding(g: Builder, node: ops.PoolAvg2d) -> Any:
     return again(g, node, x, pad_amount=widened, rounding_mode="FLOOR", count_pad_for_edges=False)
 
 
-def _is_padded_dense_average(node: ops.PoolAvg2d) -> bool:
-    """The emulator answers these with zeros, or crashes."""
-    return is_float(node) and node.stride == (1, 1) and node.pad_amount != ((0, 0), (0, 0))
+def _is_padded_average(node: ops.PoolAvg2d) -> bool:
+    """The emulator answers many of these with zeros, or crashes."""
+    return is_float(node) and node.rounding_mode is ops.RoundingMode.FLOOR and any(map(any, node.pad_amount))
 
 
-@when(ops.PoolAvg2d, _is_padded_dense_average)
+@when(ops.PoolAvg2d, _is_padded_average)
 def average_by_convolving(g: Builder, node: ops.PoolAvg2d) -> Any:
     box = np.full((*node.filter_size, 1, int(node.x.shape[-1])), 1 / np.prod(node.filter_size))
-    y = g.DepthWiseConv2d(node.x, g.constant(box, node.x.dtype), pad_amount=node.pad_amount)
+    y = g.DepthWiseConv2d(node.x, g.constant(box, node.x.dtype), stride=node.stride, pad_amount=node.pad_amount)
     if node.count_pad_for_edges:
         return y
     shares = [
         np.convolve(np.pad(np.ones(int(length)), np.array(pads)), np.ones(size) / size, "valid")
         for length, size, pads in zip(node.x.shape[1:3], node.filter_size, node.pad_amount, strict=True)
     ]
-    inside = np.outer(*shares)[None, :, :, None]  # How much of each window is not padding.
+    inside = np.outer(*shares)[
+        None, :: node.stride[0], :: node.stride[1], None
+    ]  # How much of each window is not padding.
     return g.ElementWiseMultiply(y, g.constant(1 / np.where(inside, inside, 1), y.dtype))
 
 
@@ -159,9 +196,9 @@ def integers_padded_by_gathering(g: Builder, node: ops.Pad) -> Any:
     return y
 
 
-@when(ops.Gather, lambda node: node.indices.rank == 0)
+@when(ops.Gather, lambda node: node.indices.rank == 0 or (node.indices.rank > 1 and node.out.rank > 4))
 def gather_by_a_vector(g: Builder, node: ops.Gather) -> Any:
-    return g.Reshape(again(g, node, node.x, g.Reshape(node.indices, shape=(1,))), shape=node.out.shape)
+    return g.Reshape(again(g, node, node.x, g.Reshape(node.indices, shape=(-1,))), shape=node.out.shape)
 
 
 @when(ops.GatherNd, lambda node: node.indices.data is not None and node.indices.shape[-1] != 0)
