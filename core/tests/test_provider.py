@@ -17,6 +17,7 @@ from .compiler import build
 CLIENTS = Path(__file__).parent / "clients"
 SOURCES = sorted(CLIENTS.glob("*.c"))
 SCENARIOS = [name for source in SOURCES for name in re.findall(r"^SCENARIO\((\w+)\)", source.read_text(), re.MULTILINE)]
+LEAKS = "cycles_leave_nothing_behind"
 
 
 @pytest.fixture(scope="module")
@@ -24,9 +25,9 @@ def client(tmp_path_factory):
     program = build(tmp_path_factory.mktemp("client") / "client", *SOURCES, "-Wno-missing-field-initializers")
 
     @functools.cache
-    def run(library, *scenario):
+    def run(library, *scenario, **environment):
         command = [program, library, CLIENTS / "gate_package.py", *scenario]
-        return subprocess.run(command, env={}, cwd="/", capture_output=True, text=True, timeout=120)
+        return subprocess.run(command, env=environment, cwd="/", capture_output=True, text=True, timeout=600)
 
     return run
 
@@ -42,11 +43,18 @@ def verdict(client, backend, scenario):
     return line[2], line[1].strip()
 
 
-@pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.parametrize("scenario", [name for name in SCENARIOS if name != LEAKS])
 @pytest.mark.parametrize("backend", ["cpu", "htp"])
 def test_scenario(client, backend, scenario):
     lacks = (backend, scenario) == ("cpu", "context_binaries")
     assert verdict(client, backend, scenario)[0] == ("skipped" if lacks else "passed")
+
+
+@pytest.mark.parametrize("backend", ["cpu", "htp"])
+def test_cycles_leave_nothing_behind(client, backend):
+    # glibc counts the freed blocks that it keeps for each thread as in use, and takes thousands of cycles to fill up.
+    environment = {"CYCLES": os.environ.get("CYCLES", "400"), "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    assert client(qnnkit.library_path(backend), LEAKS, **environment).stdout == f"{LEAKS} passed\n"
 
 
 def test_htp_uses_registered_memory_in_place(client):
