@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from qnnkit import Builder, TensorType
 from qnnkit.catalog import Catalog
+from qnnkit.dtypes import Array
 from qnnkit.errors import listed
 from qnnkit.importers import SourceModel
 from qnnkit.ir import Program
@@ -71,6 +72,9 @@ class _Tapped(SourceModel):
         self._model = model
         self._names = [name for name in names if name not in model.graph.outputs]
         self._insist = insist
+
+    def with_constants(self, values: Mapping[str, Array]) -> SourceModel:
+        return _Tapped(self._model.with_constants(values), self._names, insist=self._insist)
 
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
         translation = self._model.translate(catalog, inputs)

@@ -55,9 +55,10 @@ def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None]
     """Survey some samples. `advance` hears of the progress, in samples."""
     job = replace(job, model=opened(job.model), reference=job.reference and opened(job.reference))
     model, catalog, whole = opened(job.model), catalog_of(job.engine), Survey()
-    for _, group in itertools.groupby(batches, lambda batch: [array.shape for array in batch.inputs.values()]):
-        alike, survey = list(group), Survey()
-        fused, written = (Subject(model, catalog, alike[0].inputs, fuse=fuse) for fuse in (True, False))
+    while batches:
+        fused, written = (Subject(model, catalog, batches[0].inputs, fuse=fuse) for fuse in (True, False))
+        alike = [batches[0], *itertools.takewhile(written.suits, batches[1:])]
+        batches, survey = batches[len(alike) :], Survey()
         _note_limits(fused, survey)
         subjects = [(written, survey.written), (fused, survey.fused)]
         if nothing_fuses := fused.places.keys() == written.places.keys():

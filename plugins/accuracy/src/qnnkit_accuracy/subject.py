@@ -1,27 +1,33 @@
-"""A model translated for one set of input shapes, with its tensors under their ONNX names."""
+"""A model translated for one kind of sample, with its tensors under their ONNX names."""
 
 from collections.abc import Generator, Mapping, Sequence
 
 import numpy as np
 
-from qnnkit import DType, Tensor
+from qnnkit import DType, Tensor, TensorType
 from qnnkit.catalog import Catalog
 from qnnkit.cleanup import is_constant
 from qnnkit.dtypes import Array
+from qnnkit.importers import UnknownValueError
 from qnnkit.ir import Program
 from qnnkit.model import with_shapes
 from qnnkit.quantized_regions import mark_quantized_regions
+from qnnkit.tooling import Batch
 from qnnkit.tooling.tensor_files import real_values
 from qnnkit_accuracy.segments import Engine, Values, split, walk
-from qnnkit_onnx.model import Held, OnnxModel
+from qnnkit_onnx.model import Held, OnnxModel, Translation
+
+Sample = Mapping[str, Array]
 
 
 class Subject:
     """`fuse` gives the program that `qnnkit.load` runs. Without it, the ONNX nodes stay as they are written."""
 
-    def __init__(self, model: OnnxModel, catalog: Catalog, sample: Mapping[str, Array], *, fuse: bool) -> None:
+    def __init__(self, model: OnnxModel, catalog: Catalog, sample: Sample, *, fuse: bool) -> None:
         types = with_shapes(model.inputs, {name: array.shape for name, array in sample.items()})
-        translation = model.translate(catalog, types, fuse=fuse)
+        self._shapes = [array.shape for array in sample.values()]
+        self._settings: dict[str, Array] = {}
+        translation = self._translate(model, catalog, types, sample, fuse=fuse)
         self.program = translation.program
         edges = {name: Held(tensor, tuple(range(tensor.rank))) for name, tensor in self.program.outputs.items()}
         known = {**edges, **translation.tensors}
@@ -42,7 +48,22 @@ class Subject:
         for name, place in self.places.items():
             self.names.setdefault(place.tensor, []).append(name)
 
-    def feeds(self, sample: Mapping[str, Array]) -> Values:
+    def _translate(
+        self, model: OnnxModel, catalog: Catalog, types: Mapping[str, TensorType], sample: Sample, *, fuse: bool
+    ) -> Translation:
+        try:
+            return model.translate(catalog, {name: types[name] for name in model.inputs}, fuse=fuse)
+        except UnknownValueError as reason:
+            self._settings.update(values := {name: sample[name] for name in reason.inputs})
+            return self._translate(model.with_constants(values), catalog, types, sample, fuse=fuse)
+
+    def suits(self, batch: Batch) -> bool:
+        """Whether a batch has the shapes that this was translated for, and the values that decided its graph."""
+        sample = batch.inputs
+        same_settings = all(np.array_equal(sample[name], value) for name, value in self._settings.items())
+        return same_settings and [array.shape for array in sample.values()] == self._shapes
+
+    def feeds(self, sample: Sample) -> Values:
         """A sample's arrays, for the program's inputs."""
         return {x: sample[name].astype(x.dtype.numpy, copy=False) for name, x in self.program.inputs.items()}
 
@@ -51,9 +72,7 @@ class Subject:
         place = self.places[name]
         return real_values(values[place.tensor], place.tensor.type).transpose(place.perm)
 
-    def stream(
-        self, samples: Sequence[Mapping[str, Array]], engine: Engine
-    ) -> Generator[tuple[int, str, Array], None, None]:
+    def stream(self, samples: Sequence[Sample], engine: Engine) -> Generator[tuple[int, str, Array], None, None]:
         """Each sample's index, and each of its tensors' name and values."""
         runs = walk(self.segments, [self.feeds(each) for each in samples], engine, self.names)
         steps = ((segment, index) for segment in self.segments for index in range(len(samples)))

@@ -119,7 +119,7 @@ def _print(report: dict[str, Any], *, every_node: bool) -> None:
     edges = [(kind, each["name"], each["type"]) for kind in ("input", "output") for each in report[f"{kind}s"]]
     print_table(["", "name", "type"], edges)
     if report["needs_shapes"]:
-        print("\nA graph is prepared for each set of input sizes. To see one, pass --shape.")
+        print("\nIts graph depends on the inputs' sizes, or on a flag's value. To fix the sizes, pass --shape.")
     for kind in ("node", "step"):
         if not (nodes := report[f"{kind}s"]):
             continue
