@@ -127,6 +127,14 @@ def test_a_clamped_constant_that_matters_is_a_fault():
     assert found(report, "fault") == [("clamped", "divide")]
 
 
+def test_constants_are_reported_and_not_logged_as_well(caplog):
+    net = Net()
+    model = net.model(net.Add(net.Div(net.input(), 1e6), 1e-12))
+    assert not check(model, net.sample).ok and not caplog.records
+    qnnkit.load(model).close()
+    assert len(caplog.records) == 2
+
+
 def test_little_headroom_is_a_warning_where_it_starts():
     net = Net()
     x = net.input(array=np.linspace(-1, 1, 9, dtype=np.float32))
