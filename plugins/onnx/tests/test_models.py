@@ -122,6 +122,19 @@ def test_a_pool_gives_the_place_of_each_first_maximum(options):
     check(model, *({"x": np.round(random(*shape))} for shape in [(2, 3, 6, 7), (1, 3, 5, 4)]))
 
 
+@pytest.mark.parametrize(
+    ("pool", "sizes"),
+    [
+        *((pool, sizes) for pool in ("MaxPool<", "AveragePool<") for sizes in ("7,6", "h,w")),
+        ("AveragePool<count_include_pad=1, pads=[1,0,0,2], ", "7,6"),
+    ],
+)
+def test_a_window_far_larger_than_the_image_costs_no_more_than_a_global_pool(pool, sizes):
+    """Hugging Face's EfficientNet ends in one."""
+    call = f"y = {pool}kernel_shape=[30000,30000], strides=[30000,30000], ceil_mode=1>(x)"
+    check(parse(f"(float[1,64,{sizes}] x) => (float y)", call, opset=19), {"x": random(1, 64, 7, 6)})
+
+
 def test_unpooling_puts_the_maxima_back():
     window = "<kernel_shape=[2,2], strides=[2,2]>"
     model = parse("(float[2,3,4,6] x) => (float y)", f"a, places = MaxPool{window}(x) y = MaxUnpool{window}(a, places)")

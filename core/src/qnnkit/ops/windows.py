@@ -29,6 +29,13 @@ class Window(NamedTuple):
         """The distance that it covers, from its first tap to its last."""
         return (self.size - 1) * self.dilation + 1
 
+    def within(self, length: Size) -> "Window":
+        """The same pool with no idle taps. Rounding up allows one window far longer than its axis."""
+        padded = self.before + length + self.after
+        if isinstance(padded, int) and self.dilation == 1 and 0 < padded < int(self.size) < padded + self.stride:
+            return self._replace(size=padded, stride=1)
+        return self
+
 
 def positions(node: OpDef, spatial: Shape, windows: tuple[Window, ...], *, round_up: bool = False) -> Shape:
     """How many places the windows take along each axis."""

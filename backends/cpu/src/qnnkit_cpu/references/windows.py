@@ -104,14 +104,19 @@ def _pooled(combine: np.ufunc, padded: Array, windows: Windows, out: TensorType)
     return functools.reduce(combine, (padded[pixels] for _, pixels in _taps(windows, out.shape[1:-1])))
 
 
+def _within(x: Array, windows: Windows) -> Windows:
+    return [window.within(length) for window, length in zip(windows, x.shape[1:-1], strict=True)]
+
+
 def pool_max(x: Array, *, windows: Windows, out: TensorType) -> Array:
     """The largest of the taps."""
-    lowest, _ = extremes(x.dtype)
+    windows, (lowest, _) = _within(x, windows), extremes(x.dtype)
     return _pooled(np.maximum, _padded(x, windows, lowest, lowest), windows, out)
 
 
 def pool_avg(x: Array, count_pad_for_edges: bool, *, windows: Windows, out: TensorType) -> Array:
     """The sum of the taps, over the number that count."""
+    windows = _within(x, windows)
     counted = _padded(np.ones((1, *x.shape[1:-1], 1)), windows, count_pad_for_edges, 0)
     counts = np.maximum(_pooled(np.add, counted, windows, out), 1)
     return _pooled(np.add, _padded(x, windows, 0, 0), windows, out) / counts

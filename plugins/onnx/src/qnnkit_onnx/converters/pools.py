@@ -48,6 +48,7 @@ def max_pool(
     wanted: int,
 ) -> Tensor | tuple[Tensor, Tensor]:
     windows = auto_padded(x, declared_windows(x, kernel_shape, strides, dilations, pads), auto_pad)
+    windows = _within(x, windows) if ceil_mode else windows
     y = _maxima(g, x, windows, ceil_mode)
     if wanted == 1:
         return y
@@ -114,6 +115,8 @@ def average_pool(
     strides: Sequence[int] = (),
 ) -> Tensor:
     windows = auto_padded(x, declared_windows(x, kernel_shape, strides, dilations, pads), auto_pad)
+    windows = _within(x, windows) if ceil_mode else windows
+    kernel_shape = [int(each.size) for each in windows]
     if _is_native(windows, ceil_mode):
         options = {"count_pad_for_edges": bool(count_include_pad), "rounding_mode": bool(ceil_mode)}
         return slide(g, "PoolAvg", x, windows, filter_size=[*kernel_shape], **options)
@@ -165,6 +168,10 @@ def _is_native(windows: Sequence[Window], ceil_mode: int = 0) -> bool:
     """QNN's pools have no dilation. In rounding up, they keep a window that starts beyond the input; ONNX's do not."""
     rounds_alike = not ceil_mode or all(sizes.bounds(each.span - each.after - each.stride)[0] >= 0 for each in windows)
     return rounds_alike and len(windows) <= 3 and all(each.dilation == 1 for each in windows)
+
+
+def _within(x: Tensor, windows: Sequence[Window]) -> list[Window]:
+    return [window.within(length) for window, length in zip(windows, x.shape[2:], strict=True)]
 
 
 def _with_overhang(x: Tensor, windows: Sequence[Window]) -> list[Window]:
