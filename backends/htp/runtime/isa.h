@@ -78,8 +78,8 @@ typedef struct qk_sweep {
   size_t start_pitch;
   float *out;
   size_t pitch;
-  const qk_epilogue
-      *epilogue; /* If not NULL, it takes the results instead, and there must be QK_MAX_LANES channels or more. */
+  /* If not NULL, it takes the results instead, and there must be QK_MAX_LANES channels or more. */
+  const qk_epilogue *epilogue;
 } qk_sweep;
 
 typedef struct qk_isa {

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qnnkit import ops, sizes
-from qnnkit.builder import Builder
 from qnnkit.catalog import Catalog
 from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import FLOAT16_MAX, Array, DType
@@ -88,7 +87,7 @@ class RuleChecker:
     def _compute(self, node: Node) -> list[Any]:
         if any(self._values[x] is None for x in node.operands):
             return [None] * len(node.outputs)
-        g = Builder(Program(), self._catalog)
+        g = self._catalog.builder()
         twin = node.with_inputs([x and _widened(g.program, x) for x in node.inputs])
         twin.outputs = tuple(_widened(g.program, y) for y in node.outputs)
         values = {new: self._values[old] for new, old in zip(twin.operands, node.operands, strict=True)}

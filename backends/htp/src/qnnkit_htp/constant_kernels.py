@@ -26,7 +26,7 @@ def fold_constant_kernels(program: Program, chooser: KernelChooser, machine: Mac
 
 
 def _run_alone(node: Node, chooser: KernelChooser, machine: Machine) -> list[Array]:
-    g = Builder(Program(), chooser.catalog)
+    g = chooser.catalog.builder()
     inputs = [x and _like(g, x, np.zeros(x.shape, x.dtype.numpy) if x.data is None else x.data) for x in node.inputs]
     results = g.like(node, *inputs)
     for tensor in results if isinstance(results, tuple) else [results]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qnnkit import Builder, DType, TensorType, ops
+from qnnkit import DType, TensorType, ops
 from qnnkit.catalog import Catalog
 from qnnkit.dtypes import FLOAT16_MAX, Array
 from qnnkit.ir import Node, Program
@@ -43,7 +43,7 @@ class ConstantFolder:
             return None
         if any(isinstance(word, Expr) for word in node.all_words()):
             return None
-        g = Builder(Program(), self._catalog)
+        g = self._catalog.builder()
         inputs = [x and g.constant(x.data, x.dtype, quantization=x.quantization) for x in node.inputs]  # type: ignore[arg-type]
         g.like(node, *inputs)
         return self._run(g.program)
@@ -56,7 +56,7 @@ class ConstantFolder:
                 narrow = wide.astype(np.float16)
         else:
             order = memory_order(wide)
-            g = Builder(Program(), self._catalog)
+            g = self._catalog.builder()
             x = g.constant(wide.transpose(order))
             elementwise(g, value(x), TensorType(x.shape, DType.FLOAT16))
             narrow = self._run(g.program)[0].transpose(np.argsort(order))

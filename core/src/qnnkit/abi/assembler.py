@@ -14,7 +14,6 @@ from qnnkit import sizes
 from qnnkit.abi import wire
 from qnnkit.abi.declarations import C, CData, ffi, text
 from qnnkit.abi.declared_outputs import conform, implied_params
-from qnnkit.builder import Builder
 from qnnkit.catalog import Catalog
 from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import Array, DType
@@ -81,7 +80,7 @@ class Assembler:
     def __init__(self, catalog: Catalog, context_tensors: TensorTable | None = None) -> None:
         self.ends: dict[str, tuple[int, TensorType]] = {}
         """The id and declared type of each input and output."""
-        self._builder = Builder(Program(), catalog)
+        self._builder = catalog.builder()
         self._table = TensorTable(context_tensors)
         self._values: dict[Declared, Tensor] = {}
 

@@ -25,7 +25,6 @@ from qnnkit import (
 )
 from qnnkit.capabilities import SIGNAL_CAPABILITIES
 from qnnkit.driver import GraphOptions, RunControl
-from qnnkit.ir import Program
 
 X = np.arange(-6, 6, dtype=np.float32).reshape(4, 3)
 RELU = X.clip(0)
@@ -149,7 +148,7 @@ class _Interrupting(RunControl):
 
 def _signals(backend: Backend) -> None:
     """The core's signals rest on one thing: that a run which is asked for attention calls `checkpoint`."""
-    g = Builder(Program(), backend.catalog)
+    g = backend.catalog.builder()
     g.program.set_output("y", g.Relu(g.input("x", TensorType(X.shape, DType.FLOAT32))))
     executable, control = backend.create_context().driver.prepare(g.program, GraphOptions("graph")), _Interrupting()
     outputs: dict[str, Array] = {}

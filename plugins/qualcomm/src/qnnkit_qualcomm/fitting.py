@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, DType, OpDef, Tensor, ops, sizes
+from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit.ops.slices import slice_along
 from qnnkit_qualcomm.respelling import again, cast_back, encoding, is_float, origin, when
 
@@ -110,7 +111,7 @@ def _pads_an_even_window(node: ops.PoolMax2d) -> bool:
 
 @when(ops.PoolMax2d, _pads_an_even_window)
 def maximum_of_padded_input(g: Builder, node: ops.PoolMax2d) -> Any:
-    x = g.Pad(node.x, pad_amount=((0, 0), *node.pad_amount, (0, 0)), pad_constant_value=-65504)
+    x = g.Pad(node.x, pad_amount=((0, 0), *node.pad_amount, (0, 0)), pad_constant_value=-FLOAT16_MAX)
     return again(g, node, x, pad_amount=((0, 0), (0, 0)))
 
 
@@ -154,9 +155,8 @@ def average_by_convolving(g: Builder, node: ops.PoolAvg2d) -> Any:
         np.convolve(np.pad(np.ones(int(length)), np.array(pads)), np.ones(size) / size, "valid")
         for length, size, pads in zip(node.x.shape[1:3], node.filter_size, node.pad_amount, strict=True)
     ]
-    inside = np.outer(*shares)[
-        None, :: node.stride[0], :: node.stride[1], None
-    ]  # How much of each window is not padding.
+    # How much of each window is not padding.
+    inside = np.outer(*shares)[None, :: node.stride[0], :: node.stride[1], None]
     return g.ElementWiseMultiply(y, g.constant(1 / np.where(inside, inside, 1), y.dtype))
 
 

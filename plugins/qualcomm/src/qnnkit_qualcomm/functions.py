@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, OpDef, Tensor, ops
+from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit_qualcomm.respelling import again, is_float, origin, when
-
-_LARGEST = 65504.0
 
 # Outside these limits the library's result is arbitrary. At them, float16 already holds the function's limit.
 _SOUND_RANGES: dict[type[OpDef], tuple[float, float]] = {
@@ -54,9 +53,9 @@ def within_its_range(g: Builder, node: ops.Unary) -> Any:
 
 def _may_have_overflowed(x: Tensor) -> bool:
     if x.data is not None:
-        return bool((np.abs(x.data) > _LARGEST).any())
+        return bool((np.abs(x.data) > FLOAT16_MAX).any())
     clamp = origin(x)
-    return not (isinstance(clamp, ops.ReluMinMax) and max(-clamp.min_value, clamp.max_value) <= _LARGEST)
+    return not (isinstance(clamp, ops.ReluMinMax) and max(-clamp.min_value, clamp.max_value) <= FLOAT16_MAX)
 
 
 def _compares_unsoundly(node: OpDef) -> bool:
@@ -72,8 +71,8 @@ def compared_within_float16(g: Builder, node: OpDef) -> Any:
 
     def clamped(x: Tensor) -> Any:
         if x.data is not None:
-            return g.constant(np.asarray(x.data.clip(-_LARGEST, _LARGEST)), x.dtype)
-        return g.ReluMinMax(x, min_value=-_LARGEST, max_value=_LARGEST) if _may_have_overflowed(x) else x
+            return g.constant(np.asarray(x.data.clip(-FLOAT16_MAX, FLOAT16_MAX)), x.dtype)
+        return g.ReluMinMax(x, min_value=-FLOAT16_MAX, max_value=FLOAT16_MAX) if _may_have_overflowed(x) else x
 
     return again(g, node, *map(clamped, node.operands))
 
@@ -140,7 +139,7 @@ def power_without_its_faults(g: Builder, node: ops.Binary) -> Any:
             return g.ElementWiseSquareRoot(base)
         if exponent.scalar in (1, 2, 3, 4):
             return functools.reduce(g.ElementWiseMultiply, [base] * int(exponent.scalar))
-    zero, one, largest = (g.constant(np.array(value), base.dtype) for value in (0, 1, _LARGEST))
+    zero, one, largest = (g.constant(np.array(value), base.dtype) for value in (0, 1, FLOAT16_MAX))
     exponent = g.Cast(exponent, dtype=base.dtype)
     logarithm = g.ElementWiseMultiply(g.ElementWiseLog(g.ElementWiseAbs(base)), exponent)
     y = g.ElementWiseSelect(g.ElementWiseLess(logarithm, -20.0), zero, _guarded(g, node, base, exponent))

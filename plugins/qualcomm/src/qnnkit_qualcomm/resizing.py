@@ -6,7 +6,6 @@ import numpy as np
 
 from qnnkit import Array, Builder, ops, sizes
 from qnnkit.dtypes import REALS
-from qnnkit.ir import Program
 from qnnkit_qualcomm.faults import interpolation_fault
 from qnnkit_qualcomm.respelling import is_float, when
 
@@ -47,7 +46,7 @@ def interpolation_by_products(g: Builder, node: ops.Resize) -> Any:
 
 def _resized(g: Builder, node: ops.Resize, axis: int, rows: Array) -> Array:
     """What the node makes of a matrix whose rows lie along one of its axes."""
-    line = Builder(Program(), g.catalog)
+    line = g.catalog.builder()
     shape = (1, node.out.shape[axis], rows.shape[1])
     resized = line.Resize(line.constant(rows[None]), **(node.params | {"shape": shape}))
     (result,) = g.catalog.evaluate(resized.producer) or node.refuse("the cpu plugin is needed to plan it.")

@@ -110,7 +110,8 @@ def _within(x: Array, windows: Windows) -> Windows:
 
 def pool_max(x: Array, *, windows: Windows, out: TensorType) -> Array:
     """The largest of the taps."""
-    windows, (lowest, _) = _within(x, windows), extremes(x.dtype)
+    windows = _within(x, windows)
+    lowest, _ = extremes(x.dtype)
     return _pooled(np.maximum, _padded(x, windows, lowest, lowest), windows, out)
 
 

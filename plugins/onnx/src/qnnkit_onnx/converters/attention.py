@@ -247,7 +247,7 @@ def _masked(g: Emitter, scores: Tensor, mask: Tensor | None, filter_value: float
     else:
         rows = g.reshape(mask, (mask.shape[0], 1, mask.shape[1] if mask.rank == 3 else 1, mask.shape[-1]))
         kept = g.each("ElementWiseGreater", rows, 0)
-    return g.add(scores, g.where(kept, g.full((), 0, scores.dtype), filter_value))
+    return _only(g, scores, kept, filter_value)
 
 
 def _causal(g: Emitter, scores: Tensor, past_steps: Size) -> Tensor:
@@ -260,9 +260,10 @@ def _causal(g: Emitter, scores: Tensor, past_steps: Size) -> Tensor:
     return _only(g, scores, g.each("ElementWiseLessEqual", g.arange(keys), last_seen))
 
 
-def _only(g: Emitter, scores: Tensor, seen: Tensor) -> Tensor:
-    lowest = float(np.finfo(scores.dtype.numpy).min)
-    return g.add(scores, g.where(seen, g.full((), 0, scores.dtype), lowest))
+def _only(g: Emitter, scores: Tensor, seen: Tensor, penalty: float | None = None) -> Tensor:
+    """Scores with a penalty where they are not seen: by default, their type's lowest number."""
+    penalty = float(np.finfo(scores.dtype.numpy).min) if penalty is None else penalty
+    return g.add(scores, g.where(seen, g.full((), 0, scores.dtype), penalty))
 
 
 def _blend(g: Emitter, scores: Tensor, value: Tensor) -> Tensor:
