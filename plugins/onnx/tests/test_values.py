@@ -104,7 +104,6 @@ def test_obstacles_inside_an_undecided_branch_are_listed_at_once(condition):
     cause = refusal(parse("(float[5,5] x, bool flag) => (float y)", body, extra=function, zero=0.0)).cause
     assert "Det 'choice/det'" in cause
     assert "Rellu 'choice/Wrapped_0/typo'" in cause
-    assert ("depends on the input 'x'" in cause) == (condition == "positive")
 
 
 def test_a_size_that_is_found_in_the_data_needs_no_reader_of_that_data():

@@ -1,20 +1,27 @@
 """The array operations in which converters are written. Each follows numpy, and emits a form that the HTP takes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from qnnkit import DType, ErrorCode, Tensor
+from qnnkit import DType, ErrorCode, OpDef, Tensor
 from qnnkit.builder import Operand
 from qnnkit.sizes import Expr, Shape, Size, UnknownSizeError
 from qnnkit_onnx.errors import require
-from qnnkit_onnx.folding import UNIT_ENCODING
+from qnnkit_onnx.folding import UNIT_ENCODING, SizeTensor
 from qnnkit_onnx.layout import Arranger, inverse, permuted
 
 Span = tuple[Size, Size, int]
 """The first index, the number of elements and the step."""
+
+# The ops that their second operand can make fail: as an index, or as an integer divisor or exponent.
+_INDEXING_OPS = frozenset({"Gather", "GatherElements", "GatherNd", "ScatterElements", "ScatterNd"})
+_DIVIDING_OPS = frozenset(
+    {"ElementWiseDivide", "ElementWiseFloorDiv", "ElementWiseFmod", "ElementWiseMod", "ElementWisePower"}
+)
 
 
 def axis_of(axis: Size, rank: int) -> int:
@@ -32,6 +39,34 @@ def axes_of(axes: Iterable[Size], rank: int) -> list[int]:
 
 class Emitter(Arranger):
     """What converters build with. `g.Conv2d(...)` adds any QNN op as it is."""
+
+    _predicate: Tensor | None = None
+
+    def op(self, op_type: str | type[OpDef], /, *inputs: Operand, name: str | None = None, **params: Any) -> Any:
+        if self._predicate and len(inputs) > 1 and isinstance(operand := inputs[1], Tensor):
+            harmless = self._harmless_value(op_type, inputs[0], operand)
+            if harmless is not None:
+                inputs = (inputs[0], self.where(self._predicate, operand, harmless), *inputs[2:])
+        return super().op(op_type, *inputs, name=name, **params)
+
+    @contextlib.contextmanager
+    def predicated(self, taken: Tensor) -> Iterator[None]:
+        """Build nodes whose results matter only if `taken` holds. If it does not, no value makes them fail."""
+        outer = self._predicate
+        self._predicate = self.each("ElementWiseAnd", outer, taken) if outer else taken
+        try:
+            yield
+        finally:
+            self._predicate = outer
+
+    @staticmethod
+    def _harmless_value(op_type: str | type[OpDef], first: Operand, second: Tensor) -> int | None:
+        """What can stand in for an op's second operand, if that could make it fail."""
+        if op_type in _INDEXING_OPS and isinstance(first, Tensor):
+            return 0 if second.data is None or any(first.type.dynamic) else None
+        if op_type in _DIVIDING_OPS and second.dtype.is_integer and not isinstance(second, SizeTensor):
+            return 1 if second.data is None or not second.data.all() else None
+        return None
 
     @cached_property
     def _coordinates(self) -> dict[Tensor, Tensor]:

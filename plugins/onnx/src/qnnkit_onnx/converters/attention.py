@@ -97,13 +97,21 @@ def group_query_attention(
     *others: Tensor | None,
     num_heads: int,
     kv_num_heads: int,
+    causal: Literal[1] = 1,
     do_rotary: int = 0,
+    k_norm_epsilon: float = 1e-6,  # The epsilons and the bit width belong to inputs that are refused.
+    k_quant_type: Literal["NONE"] = "NONE",
+    kv_cache_bit_width: int = 0,
     local_window_size: int = -1,
+    q_norm_epsilon: float = 1e-6,
+    qk_norm_epsilon: float = 1e-6,
     qk_output: Literal[0] = 0,
     rotary_interleaved: int = 0,
     scale: float = 0.0,
+    sliding_window_cache: Literal[0] = 0,
     smooth_softmax: Literal[-1, 0] = 0,
     softcap: float = 0.0,
+    v_quant_type: Literal["NONE"] = "NONE",
 ) -> tuple[Tensor, ...]:
     """Each sequence's new steps end at its entry in `last_steps`; a first prompt is padded beyond that."""
     require(not any(others), "its inputs after sin_cache are not supported.")

@@ -1,9 +1,11 @@
-"""Control flow that is decided before the graph runs: a branch is chosen, and a loop unrolled."""
+"""Control flow. A loop is unrolled. A branch is chosen now or, if the data decide, both run and one is selected."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from qnnkit import DType, Tensor
+from qnnkit.sizes import Size
+from qnnkit_onnx.converters.arithmetic import where
 from qnnkit_onnx.emitter import Emitter, axis_of
 from qnnkit_onnx.errors import require
 from qnnkit_onnx.limits import MAX_NODES, MAX_UNROLLED_STEPS
@@ -16,7 +18,48 @@ _TOO_LONG = f"it takes more than the limit of {MAX_UNROLLED_STEPS} steps."
 
 @converts("If")
 def branch(g: Emitter, condition: Tensor, *, then_branch: Body, else_branch: Body) -> tuple[Any, ...]:
-    return tuple(then_branch() if g.array(condition, "condition").item() else else_branch())
+    if not g.comes_from_data(condition):
+        return tuple(then_branch() if g.array(condition, "condition").item() else else_branch())
+    require(condition.size == 1, f"its condition must be one boolean, not {condition.type}.")
+    condition = g.reshape(condition, ())
+    then_results = _speculate(g, then_branch, condition)
+    else_results = _speculate(g, else_branch, g.each("ElementWiseNot", condition))
+    return tuple(_select(g, condition, *pair) for pair in zip(then_results, else_results, strict=True))
+
+
+def _speculate(g: Emitter, body: Body, taken: Tensor) -> list[Any]:
+    """Build a branch that is computed in every run, and must fail none in which it is not taken."""
+    earlier_guards = set(g.program.guards)
+    with g.predicated(taken):
+        results = body()
+    require(
+        not any(g.depends_on_data(guard.margin) for guard in g.program.guards.keys() - earlier_guards),
+        "its condition depends on the data, so both branches run, and one relies on a size that the data decide.",
+    )
+    return results
+
+
+def _select(g: Emitter, condition: Tensor, if_true: Any, if_false: Any) -> Any:
+    """One output of an If, which is a tensor or a sequence."""
+    rule = "its condition depends on the data, so its branches must give the same shapes, not"
+    if isinstance(if_true, list):
+        require(len(if_true) == len(if_false), f"{rule} sequences of {len(if_true)} and {len(if_false)} tensors.")
+        return [_select(g, condition, *pair) for pair in zip(if_true, if_false, strict=True)]
+    size_pairs = list(zip(if_true.shape, if_false.shape, strict=False))
+    agree = if_true.rank == if_false.rank and all(_can_be_equal(g, *pair) for pair in size_pairs)
+    require(agree, f"{rule} {if_true.type} and {if_false.type}.")
+    shape = [g.same(*pair, broadcasts=False) for pair in size_pairs]
+    if_true, if_false = g.reshape(if_true, shape), g.reshape(if_false, shape)
+    if if_true.dtype is DType.BOOL:  # The HTP selects no booleans.
+        otherwise = g.each("ElementWiseAnd", g.each("ElementWiseNot", condition), if_false)
+        return g.each("ElementWiseOr", g.each("ElementWiseAnd", condition, if_true), otherwise)
+    return where(g, condition, if_true, if_false)
+
+
+def _can_be_equal(g: Emitter, a: Size, b: Size) -> bool:
+    """Whether two sizes are equal, or may turn out so once the inputs' sizes are known."""
+    difference = a - b
+    return difference == 0 if isinstance(difference, int) else not g.depends_on_data(difference)
 
 
 @converts("Loop")

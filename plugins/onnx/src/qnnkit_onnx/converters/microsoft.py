@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from qnnkit import Array, DType, Tensor
+from qnnkit_onnx.converters.activations import ACTIVATIONS
 from qnnkit_onnx.converters.convolutions import conv
 from qnnkit_onnx.converters.functions import gelu, swish
 from qnnkit_onnx.converters.indexing import gather
@@ -86,13 +87,20 @@ def fused_conv(
 def fused_gemm(
     g: Emitter,
     *inputs: Tensor,
-    activation: Literal["Relu", "Sigmoid", "Tanh"],
+    activation: str,
+    activation_alpha: float | None = None,
+    activation_beta: float | None = None,
+    activation_gamma: float | None = None,
     alpha: float = 1.0,
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    return g.each(activation, gemm(g, *inputs, alpha=alpha, beta=beta, transA=transA, transB=transB))
+    require(activation in ACTIVATIONS, f"its activation '{activation}' is not supported.")
+    activate, parameters = ACTIVATIONS[activation]
+    given = {"alpha": activation_alpha, "beta": activation_beta, "gamma": activation_gamma}
+    settings = {name: given[name] for name in parameters if given[name] is not None}
+    return activate(g, gemm(g, *inputs, alpha=alpha, beta=beta, transA=transA, transB=transB), **settings)
 
 
 @converts("com.microsoft::MatMulIntegerToFloat")
@@ -158,6 +166,7 @@ def matmul_n_bits(
     block_size: int,
     bits: Literal[2, 4, 8] = 4,
     accuracy_level: int = 0,
+    weight_prepacked: Literal[0] = 0,
 ) -> Tensor:
     """QNN's documented encodings have no blocks, so the weights become floats."""
     require(not groups, "its input g_idx is not supported.")

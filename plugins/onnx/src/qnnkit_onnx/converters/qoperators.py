@@ -3,9 +3,9 @@
 An operand is three inputs: its integers, scale and zero point.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from qnnkit import Tensor
 from qnnkit_onnx.converters.arithmetic import where
@@ -15,6 +15,7 @@ from qnnkit_onnx.converters.normalization import softmax
 from qnnkit_onnx.converters.pools import average_pool, global_average_pool
 from qnnkit_onnx.converters.quantization import dequantize, quantize
 from qnnkit_onnx.converters.shapes import concat
+from qnnkit_onnx.converters.windows import AutoPad
 from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import require
 from qnnkit_onnx.registry import converts, forwards_to
@@ -33,12 +34,34 @@ converts("com.microsoft::QLinearAdd")(partial(_in_floats, Emitter.add))
 converts("com.microsoft::QLinearMul")(partial(_in_floats, Emitter.mul))
 converts("com.microsoft::QLinearSigmoid")(partial(_in_floats, sigmoid))
 converts("com.microsoft::QLinearLeakyRelu")(forwards_to(leaky_relu)(partial(_in_floats, leaky_relu)))
-converts("com.microsoft::QLinearAveragePool")(forwards_to(average_pool)(partial(_in_floats, average_pool)))
+
+
+@converts("com.microsoft::QLinearAveragePool")
+def qlinear_average_pool(
+    g: Emitter,
+    *inputs: Tensor,
+    kernel_shape: Sequence[int],
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: int = 0,
+    channels_last: int = 0,
+    count_include_pad: int = 0,
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    window = {"kernel_shape": kernel_shape, "auto_pad": auto_pad, "pads": pads, "strides": strides}
+    pool = partial(average_pool, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+    return _in_floats(partial(_channels_last, pool) if channels_last else pool, g, *inputs, **window)
 
 
 @converts("com.microsoft::QLinearGlobalAveragePool")
-def qlinear_global_average_pool(g: Emitter, *inputs: Tensor, channels_last: Literal[0] = 0) -> Tensor:
-    return _in_floats(global_average_pool, g, *inputs)
+def qlinear_global_average_pool(g: Emitter, *inputs: Tensor, channels_last: int = 0) -> Tensor:
+    pool = partial(_channels_last, global_average_pool) if channels_last else global_average_pool
+    return _in_floats(pool, g, *inputs)
+
+
+def _channels_last(pool: Callable[..., Tensor], g: Emitter, x: Tensor, **attributes: Any) -> Tensor:
+    pooled = pool(g, g.transpose(x, (0, x.rank - 1, *range(1, x.rank - 1))), **attributes)
+    return g.transpose(pooled, (0, *range(2, x.rank), 1))
 
 
 @converts("com.microsoft::QLinearSoftmax")

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
-from qnnkit import Tensor
+from qnnkit import DType, Tensor
+from qnnkit.errors import listed
+from qnnkit_onnx.converters.activations import ACTIVATIONS
 from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import require
 from qnnkit_onnx.folding import is_known
 from qnnkit_onnx.limits import MAX_UNROLLED_STEPS
-from qnnkit_onnx.registry import converts
+from qnnkit_onnx.registry import converts, forwards_to
 
 State: TypeAlias = Sequence[Tensor]
 """The hidden state and, in an LSTM, the cell state."""
 
-_ACTIVATIONS = {name.lower(): name for name in ("Relu", "Sigmoid", "Tanh")}
+Activation: TypeAlias = Callable[[Emitter, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Cell:
     w_bias: Sequence[Tensor]
     r_bias: Sequence[Tensor]
     peepholes: Sequence[Tensor]
-    activations: Sequence[str]
+    activations: Sequence[Activation]
     clip: float | None
     linear_before_reset: int
 
@@ -45,7 +47,7 @@ class Cell:
     def activated(self, index: int, x: Tensor) -> Tensor:
         """One of the activation functions, after the clip."""
         x = x if self.clip is None else self.g.each("ReluMinMax", x, min_value=-self.clip, max_value=self.clip)
-        return self.g.each(self.activations[index], x)
+        return self.activations[index](self.g, x)
 
 
 def _rnn_step(cell: Cell, x: Tensor, h: Tensor) -> State:
@@ -68,7 +70,7 @@ def _lstm_step(cell: Cell, x: Tensor, h: Tensor, c: Tensor) -> State:
         return cell.activated(0, g.add(total, g.mul(cell.peepholes[index], seen)) if cell.peepholes else total)
 
     c = g.add(g.mul(gate(2, c), c), g.mul(gate(0, c), cell.activated(1, cell.linear(3, x, h))))
-    return [g.mul(gate(1, c), g.each(cell.activations[2], c)), c]
+    return [g.mul(gate(1, c), cell.activations[2](g, c)), c]
 
 
 def _whole_gru(cell: Cell, x: Tensor, state: State, direction: str) -> tuple[Tensor, State]:
@@ -107,6 +109,8 @@ def _layer(
     w: Tensor,
     r: Tensor,
     *optional: Tensor | None,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
     activations: Sequence[str] = (),
     clip: float | None = None,
     direction: Literal["forward", "reverse", "bidirectional"] = "forward",
@@ -117,8 +121,10 @@ def _layer(
 ) -> tuple[Tensor, ...]:
     bias, lengths, initial_h, initial_c, peepholes = [*optional, *[None] * 5][:5]
     directions = ["forward", "reverse"] if direction == "bidirectional" else [direction]
-    require(all(each.lower() in _ACTIVATIONS for each in activations), "only Relu, Sigmoid and Tanh are supported.")
-    functions = [_ACTIVATIONS[each.lower()] for each in activations] or [*kind.activations] * len(directions)
+    names = activations or kind.activations * len(directions)
+    needed = len(kind.activations) * len(directions)
+    require(len(names) >= needed, f"it needs {needed} activations, and names {len(names)}.")
+    chosen = _activations(names, activation_alpha, activation_beta)
     require(x.rank == w.rank == r.rank == 3 and w.shape[0] == len(directions), "its weights do not fit its direction.")
     swapped: Callable[[Tensor], Tensor] = partial(g.transpose, perm=(1, 0, 2) if layout else (0, 1, 2))
     x, units = swapped(x), r.shape[2]
@@ -130,17 +136,30 @@ def _layer(
     runs = []
     for index, way in enumerate(directions):
         ws, rs, biases, peeps = (each and _gates(g, each, index, units) for each in (w, r, bias, peepholes))
-        own = functions[index * len(kind.activations) :][: len(kind.activations)]
+        own = chosen[index * len(kind.activations) :][: len(kind.activations)]
         assert ws and rs and biases
         cell = Cell(g, ws, rs, biases[: kind.gates], biases[kind.gates :], peeps or (), own, clip, linear_before_reset)
         state = [g.pick(each, 0, index) for each in initial]
-        if kind.whole and own == [*kind.activations] and clip is None and not lengths:
+        if kind.whole and own == _activations(kind.activations) and clip is None and not lengths:
             runs.append(kind.whole(cell, x, state, way))
         else:
             runs.append(_unrolled(g, partial(kind.step, cell), x, state, way, lengths))
     y = g.stack([steps for steps, _ in runs], 1)
     finals = (swapped(g.stack(each, 0)) for each in zip(*(state for _, state in runs), strict=True))
     return g.transpose(y, (2, 0, 1, 3)) if layout else y, *finals
+
+
+def _activations(names: Sequence[str], alphas: Sequence[float] = (), betas: Sequence[float] = ()) -> list[Activation]:
+    """Each function that has an alpha or a beta takes the next one, or keeps its default if none is left."""
+    known = {name.lower(): entry for name, entry in ACTIVATIONS.items()}
+    unused = {"alpha": [*alphas], "beta": [*betas]}
+    chosen: list[Activation] = []
+    for name in names:
+        require(name.lower() in known, f"its activation '{name}' is not one of {listed(ACTIVATIONS)}.")
+        function, parameters = known[name.lower()]
+        values = {parameter: unused[parameter].pop(0) for parameter in parameters if unused.get(parameter)}
+        chosen.append(partial(function, **values) if values else function)
+    return chosen
 
 
 def _gates(g: Emitter, packed: Tensor, direction: int, units: Any) -> tuple[Tensor, ...]:
@@ -169,4 +188,21 @@ def _unrolled(
 
 converts("RNN")(partial(_layer, Kind(1, 1, ("Tanh",), _rnn_step)))
 converts("GRU")(partial(_layer, Kind(3, 1, ("Sigmoid", "Tanh"), _gru_step, _whole_gru)))
-converts("LSTM")(partial(_layer, Kind(4, 2, ("Sigmoid", "Tanh", "Tanh"), _lstm_step, _whole_lstm)))
+_lstm = converts("LSTM")(partial(_layer, Kind(4, 2, ("Sigmoid", "Tanh", "Tanh"), _lstm_step, _whole_lstm)))
+
+
+@converts("com.microsoft::DynamicQuantizeLSTM")
+@forwards_to(_lstm)
+def dynamic_quantize_lstm(g: Emitter, x: Tensor, *inputs: Any, **attributes: Any) -> tuple[Tensor, ...]:
+    """The weights become floats. The input and the state stay floats, where ONNX Runtime rounds them to 8 bits."""
+    w, r, *optional, w_scale, w_zero, r_scale, r_zero = inputs
+    return _lstm(
+        g, x, _dequantized(g, w, w_scale, w_zero), _dequantized(g, r, r_scale, r_zero), *optional, **attributes
+    )
+
+
+def _dequantized(g: Emitter, weights: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
+    """Weights of [directions, inputs, gates], with an encoding for each direction or column, as LSTM takes them."""
+    scale, zero = (g.reshape(part, (part.shape[0], 1, part.size // part.shape[0])) for part in (scale, zero))
+    steps = g.sub(g.cast(weights, DType.FLOAT32), g.cast(zero, DType.FLOAT32))
+    return g.transpose(g.mul(steps, scale), (0, 2, 1))
