@@ -7,7 +7,7 @@
 void *qk_allocate_array(size_t count, size_t element_size) {
   size_t bytes;
   void *array = __builtin_mul_overflow(count, element_size, &bytes) ? NULL : qk_allocate(bytes);
-  return array ? qk_fill(array, 0, bytes) : NULL;
+  return array ? qk_fill(array, 0, bytes) : NULL; /* An emulator may ignore the advice that clears large blocks. */
 }
 
 /* Everything that is counted takes at least a word, which bounds what a short plan can ask for. */

@@ -4,7 +4,7 @@
 
 #include "base.h"
 
-/* Uninitialised memory, aligned to QK_ALIGNMENT; NULL if there is none. */
+/* Zeroed memory, aligned to QK_ALIGNMENT; NULL if there is none. A plan may read what none of its steps wrote. */
 void *qk_allocate(size_t bytes);
 void qk_free(void *memory);
 

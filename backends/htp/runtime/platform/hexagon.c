@@ -11,7 +11,11 @@ struct qk_pool {
   char unused;
 };
 
-void *qk_allocate(size_t bytes) { return memalign(VECTOR_BYTES, bytes ? bytes : 1); }
+void *qk_allocate(size_t bytes) {
+  void *memory = memalign(VECTOR_BYTES, bytes ? bytes : 1);
+  return memory ? qk_fill(memory, 0, bytes) : NULL;
+}
+
 void qk_free(void *memory) { free(memory); }
 
 uint64_t qk_now_ns(void) { return HAP_perf_get_time_us() * 1000; }

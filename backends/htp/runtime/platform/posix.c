@@ -15,16 +15,21 @@
 #include "scratch.h"
 
 enum {
+  LARGEST_PAGE = 64 << 10, /* A multiple of every system's ordinary page size. */
   HUGE_PAGE = 2 << 20,
   SPIN_NS = 200 * 1000, /* Longer than the gap between two steps of a run, and too short to show as load. */
   MAX_THREADS = 256
 };
 
 void *qk_allocate(size_t bytes) {
-  bool huge = bytes >= 2 * HUGE_PAGE;
+  bool large = bytes >= 4 * LARGEST_PAGE, huge = bytes >= 2 * HUGE_PAGE;
   void *memory;
-  if (posix_memalign(&memory, huge ? HUGE_PAGE : QK_ALIGNMENT, bytes ? bytes : 1)) return NULL;
+  if (posix_memalign(&memory, huge ? HUGE_PAGE : large ? LARGEST_PAGE : QK_ALIGNMENT, bytes ? bytes : 1)) return NULL;
   if (huge) madvise(memory, bytes, MADV_HUGEPAGE); /* Only a hint: fewer page faults and TLB misses. */
+  /* Dropped pages come back as zeros when they are first touched, so room that is never used still costs nothing. */
+  size_t dropped = large ? bytes - bytes % LARGEST_PAGE : 0;
+  if (dropped && madvise(memory, dropped, MADV_DONTNEED)) dropped = 0;
+  qk_fill((char *)memory + dropped, 0, bytes - dropped);
   return memory;
 }
 

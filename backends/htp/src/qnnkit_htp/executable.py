@@ -1,7 +1,7 @@
 """Runs a plan on this process's runtime: normally one call into C, without the GIL."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,8 @@ class HostExecutable(PlanExecutable):
         self._options = ffi.new("qk_run_options *", {"time_slice_ns": _TIME_SLICE_NS})
         self._control: RunControl | None = None
         self._dynamic = any(any(each.dynamic) for each in (*plan.inputs.values(), *plan.outputs.values()))
+        # Only a plan that was made here is known to write the whole of each output.
+        self._new_output: Callable[..., Array] = np.empty if description else np.zeros
         self._bound: list[tuple[int, ...]] | None = None
         self._results: list[tuple[str, tuple[int, ...], np.dtype[Any]]] = []
 
@@ -72,7 +74,7 @@ class HostExecutable(PlanExecutable):
         for name, shape, dtype in self._results:
             # The core's idea of a shape may come from a damaged file; the runtime's is what will be written.
             in_place = outputs and name in outputs and outputs[name].shape == shape
-            array = results[name] = outputs[name] if in_place else np.empty(shape, dtype)
+            array = results[name] = outputs[name] if in_place else self._new_output(shape, dtype)
             buffers[number] = _address_of(_BYTES, array)
             number += 1
         if control and control.timings is not None:

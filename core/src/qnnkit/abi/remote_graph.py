@@ -83,7 +83,7 @@ class RemoteGraph(Executable):
         buffers = {}
         for index, (name, end) in enumerate(self._ends.outputs.items()):
             in_place = name in outputs and name not in self._dynamic
-            buffers[name] = outputs[name] if in_place else np.empty(self._largest[name], end.type.dtype.numpy)
+            buffers[name] = outputs[name] if in_place else np.zeros(self._largest[name], end.type.dtype.numpy)
             held.append(self._bind(self._output_structs[index], name, buffers[name]))
         if control and control.attention[0]:
             control.checkpoint()
