@@ -177,6 +177,7 @@ def main(stages: list[str]) -> int:
     if not set(stages) <= set(STAGES):
         sys.exit(f"usage: .ci/run [{' | '.join(STAGES)}]...")
     os.environ.pop("PYTHONPATH", None)
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     for stage in stages or STAGES:
         with tempfile.TemporaryDirectory() as scratch:
             try:
