@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Final
 
 import numpy as np
@@ -13,6 +13,7 @@ from qnnkit import sizes
 from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError
+from qnnkit.forks import between_forks
 from qnnkit.ir import Node, Tensor
 from qnnkit.opdef import STANDARD_PACKAGE, OpDef, check_op_class
 from qnnkit.sizes import Expr, Size, Symbol
@@ -88,13 +89,15 @@ class Reference:
         offered = dict(zip(OFFERED, (node, state, node.out.type.substitute(known)), strict=True))
         try:
             with np.errstate(all="ignore"):
-                returned = self.function(
+                call = partial(
+                    self.function,
                     *(value if node.moves_data or self.exact else self._widened(value) for value in inputs),
                     **{
                         name: offered[name] if name in offered else _resolved(getattr(node, name), known)
                         for name in self.keywords
                     },
                 )
+                returned = between_forks(call, is_user_code=self.op.package != STANDARD_PACKAGE)
         except QnnError as error:
             if not self.kernel:
                 raise

@@ -58,6 +58,8 @@ class LibraryDriver(Driver):
     name = "library"
     log = logging.getLogger("qnnkit.abi")
     dialect = Dialect()
+    survives_fork = True
+    """If not, a process that was forked after the library made a context gets errors, where it would hang."""
     fusions: Sequence[type[Rule]] = ()
     """Applied once, before constants are folded."""
     rules: Sequence[type[Rule]] = ()
@@ -68,7 +70,7 @@ class LibraryDriver(Driver):
         if type(self) is LibraryDriver:
             self.name = provider.library.name  # type: ignore[misc]
         self.provider = provider
-        self.session = Session(provider, self.log)
+        self.session = Session(provider, self.log, survives_fork=self.survives_fork)
         asks = "propertyHasCapability" in provider.slots
         self.capabilities = frozenset(key for key in _PASSED_ON if asks and not provider.propertyHasCapability(key))
         self._operations = self._list_operations()

@@ -1,6 +1,7 @@
 """One backend of a foreign library: its handle, its log, and the lock that QNN's threading rule asks for."""
 
 import contextlib
+import ctypes
 import logging
 import os
 import textwrap
@@ -13,6 +14,7 @@ from typing import Any
 
 from qnnkit.abi.declarations import C, CData, ffi, libc, text
 from qnnkit.abi.library import Provider
+from qnnkit.codes import ErrorCode
 from qnnkit.errors import QnnError
 
 _LONGEST_QUOTE = 500
@@ -24,6 +26,15 @@ class _Gate:
     """
 
     def __init__(self) -> None:
+        self.threads_owner: int | None = None
+        """The process in which the library started threads that it cannot work without."""
+        self.open()
+
+    @property
+    def lost_threads(self) -> bool:
+        return self.threads_owner not in (None, os.getpid())
+
+    def open(self) -> None:
         self._state = threading.Condition()
         self._runs = self._waiting = 0
 
@@ -57,7 +68,12 @@ _gates: dict[Path, _Gate] = {}
 def _open_gates() -> None:
     """The threads that held them do not exist in a forked child."""
     for gate in _gates.values():
-        _Gate.__init__(gate)
+        gate.open()
+    if any(gate.lost_threads for gate in _gates.values()):
+        # The library's destructors would crash on those threads. This ends the process after Python's own cleanup,
+        # with the same status, and before they run.
+        c_library = ctypes.CDLL(None)
+        c_library.on_exit(c_library._exit, None)
 
 
 os.register_at_fork(after_in_child=_open_gates)
@@ -66,8 +82,9 @@ os.register_at_fork(after_in_child=_open_gates)
 class Session:
     """A backend handle, and those made from it."""
 
-    def __init__(self, provider: Provider, log: logging.Logger) -> None:
+    def __init__(self, provider: Provider, log: logging.Logger, *, survives_fork: bool = True) -> None:
         self.provider = provider
+        self._survives_fork = survives_fork
         self._gate = _gates.setdefault(provider.library.resolve(), _Gate())
         self.alone = self._gate.alone
         """A context in which no other thread calls the library."""
@@ -113,6 +130,15 @@ class Session:
         self._finalizer()
 
     def _call(self, slot: str, arguments: tuple[Any, ...]) -> None:
+        if self._gate.lost_threads:
+            raise QnnError(
+                ErrorCode.COMMON_ERROR_OPERATION_NOT_PERMITTED,
+                f"{self.provider.library.name} cannot be used in this forked process.",
+                "the parent process had already used it, and its threads do not survive a fork.",
+                "fork before preparing any graph on it, or use multiprocessing's 'spawn' start method.",
+            )
+        if slot.startswith("context") and not self._survives_fork:
+            self._gate.threads_owner = os.getpid()
         self._log.complaints.clear()
         try:
             self.provider.call(slot, *arguments)
@@ -147,6 +173,6 @@ class _Log:
 
 def _free_all(provider: Provider, gate: _Gate, frees: list[tuple[Any, ...]], _log: _Log) -> None:
     with gate.alone():
-        while frees:
+        while frees and not gate.lost_threads:
             with contextlib.suppress(QnnError):  # Nothing can be done about it, and the rest must still go.
                 provider.call(*frees.pop())

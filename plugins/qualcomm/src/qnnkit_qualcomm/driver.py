@@ -40,6 +40,7 @@ class QualcommDriver(LibraryDriver):
     name = "qualcomm"
     log = logging.getLogger("qnnkit_qualcomm")
     dialect = HtpDialect()
+    survives_fork = False
     fusions = rules_of(fixed_point, wrapping)
     rules = rules_of(narrowing, ranks, unrolling, functions, resizing, fitting)
 
