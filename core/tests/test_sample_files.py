@@ -73,8 +73,8 @@ def test_wrong_size_gets_its_likely_cause(dtype, array, form, message):
 
 def test_items_are_joined_padded_and_cut_apart():
     first, last = listed(TensorType((2, 2), DType.FLOAT32), *np.float32([[1, 2], [3, 4], [5, 6]]))
-    assert (only([first]), only([last])) == ([[1, 2], [3, 4]], [[5, 6], [0, 0]])
-    shares = [(n, each["x"].tolist()) for batch in (first, last) for n, each in batch.split(batch.inputs)]
+    assert (only([first]), only([last])) == ([[1, 2], [3, 4]], [[5, 6], [5, 6]])
+    shares = [(n, each["x"].tolist()) for batch in (first, last) for n, each in batch.split(batch.inputs, {"x": 0})]
     assert shares == [(0, [[1, 2]]), (1, [[3, 4]]), (2, [[5, 6]])]
     with pytest.raises(QnnError, match="different numbers of items"):
         listed(TensorType((2, 2), DType.FLOAT32), np.float32([1, 2]), np.float32([1, 2, 3, 4]))
@@ -166,7 +166,7 @@ def test_failed_write_leaves_the_earlier_result_whole(monkeypatch, fault, seen):
     monkeypatch.setattr(writer, "_write_file", failing)
     with pytest.raises(seen):
         writer.write(0, {"a": -PIXELS, "b": -PIXELS}, types)
-    assert {path.name: path.read_bytes() for path in Path("out").glob("*/*")} == dict.fromkeys(
+    assert {path.name: path.read_bytes() for path in Path("out").glob("*/*.raw")} == dict.fromkeys(
         ["a.raw", "b.raw"], PIXELS.tobytes()
     )
 

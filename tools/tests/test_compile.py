@@ -46,7 +46,7 @@ def test_binary_of_several_graphs(cli):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["compile", "model.onnx", "-o", "./model.onnx"], "the model itself"),
+        (["compile", "model.onnx", "-o", "./model.onnx"], "would replace 'model.onnx'"),
         (["compile", "model.onnx", "-o", "other.bin", "--backend", "cpu"], "no context binaries"),
         (["compile", "model.bin", "-o", "other.bin"], "context binary already"),
         (["compile", "model.onnx"], "is required"),

@@ -73,7 +73,7 @@ def test_native_files_and_onnx_test_data(cli):
         assert cli("run", models.difference(), *ON_CPU, "--use_native_output_files", "--inputs", *inputs).status == 0
         assert written("Result_0/_495_native.raw", "<i8").tolist() == [2**40 + 1, -2]
         Path("output/Result_0/_495_native.raw").unlink()
-    assert "float32 rounds" in cli("run", "model.onnx", *ON_CPU, "--inputs", "set").err
+    assert "float32 would round" in cli("run", "model.onnx", *ON_CPU, "--inputs", "set").err
     Path("set/input_0.pb").write_bytes(b"\xff\xff")
     assert cli("run", "model.onnx", *ON_CPU, "--inputs", "set").status == 2
 
@@ -113,7 +113,7 @@ def test_names_stay_in_the_folder_and_apart(cli):
     models.save([helper.make_node("Neg", ["x"], [name]) for name in names], {"x": (TensorProto.FLOAT, [1])}, names)
     np.save("x.npy", [1.0])
     assert "\x1b" not in cli("run", "model.onnx", *ON_CPU, "--inputs", "x.npy").out
-    assert sorted(path.name for path in Path("output/Result_0").iterdir()) == ["_up.raw", "_up_2.raw", "up_2J.raw"]
+    assert sorted(path.name for path in Path("output/Result_0").glob("[!.]*")) == ["_up.raw", "_up_2.raw", "up_2J.raw"]
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,8 @@ def test_names_stay_in_the_folder_and_apart(cli):
         (["--synchronous"], 0, "--synchronous has no effect"),
         (["--shared_buffer"], 0, "--shared_buffer has no effect"),
         (["--perf_profile", "burst"], 0, "--perf_profile has no effect"),
-        (["--backend", "sdk/lib/libQnnCpu.so"], 0, "qnnkit's own 'cpu' backend"),
+        (["--backend", "libQnnCpu.so"], 0, "qnnkit's own 'cpu' backend"),
+        (["--backend", "sdk/lib/libQnnCpu.so"], 2, "cannot read 'sdk/lib/libQnnCpu.so'"),
         (["--batch_multiplier", "2"], 2, "--batch_multiplier is not supported"),
         (["--op_packages", "libMine.so:provider"], 2, "--op_packages cannot load"),
         (["--native_input_tensor_names", "g:x"], 2, "no flag --native_input_tensor_names"),
@@ -148,7 +149,8 @@ def test_configuration_is_applied_or_noted(run):
     Path("outer.json").write_text(json.dumps(outer))
     outcome = run("--config_file", "outer.json")
     assert (outcome.status, outcome.err.rpartition(": ")[2]) == (0, "'graphs.vtcm_mb'\n")
-    for broken in ("[1]", "{", '{"graphs": 1}', '{"context_configs": {"context_priority": "urgent"}}'):
+    infinite = '{"graphs": [{"graph_names": ["g"], "fp16_relaxed_precision": Infinity}]}'
+    for broken in ("[1]", "{", infinite, '{"graphs": 1}', '{"context_configs": {"context_priority": "urgent"}}'):
         Path("outer.json").write_text(broken)
         assert run("--config_file", "outer.json").status == 2
 

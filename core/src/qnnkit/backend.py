@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from numbers import Integral
 
-from qnnkit import files
+from qnnkit import files, overwrites
 from qnnkit.capabilities import CORE_CAPABILITIES, SIGNAL_CAPABILITIES, Capability
 from qnnkit.catalog import Catalog
 from qnnkit.codes import ErrorCode
@@ -58,7 +58,9 @@ class Backend(Handle):
         """Load an op package: an installed one by name, or the object itself."""
         with self._lock:
             self._check_open()
-            self.catalog.add(package if isinstance(package, OpPackage) else self._plugins.op_package(package))
+            found = package if isinstance(package, OpPackage) else self._plugins.op_package(package)
+            overwrites.will_read(*found._files())
+            self.catalog.add(found)
 
     def create_device(self, name: str = "host", soc: str | None = None) -> Device:
         """Choose where graphs run and, by a name such as `"SM8650"`, the chip to prepare them for."""
@@ -93,9 +95,10 @@ class Backend(Handle):
         *,
         priority: Priority = Priority.NORMAL,
         queue_depth: int = QUEUE_DEPTH,
+        in_place: bool = False,
     ) -> Context:
-        """Open a context binary, from a path or from memory."""
-        data = files.contents(binary)
+        """Open a context binary, from a path or from memory. With `in_place` it is not copied, and must not change."""
+        data = files.contents(binary, in_place=in_place)
         context = self.create_context(device, priority=priority, queue_depth=queue_depth)
         try:
             context._restore(data)

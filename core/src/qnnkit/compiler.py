@@ -95,7 +95,7 @@ def _digest(source: Path | str, target: CTarget) -> str:
             header = next((each for each in (folder / name, INCLUDE / name) if each.is_file()), None)
             if header and os.path.realpath(header) not in seen:
                 seen.add(os.path.realpath(header))
-                pending.append((header.parent, header.read_bytes()))
+                pending.append((header.parent, files.existing_file(header).read_bytes()))
     return digest.hexdigest()[:32]
 
 

@@ -10,10 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from qnnkit.codes import ErrorCode
-from qnnkit.errors import QnnError
+import numpy as np
 
-PathLike = str | os.PathLike[str]
+from qnnkit import overwrites
+from qnnkit.codes import ErrorCode
+from qnnkit.errors import QnnError, needing_memory
+
+PathLike = overwrites.PathLike
 
 
 def existing_file(path: PathLike) -> Path:
@@ -26,11 +29,12 @@ def existing_file(path: PathLike) -> Path:
         raise _unusable(
             "read", path, error, "check the path; a relative one starts at the working directory."
         ) from None
+    overwrites.will_read(file)
     return file
 
 
 def map_file(path: PathLike) -> memoryview:
-    """A file's bytes, read as they are touched."""
+    """A file's bytes, read as they are touched. They change with the file, so copy what is to be kept."""
     if not (found := existing_file(path)).is_file():
         raise _unusable("read", path, OSError("it is a pipe or a device"), "copy its bytes to a file, and name that.")
     with found.open("rb") as file:
@@ -39,22 +43,32 @@ def map_file(path: PathLike) -> memoryview:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def contents(source: PathLike | bytes | memoryview) -> memoryview:
-    """The bytes of a buffer, or of the file that a path names."""
-    with contextlib.suppress(TypeError):
-        return memoryview(source)  # type: ignore[arg-type]
-    return map_file(source)  # type: ignore[arg-type]
+def contents(source: PathLike | bytes | memoryview, *, in_place: bool = False) -> memoryview:
+    """The bytes of a buffer, or of the file that a path names. Unless they are `in_place`, nothing can change them."""
+    try:
+        data = memoryview(source)  # type: ignore[arg-type]
+    except TypeError:
+        data = map_file(source)  # type: ignore[arg-type]
+    if in_place or isinstance(data.obj, bytes):
+        return data
+    with needing_memory("reading a file"):
+        room = np.empty(data.nbytes + mmap.PAGESIZE, np.uint8)
+        copy = room[-room.ctypes.data % mmap.PAGESIZE :][: data.nbytes]  # Aligned as a mapping is.
+        copy[:] = np.frombuffer(data if data.c_contiguous else data.tobytes(), np.uint8)
+    return copy.data.toreadonly()
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only once it is whole. A pipe or a device is written directly."""
     target = _expanded(path)
+    overwrites.require_not_input(path)
     try:
         with target.open("wb") if target.exists() and not target.is_file() else _drafting(target) as file:
             yield file
     except OSError as error:
         raise _unusable("write", path, error, "check that the folder exists, is writable and has room.") from None
+    overwrites.note_written(path)
 
 
 @contextlib.contextmanager

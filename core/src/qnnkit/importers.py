@@ -1,8 +1,9 @@
 """What a plugin implements to read a model format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 from qnnkit.catalog import Catalog
 from qnnkit.codes import ErrorCode
@@ -23,6 +24,8 @@ class SourceModel(ABC):
 
     inputs: Mapping[str, TensorType]
     """In the model's order. A size that the model leaves open is a symbol."""
+    read_files: Mapping[Hashable, str] = MappingProxyType({})
+    """The files that it came from, as `overwrites.guarding` gives them, so that nothing is saved over them."""
 
     @abstractmethod
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
@@ -52,7 +55,11 @@ class Importer(ABC):
 
     @abstractmethod
     def read(self, source: object) -> SourceModel:
-        """Parse a source that was accepted."""
+        """Parse a source that was accepted. The model must not depend on its files afterwards."""
+
+    def read_in_place(self, source: object) -> SourceModel:
+        """As `read`, but the model may go on using its files, which the caller will not change."""
+        return self.read(source)
 
     def read_tensor(self, path: Path) -> Array | None:
         """The array in a file, if this format has files of one tensor and this is one."""

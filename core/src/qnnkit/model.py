@@ -2,15 +2,18 @@
 
 import logging
 import os
+import zlib
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from qnnkit import files
+from qnnkit import files, ops, overwrites
 from qnnkit.backend import Backend, open_backend
+from qnnkit.builder import Builder
 from qnnkit.capabilities import Capability
 from qnnkit.codes import ErrorCode
 from qnnkit.context import Context, Device
@@ -21,6 +24,7 @@ from qnnkit.feeds import InputChecker, bind_sizes, check_names
 from qnnkit.graph import Graph
 from qnnkit.handles import Handle
 from qnnkit.importers import SourceModel, UnknownValueError
+from qnnkit.ir import Program
 from qnnkit.memory import Memory
 from qnnkit.packages import OpPackage
 from qnnkit.plugins import Plugins
@@ -59,6 +63,8 @@ class Model(Handle):
         self._settings: list[str] = []  # The inputs whose values decide the graph.
         self._sizes_stay_open = self.backend.has_capability(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
         self._priority = Priority.NORMAL
+        self._graphs_prepared = 0
+        self._read_files: overwrites.FileNames = {}
         super().__init__()
         self._adopt(self.backend)
 
@@ -128,7 +134,16 @@ class Model(Handle):
 
     def save(self, path: files.PathLike) -> None:
         """Write the model as a context binary, which `load` opens without preparing anything."""
-        self.graph.context.save(path)
+        self._check_open()
+        if self._settings and not self._general:
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
+                f"this model cannot be saved, because it has a graph for each value of input {listed(self._settings)}.",
+                "that value decides a shape or a branch, and a context binary would keep only one.",
+                "export the model with a constant in that input's place.",
+            )
+        with overwrites.guarding(self._read_files):
+            self.graph.context.save(path)
 
     def _import(self, source: SourceModel) -> None:
         dynamic = any(any(each.dynamic) for each in self.inputs.values())
@@ -156,12 +171,23 @@ class Model(Handle):
     @needing_memory("preparing the model")
     def _prepare(self, source: SourceModel, inputs: Mapping[str, TensorType]) -> Graph:
         program = source.build(self.backend.catalog, inputs)
+        if self._graphs_prepared:
+            self._reseed(program)
+        self._graphs_prepared += 1
         context = self.backend.create_context(self._device, priority=self._priority)
         try:
             return context._prepare(program, self._options)
         except BaseException:
             context.close()
             raise
+
+    def _reseed(self, program: Program) -> None:
+        """Give a further graph's random ops sequences of their own, or they would repeat the first graph's."""
+        for node in [node for node in program if isinstance(node, ops.RandomUniformLike)]:
+            seed = zlib.crc32(f"{node.key} {self._graphs_prepared}".encode()) >> 8  # Float32 holds 24 bits.
+            g = Builder(program, self.backend.catalog, replacing=node)
+            program.redirect(node.out, g.RandomUniformLike(node.new_shape, g.constant(np.float32(seed)), **node.params))
+            program.remove_unused([node])
 
     def _run_specialised(self, arrays: Mapping[str, Array], **options: Any) -> Outputs:
         """Run the graph for these settings: one with open sizes if that will do, or else one for these sizes."""
@@ -214,31 +240,43 @@ def load(
     relaxed_precision: bool = True,
     saturate: bool = False,
     plugins: Plugins | None = None,
+    in_place: bool = False,
 ) -> Model:
     """Load an ONNX file, an `onnx.ModelProto` or a context binary.
 
     `shapes` fixes the sizes of inputs; those that the model leaves open are otherwise taken from each run.
+    With `in_place`, a context binary or external data is not copied, and must not change while the model is open.
     """
     plugins = plugins or Plugins.installed()
-    if isinstance(source, str | os.PathLike):
-        source = files.existing_file(source)
-    opened = open_backend(backend, op_packages, threads=threads, plugins=plugins)
-    try:
-        place = opened.create_device(device, soc)
-        if isinstance(source, SourceModel):
-            parsed = source
-        elif importer := next((each for each in plugins.importers if each.accepts(source)), None):
-            with needing_memory("reading the model"):
-                parsed = importer.read(source)
-        else:
-            return _restored(open_binary(source, place, plugins), shapes or {})
-        options = GraphOptions("model", place.target, relaxed_precision, saturate)
-        model = Model(place, with_shapes(parsed.inputs, shapes or {}), options)
-        model._import(parsed)
-    except BaseException:
-        opened.close()
-        raise
+    with overwrites.guarding() as read_files:
+        if isinstance(source, str | os.PathLike):
+            source = files.existing_file(source)
+        opened = open_backend(backend, op_packages, threads=threads, plugins=plugins)
+        try:
+            place = opened.create_device(device, soc)
+            if parsed := read_model(source, plugins, in_place=in_place):
+                read_files |= parsed.read_files
+                options = GraphOptions("model", place.target, relaxed_precision, saturate)
+                model = Model(place, with_shapes(parsed.inputs, shapes or {}), options)
+                model._import(parsed)
+            else:
+                model = _restored(open_binary(source, place, plugins, in_place=in_place), shapes or {})
+        except BaseException:
+            opened.close()
+            raise
+    model._read_files = read_files
     return model
+
+
+def read_model(source: object, plugins: Plugins, *, in_place: bool = False) -> SourceModel | None:
+    """A source as the first importer that accepts it reads it, if one does."""
+    if isinstance(source, SourceModel):
+        return source
+    for importer in plugins.importers:
+        if importer.accepts(source):
+            with needing_memory("reading the model"):
+                return importer.read_in_place(source) if in_place else importer.read(source)
+    return None
 
 
 def with_shapes(inputs: Mapping[str, TensorType], shapes: Mapping[str, Sequence[int]]) -> dict[str, TensorType]:
@@ -256,7 +294,7 @@ def with_shapes(inputs: Mapping[str, TensorType], shapes: Mapping[str, Sequence[
     return {name: each.substitute(known) for name, each in inputs.items()}
 
 
-def open_binary(source: object, device: Device, plugins: Plugins) -> Context:
+def open_binary(source: object, device: Device, plugins: Plugins, *, in_place: bool = False) -> Context:
     """Open what no importer accepts as a context binary. An error names every format that was tried."""
     formats = " or ".join([*(importer.name for importer in plugins.importers), "a context binary"])
     subject = f"'{source}'" if isinstance(source, Path) else f"this {type(source).__name__}"
@@ -268,7 +306,7 @@ def open_binary(source: object, device: Device, plugins: Plugins) -> Context:
             f"pass a path to {formats}.",
         )
     try:
-        return device.backend.load_context(source, device)
+        return device.backend.load_context(source, device, in_place=in_place)
     except QnnError as error:
         cause = " ".join(filter(None, [error.summary, error.cause, plugins.describe_failures()]))
         raise QnnError(error.code, f"{subject} cannot be loaded as {formats}.", cause, error.remedy) from None

@@ -145,6 +145,19 @@ class OpPackage:
                     refuse(f"op package '{self.name}' cannot have {entry or given!r} as `{part}`.", remedy)
         self._check_parts()
 
+    def _files(self) -> list[Path]:
+        """Its Python modules, and its kernels' sources and libraries."""
+        implementations = [kernel.implementation for kernel in self.kernels]
+        modules = [inspect.getmodule(part) for part in (*self.ops, *self.rules, *implementations)]
+        named: list[str | Path | None] = [
+            self.origin.rpartition(":")[0],
+            *(getattr(module, "__file__", None) for module in modules),
+        ]
+        for how in implementations:
+            if isinstance(how, CFunction):
+                named += [how.library, None if isinstance(how.source, str) else how.source]
+        return [Path(name) for name in named if name]
+
     def _check_parts(self) -> None:
         package_checks.check_names(self.name, self.ops, self.references)
         for op in self.ops:

@@ -78,12 +78,12 @@ def test_a_setting_that_does_not_fit_is_named_and_harms_no_later_run():
     assert model.run({"x": random(4, 6), "shape": [2, 12]})["y"].shape == (2, 12)
 
 
-def test_a_saved_graph_no_longer_takes_the_setting_that_it_was_made_for(tmp_path):
+def test_a_model_with_a_setting_is_not_saved_but_one_of_its_graphs_can_be(tmp_path):
     model, inputs = qnnkit.load(MERGED_DECODER), step(1, 3, True)
-    with pytest.raises(qnnkit.QnnError, match="until the value of input 'use_cache' is known"):
-        model.save(tmp_path / "cached")
     expected = model.run(inputs)["y"]
-    model.save(tmp_path / "cached")
+    with pytest.raises(qnnkit.QnnError, match="each value of input 'use_cache'"):
+        model.save(tmp_path / "cached")
+    model.graph.context.save(tmp_path / "cached")
     saved = qnnkit.load(tmp_path / "cached")
     with pytest.raises(qnnkit.QnnError, match="there is no input 'use_cache'"):
         saved.run(inputs)

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from typing import Any, NoReturn
 
-from qnnkit import ErrorCode, Plugins, QnnError
+from qnnkit import ErrorCode, Plugins, QnnError, overwrites
 from qnnkit.errors import suggest
 from qnnkit.hookspecs import Command
 from qnnkit_cli import overview
@@ -116,7 +116,7 @@ def _dispatch(words: list[str], logger: logging.Logger) -> int:
     messages.add_argument("-v", dest="log_level", action="store_const", const="info", help="as --log_level info")
     arguments = parser.parse(words)
     logger.setLevel(_LOG_LEVELS[arguments.log_level])
-    with _stdout_for_results_only():
+    with _stdout_for_results_only(), overwrites.guarding():
         return command.run(arguments)
 
 

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnnkit import Backend, Graph, Model, Outputs, Plugins, TensorType, files, load, open_backend
-from qnnkit.importers import SourceModel
-from qnnkit.model import open_binary, with_shapes
+from qnnkit.model import open_binary, read_model, with_shapes
 from qnnkit.tooling import Progress, find_name
 from qnnkit_cli import vendor_flags
 from qnnkit_cli.taps import Taps
@@ -56,6 +55,7 @@ def add_model_flags(parser: ArgumentParser, *, backend: bool = True) -> None:
     group.add_argument("--op_packages", default="", metavar="A,B", help="op packages to load, by name")
     group.add_argument("--float32", action="store_true", help="do not compute in float16 (the real HTP must)")
     group.add_argument("--saturate", action="store_true", help="let float16 overflow give 65504, not infinity")
+    group.add_argument("--in_place", action="store_true", help="map the weights' files, which must not change")
     group.add_argument("--config_file", metavar="JSON", help="the vendor's configuration file")
 
 
@@ -89,8 +89,7 @@ def open_graphs(arguments: Namespace, backend: str, taps: Taps | None = None) ->
     with contextlib.ExitStack() as stack:
         for path in paths:
             with Progress(f"preparing {path.name}"):
-                if importer := next((each for each in plugins.importers if each.accepts(path)), None):
-                    source: SourceModel = importer.read(path)
+                if source := read_model(path, plugins, in_place=arguments.in_place):
                     model = load(
                         taps.apply(source, path.stem, [each.stem for each in paths]) if taps else source,
                         backend,
@@ -107,7 +106,9 @@ def open_graphs(arguments: Namespace, backend: str, taps: Taps | None = None) ->
                     graphs.append(Opened(path.stem, model.inputs, model.backend, model.run, model, False))
                     continue
                 opened = stack.enter_context(open_backend(backend, packages, threads=arguments.threads))
-                context = open_binary(path, opened.create_device(arguments.device, soc), plugins)
+                context = open_binary(
+                    path, opened.create_device(arguments.device, soc), plugins, in_place=arguments.in_place
+                )
             if taps or arguments.float32 or arguments.saturate:
                 flag = taps.flag if taps else "--float32" if arguments.float32 else "--saturate"
                 raise usage_error(

@@ -68,8 +68,8 @@ def refuse_model_library(path: str) -> None:
 
 
 def backend_for(name: str) -> str:
-    """A script may name a library of an SDK that is not installed."""
-    if (ours := _STAND_INS.get(Path(name).name)) and not os.path.lexists(name):
+    """A script may name a library of an SDK that is not installed. A path always means that very file."""
+    if (ours := _STAND_INS.get(name)) and not os.path.lexists(name):
         log.warning("there is no file '%s': using qnnkit's own '%s' backend, which is not Qualcomm's", name, ours)
         return ours
     return name
@@ -117,7 +117,7 @@ def read_config(path: str | None) -> Config:
         if inner := extensions.pop("config_file_path", None):
             settings |= _read_json(inner if os.path.lexists(inner) else Path(path).parent / inner)
         _take_settings(settings, config)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
         cause = f"a setting is missing or has the wrong type ({error})."
         raise usage_error(
             f"'{path}' is not a valid configuration.", "compare it with docs/command-line.md.", cause
@@ -136,7 +136,9 @@ def _take_settings(settings: Any, config: Config) -> None:
             config.graph_priorities[graph.pop("graph_name")] = as_priority(graph.pop("graph_priority"), code)
     for graph in _entries(settings.get("graphs", [])):
         if (names := graph.pop("graph_names", None)) and "fp16_relaxed_precision" in graph:
-            config.relaxed |= dict.fromkeys(names, bool(int(graph.pop("fp16_relaxed_precision"))))
+            if (relaxed := graph.pop("fp16_relaxed_precision")) not in (0, 1, "0", "1"):
+                raise ValueError(f"fp16_relaxed_precision is {relaxed!r}, and not 0 or 1")
+            config.relaxed |= dict.fromkeys([names] if isinstance(names, str) else names, bool(int(relaxed)))
     for device in _entries(settings.get("devices", [])):
         if number := device.pop("soc_model", None) or device.pop("soc_id", None):
             config.soc = str(number)
@@ -151,6 +153,9 @@ def _for_graph(settings: dict[str, T], graph: str, graph_count: int, default: T)
     if graph_count == 1 and len(set(settings.values())) == 1:
         return next(iter(settings.values()))
     if settings and graph not in settings:
+        if graph_count == 1:
+            summary = f"the configuration has different settings for {listed(settings)}, and the graph is '{graph}'."
+            raise usage_error(summary, "keep only this graph's entry, or give it this name.")
         log.warning("the configuration names the graphs %s, and not '%s'", listed(settings), graph)
     return settings.get(graph, default)
 

@@ -151,7 +151,8 @@ class Engine:
         elif not options.persistent:
             data, borrowed = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), data
             data.write(borrowed)
-        owner = _Context(backend.load_context(memoryview(data), queue_depth=options.queue_depth or QUEUE_DEPTH))
+        depth = options.queue_depth or QUEUE_DEPTH
+        owner = _Context(backend.load_context(memoryview(data), queue_depth=depth, in_place=True))
         owner.graphs = [self._remember(_Graph(owner, name, graph=each)) for name, each in owner.context.graphs.items()]
         context[0], graph_count[0] = self._remember(owner), len(owner.graphs)
 

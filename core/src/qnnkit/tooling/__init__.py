@@ -3,6 +3,7 @@
 `import qnnkit` does not load this.
 """
 
+from qnnkit.tooling.batch_axes import find_batch_axes
 from qnnkit.tooling.names import file_stems, find_name, sanitise
 from qnnkit.tooling.progress import Progress
 from qnnkit.tooling.results import ResultWriter, read_result
@@ -16,6 +17,7 @@ __all__ = [
     "ResultWriter",
     "Samples",
     "file_stems",
+    "find_batch_axes",
     "find_name",
     "read_input_list",
     "read_inputs",

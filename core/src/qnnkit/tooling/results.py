@@ -1,7 +1,11 @@
 """qnn-net-run's output folders: `Result_N/NAME.raw`."""
 
+import contextlib
+import hashlib
+import json
 import logging
 import math
+import re
 import secrets
 import shutil
 from collections.abc import Mapping
@@ -9,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qnnkit import files
+from qnnkit import files, overwrites
 from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import Array, DType
 from qnnkit.errors import QnnError
@@ -19,16 +23,27 @@ from qnnkit.tooling.tensor_files import FileFormat, raw_size_error, read_describ
 
 log = logging.getLogger(__name__)
 
+_RECORD = ".qnnkit.json"  # In each Result_N: the digest of every file that qnnkit wrote there.
+
 
 class ResultWriter:
-    """Writes each sample's outputs. Nothing that was there is touched until all of a sample's files are whole."""
+    """Writes each sample's outputs, in place of all of an earlier run's.
+
+    Those stay until the first sample's files are whole. A folder with results that are not qnnkit's is refused.
+    """
 
     def __init__(self, folder: files.PathLike, form: FileFormat | None = None, *, npy: bool = False) -> None:
         self._folder = Path(folder).expanduser()
         self._form = form or FileFormat()
         self._npy = npy
         self._stems: dict[str, str] = {}
-        self._rounded: set[str] = set()
+        results = [path for path in self._folder.glob("Result_*") if re.fullmatch(r"Result_[0-9]+", path.name)]
+        self._earlier = {result: _own_files(result) for result in sorted(results)}
+
+    def remove_earlier(self) -> None:
+        """Remove the earlier run's results, as the first `write` does."""
+        while self._earlier:
+            _remove(*self._earlier.popitem())
 
     def write(self, number: int, outputs: Mapping[str, Array], types: Mapping[str, TensorType]) -> dict[str, Path]:
         """Write `Result_<number>`, and return each tensor's file. `types` has every output, produced or not."""
@@ -40,12 +55,14 @@ class ResultWriter:
             draft.mkdir(parents=True)
             for name, array in outputs.items():
                 self._write_file(draft / names[name], name, self._form.to_file(self._values(array, types[name])))
+            record = {names[name]: _digest(draft / names[name]) for name in outputs}
+            (draft / _RECORD).write_text(json.dumps(record))
+            self.remove_earlier()
             if result.exists():
-                for name, file in names.items():
-                    if name in outputs:
-                        (draft / file).replace(result / file)
-                    else:
-                        (result / file).unlink(missing_ok=True)  # It would pass for this run's.
+                _remove(result, _own_files(result))
+            if result.exists():  # It has a file manager's hidden files.
+                for file in [_RECORD, *record]:
+                    (draft / file).replace(result / file)
             else:
                 draft.rename(result)
         except OSError as error:
@@ -80,10 +97,51 @@ class ResultWriter:
                 np.save(file, np.asarray(array, order="C"))
                 return
             stored = np.ascontiguousarray(array, self._form.element(DType.of(array.dtype)))
-            if array.dtype.kind in "iu" and name not in self._rounded and (stored.astype(array.dtype) != array).any():
-                self._rounded.add(name)
-                log.warning("float32 rounds the integers of %r: --use_native_output_files keeps them exact", name)
+            if array.dtype.kind in "iu" and (changed := stored.astype(array.dtype) != array).any():
+                raise QnnError(
+                    ErrorCode.COMMON_ERROR_INVALID_ARGUMENT,
+                    f"output '{name}' cannot be written as float32.",
+                    f"it holds {array.reshape(changed.shape)[changed][0]}, which float32 would round.",
+                    "pass --use_native_output_files, or `--output_format npy`.",
+                )
             file.write(stored.reshape(-1).data)
+
+
+def _own_files(result: Path) -> list[Path]:
+    """The files of a Result_N folder, after checking that each is as qnnkit wrote it and is not an input now."""
+    if result.is_symlink() or not result.is_dir():
+        raise _not_ours(result)
+    try:
+        record = dict(json.loads((result / _RECORD).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        record = {}
+    found = sorted(path for path in result.iterdir() if not path.name.startswith("."))
+    for path in found:
+        overwrites.require_not_input(path)
+        if path.name not in record or path.is_symlink() or not path.is_file() or record[path.name] != _digest(path):
+            raise _not_ours(path)
+    return found
+
+
+def _remove(result: Path, own_files: list[Path]) -> None:
+    for path in [*own_files, result / _RECORD]:
+        path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # Others' hidden files stay.
+        result.rmdir()
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _not_ours(path: Path) -> QnnError:
+    return QnnError(
+        ErrorCode.COMMON_ERROR_INVALID_ARGUMENT,
+        f"cannot write results where '{path}' is.",
+        "qnnkit has no record of writing it as it is now, and it would be replaced or pass for a result of this run.",
+        "choose another --output_dir, or move it away.",
+    )
 
 
 def read_result(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qnnkit import files
+from qnnkit import files, overwrites
 from qnnkit.codes import ErrorCode
 from qnnkit.dtypes import Array
 from qnnkit.errors import QnnError, listed
@@ -18,6 +18,7 @@ from qnnkit.feeds import bind_sizes, check_names, fits
 from qnnkit.tensor_type import TensorType, format_shape
 from qnnkit.tooling.input_lists import Entry, Line, PathFinder, assign, located, parse_input_list
 from qnnkit.tooling.names import find_name, matching_names
+from qnnkit.tooling.raw_checks import EXACT_INTEGERS, other_element_type
 from qnnkit.tooling.tensor_files import (
     FileFormat,
     is_archive,
@@ -38,12 +39,14 @@ class Batch:
     numbers: range = range(1)
     """The samples that it holds, counted from 0: the N of Result_N."""
     slots: int = 1
-    """How many samples fill it. Those that are lacking are zeros."""
+    """How many samples fill it. Those that are lacking repeat the last, since zeros may be no valid input."""
 
-    def split(self, outputs: Mapping[str, Array]) -> Iterator[tuple[int, dict[str, Array]]]:
-        """Each sample's number and its share of a run's outputs. One with no batch axis goes whole to all."""
+    def split(
+        self, outputs: Mapping[str, Array], axes: Mapping[str, int | None]
+    ) -> Iterator[tuple[int, dict[str, Array]]]:
+        """Each sample's number and its share of a run's outputs. One with no batch axis in `axes` goes whole to all."""
         shares = {
-            name: np.split(array, self.slots) if array.ndim and len(array) % self.slots == 0 else [array] * self.slots
+            name: [array] * self.slots if (axis := axes.get(name)) is None else np.split(array, self.slots, axis)
             for name, array in outputs.items()
         }
         for slot, number in enumerate(self.numbers):
@@ -59,9 +62,16 @@ class Samples:
         self._form = form
         self._joins = joins
         self._said: set[str] = set()
+        overwrites.will_read(*{path for line in lines for path in line.paths.values()})
 
     def __len__(self) -> int:
         return len(self._lines)
+
+    def any_joined(self) -> bool:
+        """Whether several lines make one run anywhere."""
+        batch_sizes = [declared.shape[0] for declared in self._types.values() if declared.shape]
+        may_join = self._joins and all(isinstance(size, int) and size > 1 for size in batch_sizes)
+        return may_join and any(batch.slots > 1 for batch in self)
 
     def __iter__(self) -> Iterator[Batch]:
         start = 0
@@ -101,7 +111,7 @@ class Samples:
             if any(item[name].shape != first.shape for item in items):
                 summary = f"the items of input '{name}' in one batch differ in shape."
                 raise QnnError(ErrorCode.GRAPH_ERROR_INVALID_TENSOR, summary, remedy="pad them to one shape.")
-            padding = [np.zeros_like(first)] * (slots - len(items))
+            padding = [items[-1][name]] * (slots - len(items))
             joined[name] = np.concatenate([*(item[name] for item in items), *padding])
         return joined
 
@@ -160,7 +170,28 @@ class Samples:
         if shape is None:
             raise raw_size_error(path, size, f"input '{name}'", stored, self._form)
         array = np.fromfile(path, np.uint8 if element.kind == "b" else element).reshape(shape)
+        if element == np.float32:
+            self._require_float32(name, path, array, size_inferred=shape != stored.shape)
         return self._form.from_file(array)
+
+    def _require_float32(self, name: str, path: Path, array: Array, *, size_inferred: bool) -> None:
+        """Refuse a .raw file that float32 has rounded, or whose bytes are another type's."""
+        expected = self._types[name]
+        if expected.dtype.numpy.kind in "iu" and not expected.quantization:
+            if not (inexact := array[np.abs(array) >= EXACT_INTEGERS]).size:
+                return
+            cause = f"it would hold {inexact[0]:.0f}, and float32 holds integers exactly only below 2^24."
+            remedy = f"write it as {expected.dtype} and pass --use_native_input_files, or use .npy."
+        elif size_inferred and (seeming := other_element_type(array)):
+            cause = f"its bytes look like {seeming}, and as float32 would be {format_shape(array.shape)} other numbers."
+            remedy = (
+                "write it as float32, pass --use_native_input_files if it has the input's own type, or use .npy. "
+                "If it is float32, give its sizes with --shape, or a whole batch in each file."
+            )
+        else:
+            return
+        summary = f"'{path}' cannot be read as float32 for input '{name}', {expected}."
+        raise QnnError(ErrorCode.GRAPH_ERROR_INVALID_TENSOR, summary, cause, remedy)
 
     def _raw_shape(self, name: str, stored: TensorType, count: int) -> tuple[int, ...] | None:
         """The shape that a file of this many elements has, if it can be this input or a part of its batch."""

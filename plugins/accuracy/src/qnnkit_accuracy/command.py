@@ -64,7 +64,7 @@ def _run(arguments: Namespace) -> int:
     if arguments.model is None:
         raise QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, "no model is given.", remedy="name an ONNX file.")
     if arguments.html is not None:
-        require_new_file(arguments.html, arguments.model, arguments.reference, arguments.fix)
+        require_new_file(arguments.html)
     with _cluster(arguments.scheduler) as executor:
         report = checking.check(
             arguments.model,

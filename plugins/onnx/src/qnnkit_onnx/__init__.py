@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qnnkit import hookimpl
+from qnnkit import hookimpl, overwrites
 from qnnkit.dtypes import Array
 from qnnkit.importers import Importer
 
@@ -14,11 +14,14 @@ if TYPE_CHECKING:
 _IR_VERSION_TAG = b"\x08"  # Every writer puts this field first.
 
 
-def read(source: object) -> "OnnxModel":
-    """Parse and check an ONNX file, its bytes or an `onnx.ModelProto`."""
+def read(source: object, *, in_place: bool = False) -> "OnnxModel":
+    """Parse and check an ONNX file, its bytes or an `onnx.ModelProto`. With `in_place`, external data stays mapped."""
     from qnnkit_onnx.model import OnnxModel  # Importing onnx would slow every command down.
 
-    return OnnxModel(source)
+    with overwrites.guarding() as read_files:
+        model = OnnxModel(source)
+    model.read_files = read_files
+    return model
 
 
 class OnnxImporter(Importer):
@@ -36,6 +39,9 @@ class OnnxImporter(Importer):
 
     def read(self, source: object) -> "OnnxModel":
         return read(source)
+
+    def read_in_place(self, source: object) -> "OnnxModel":
+        return read(source, in_place=True)
 
     def read_tensor(self, path: Path) -> Array | None:
         if path.suffix.lower() != ".pb":

@@ -1,7 +1,9 @@
 """ONNX's element types and stored tensors, inside the file or beside it."""
 
 import math
+import mmap
 import os
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from onnx import SparseTensorProto, TensorProto, numpy_helper
 from qnnkit import DType, ErrorCode, QnnError, files
 from qnnkit.dtypes import Array
 from qnnkit.limits import MAX_RANK
+from qnnkit_onnx.copies import copies_of
 from qnnkit_onnx.errors import InvalidModelError, UnsupportedError
 from qnnkit_onnx.limits import MAX_COMPUTED_BYTES
 
@@ -58,7 +61,10 @@ class Stored:
 class TensorReader:
     """Decodes one model's tensors. It checks each size against the data before it allocates anything."""
 
-    def __init__(self, model_path: Path | None) -> None:
+    def __init__(self, model_path: Path | None, *, in_place: bool = False) -> None:
+        self._in_place = in_place
+        self._copied_bytes = Counter[str]()
+        self._private: set[str] = set()
         self._model_path = model_path
         self._mapped: dict[str, memoryview] = {}
         self._densified_bytes = 0
@@ -119,6 +125,13 @@ class TensorReader:
                 f"tensor '{tensor.name}' lies outside the {len(data):,} bytes of '{location}'.",
                 "the file may be cut short, or belong to another export: copy or download it again.",
             )
+        if not self._in_place and location not in self._private:
+            self._copied_bytes[location] += length
+            if self._copied_bytes[location] <= len(data):
+                return _copied(data, offset, length)
+            # Tensors share bytes, so copies of their own could outgrow the file without limit.
+            data = self._mapped[location] = _copied(data, 0, len(data)).data
+            self._private.add(location)
         return np.frombuffer(data[offset : offset + length], np.uint8)
 
     def _map(self, name: str, location: str) -> memoryview:
@@ -144,6 +157,15 @@ class TensorReader:
         if data[: len(LFS_POINTER)] == LFS_POINTER:
             raise InvalidModelError(f"{subject}, which is only a Git LFS pointer.", LFS_REMEDY)
         return data
+
+
+def _copied(mapped: memoryview, offset: int, length: int) -> Array:
+    """A copy of part of a mapped file, whose pages are let go so that the weights are not resident twice."""
+    (copy,) = copies_of([mapped[offset : offset + length]])
+    if length and isinstance(mapped.obj, mmap.mmap):
+        start = offset - offset % mmap.PAGESIZE
+        mapped.obj.madvise(mmap.MADV_DONTNEED, start, offset + length - start)
+    return copy
 
 
 def read_tensor_file(path: Path) -> Array:

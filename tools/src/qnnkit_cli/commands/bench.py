@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import Profile, TensorType
+from qnnkit import Profile, TensorType, overwrites
 from qnnkit.dtypes import Array
 from qnnkit.hookspecs import Command
 from qnnkit.tooling import Progress
@@ -45,6 +45,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(arguments: Namespace) -> int:
+    overwrites.will_write(arguments.trace)
     names = [name.strip() for given in arguments.backend or ["htp", "cpu"] for name in given.split(",")]
     reports: list[dict[str, Any]] = []
     inputs: dict[str, Array] = {}

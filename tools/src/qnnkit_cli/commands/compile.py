@@ -3,10 +3,11 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from qnnkit import overwrites
 from qnnkit.hookspecs import Command
 from qnnkit.tooling import Progress
 from qnnkit_cli.binaries import identify
-from qnnkit_cli.opening import add_model_flags, model_paths, only_graph, open_graphs
+from qnnkit_cli.opening import add_model_flags, only_graph, open_graphs
 from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.taps import Taps
 from qnnkit_cli.terminal import add_json_flag, print_json, printable, usage_error
@@ -36,8 +37,7 @@ def _run(arguments: Namespace) -> int:
     else:
         target = (arguments.output_dir or Path("output")) / f"{arguments.binary_file}.bin"
     target = target.expanduser()
-    if target.exists() and any(target.samefile(path) for path in model_paths(arguments)):
-        raise usage_error(f"'{target}' is the model itself.", "choose another file to write.")
+    overwrites.will_write(target)
     with open_graphs(arguments, arguments.backend, Taps.requested(arguments)) as graphs:
         opened = only_graph(graphs, "compile")
         if opened.from_binary:

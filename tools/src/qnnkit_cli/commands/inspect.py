@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from typing import Any
 
-from qnnkit import ErrorCode, Plugins, QnnError, TensorType, files
+from qnnkit import ErrorCode, Plugins, QnnError, TensorType, files, overwrites
 from qnnkit.description import Description, NodeInfo
 from qnnkit.hookspecs import Command
 from qnnkit_cli.binaries import identify
@@ -35,6 +35,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> int:
     if wants_trace(arguments):
         return run_trace(arguments)
+    overwrites.will_write(arguments.json_file)
     paths, importers = model_paths(arguments), Plugins.installed().importers
     size = sum(path.stat().st_size for path in paths)
     binaries = [None if any(each.accepts(path) for each in importers) else identify(path) for path in paths]

@@ -7,15 +7,16 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qnnkit import Outputs
+from qnnkit import Outputs, overwrites
 from qnnkit.errors import listed
 from qnnkit.hookspecs import Command
-from qnnkit.tooling import Batch, Progress, ResultWriter, Samples, file_stems
+from qnnkit.tooling import Batch, Progress, ResultWriter, Samples, file_stems, find_batch_axes
 from qnnkit_cli import vendor_flags
 from qnnkit_cli.feeding import add_input_flags, file_format, samples_for
 from qnnkit_cli.opening import Opened, add_model_flags, open_graphs
@@ -67,10 +68,11 @@ def _run(arguments: Namespace) -> int:
             raise usage_error("no inputs are given.", "pass --inputs or --input_list.", f"the model takes {wanted}.")
         if len(stems := file_stems(graph.name for graph in graphs)) < len(graphs):
             raise usage_error("two of the graphs have the same name.", "run them one at a time.")
-        reports = [
-            _run_graph(graph, samples, arguments.output_dir / (stems[graph.name] if len(graphs) > 1 else ""), arguments)
+        jobs = [
+            _plan(graph, samples, arguments.output_dir / (stems[graph.name] if len(graphs) > 1 else ""), arguments)
             for graph, samples in samples_for(arguments, graphs)
         ]
+        reports = [_run_graph(job, arguments) for job in jobs]
     if arguments.json:
         print_json({"graphs": reports})
     else:
@@ -79,9 +81,37 @@ def _run(arguments: Namespace) -> int:
     return 0
 
 
-def _run_graph(graph: Opened, samples: Samples, folder: Path, arguments: Namespace) -> dict[str, Any]:
+@dataclass(frozen=True)
+class _Job:
+    graph: Opened
+    samples: Samples
+    folder: Path
+    writer: ResultWriter
+    batch_axes: dict[str, int | None]
+
+
+def _plan(graph: Opened, samples: Samples, folder: Path, arguments: Namespace) -> _Job:
+    """Whatever can be refused is refused here, before any graph's results are touched."""
+    if arguments.profiling_level != "client":
+        overwrites.will_write(folder / "profile.json")
     form = file_format(arguments, native=arguments.use_native_output_files)
     writer = ResultWriter(folder, form, npy=arguments.output_format == "npy")
+    return _Job(graph, samples, folder, writer, _batch_axes(graph.name, samples, arguments))
+
+
+def _batch_axes(name: str, samples: Samples, arguments: Namespace) -> dict[str, int | None]:
+    if not samples.any_joined():
+        return {}
+    taps = Taps.requested(arguments)
+    with open_graphs(arguments, arguments.backend, taps) as spares:  # Trial runs must not advance the real state.
+        spare = next(graph for graph in spares if graph.name == name)
+        inner = spare.run(next(iter(samples)).inputs).keys() if taps else ()
+        return find_batch_axes(samples, spare.run, whole_if_mixed=inner)
+
+
+def _run_graph(job: _Job, arguments: Namespace) -> dict[str, Any]:
+    graph, samples, folder, writer = job.graph, job.samples, job.folder, job.writer
+    form = file_format(arguments, native=arguments.use_native_output_files)
     level, kept = arguments.profiling_level, arguments.keep_num_outputs
     profile = None if level == "client" else graph.backend.create_profile(detailed=level == "detailed")
     results, runs, seconds = [], 0, 0.0
@@ -91,7 +121,7 @@ def _run_graph(graph: Opened, samples: Samples, folder: Path, arguments: Namespa
         outputs: Outputs = graph.run(batch.inputs, profile=profile)
         runs, seconds = runs + 1, seconds + time.perf_counter() - start
         node_times.update(profile.nodes if profile else {})
-        for number, share in batch.split(outputs):
+        for number, share in batch.split(outputs, job.batch_axes if batch.slots > 1 else {}):
             if kept is None or first + number < kept:
                 written = writer.write(first + number, share, graph.graph.outputs)
                 not_finite |= {name: None for name, array in share.items() if not np.isfinite(array).all()}
@@ -107,6 +137,7 @@ def _run_graph(graph: Opened, samples: Samples, folder: Path, arguments: Namespa
                 results.append(
                     {"number": first + number, "terminated_early": outputs.terminated_early, "outputs": tensors}
                 )
+    writer.remove_earlier()
     if not_finite:
         log.warning("%s holds infinity or NaN; `qnnkit check` finds where float16 overflows", listed(not_finite, 3))
     if profile:

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper, inliner, numpy_helper
 
-from qnnkit import ErrorCode, QnnError, files
+from qnnkit import ErrorCode, QnnError, files, overwrites
 from qnnkit_accuracy.topology import Topology
 
 _LARGEST_MESSAGE = (2 << 30) - (64 << 20)  # Protobuf's limit, less room for the nodes.
@@ -14,16 +14,13 @@ _SMALLEST_EXTERNAL = 1024
 
 
 def require_new_file(path: files.PathLike, *others: object) -> None:
-    """Refuse, before the work, a file that cannot be written or that is one of the models."""
-    target, cause = Path(os.path.realpath(Path(path).expanduser())), ""
-    for other in others:
-        if isinstance(other, str | os.PathLike):
-            twin = Path(os.path.realpath(Path(other).expanduser()))
-            if twin == target or (twin.exists() and target.exists() and twin.samefile(target)):
-                cause = f"it would replace '{other}'."
+    """Refuse, before the work, a file that cannot be written or that is an input or another output."""
+    with overwrites.guarding():
+        overwrites.will_read(*(other for other in others if isinstance(other, str | os.PathLike)))
+        overwrites.will_write(path)
+    target = Path(os.path.realpath(Path(path).expanduser()))
     if target.is_dir() or not target.parent.is_dir():
         cause = "it is a folder." if target.is_dir() else "its folder does not exist."
-    if cause:
         raise QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, f"cannot write '{path}'.", cause, "name another file.")
 
 
