@@ -108,16 +108,16 @@ def test_a_run_replaces_its_own_results_and_no_others(cli):
 
 
 def test_joined_lines_get_their_own_values(cli):
-    text = """(float[2,2] x) => (float[2,2] turned, float[4] flat, float[2] scale)
+    text = """(float[2,2] x) => (float[2,2] turned, float[4] flat, float[4] scale)
         { turned = Transpose(x) flat = Reshape(x, all) scale = Relu(w) }"""
-    onnx.save(parse(text, w=np.float32([8, 9]), all=np.int64([4])), "m.onnx")
+    onnx.save(parse(text, w=np.float32([8] * 4), all=np.int64([4])), "m.onnx")
     rows = [[1, 2], [3, 4], [5, 6]]
     assert cli("run", "m.onnx", *write_list(rows)).status == 0
     for number, row in enumerate(rows):
         found = [
             np.fromfile(f"output/Result_{number}/{name}.raw", "<f4").tolist() for name in ("turned", "flat", "scale")
         ]
-        assert found == [row, row, [8, 9]]
+        assert found == [row, row, [8] * 4]
 
 
 def test_an_output_that_mixes_joined_lines_is_refused(cli):

@@ -47,7 +47,9 @@ def _possible_axes(batch: Batch, run: Run) -> dict[str, list[int | None]]:
     """What one batch leaves possible for each output, the likeliest first."""
     slots = batch.slots
     first, again = run(batch.inputs), run(batch.inputs)
-    moved = run({name: _moved(array, 0, slots) for name, array in batch.inputs.items()})
+    moved_inputs = {name: _moved(array, 0, slots) for name, array in batch.inputs.items()}
+    samples_differ = not all(_agree(array, moved_inputs[name], 0) for name, array in batch.inputs.items())
+    moved = run(moved_inputs)
     alone = run({name: np.concatenate([array[: len(array) // slots]] * slots) for name, array in batch.inputs.items()})
     possible: dict[str, list[int | None]] = {}
     for name, array in first.items():
@@ -60,6 +62,8 @@ def _possible_axes(batch: Batch, run: Run) -> dict[str, list[int | None]]:
             axes = [a for a in exact + multiples if _agree(_moved(array, a, slots), moved.get(name), tolerance)]
             constant = all(_agree(array, other.get(name), tolerance) for other in (moved, alone))
             possible[name] = [*axes, None] if constant else [*axes]
+            if constant and samples_differ and not exact:  # Such as four ones, which would also split in two.
+                possible[name] = [None, *axes]
             if possible[name]:
                 break
     return possible
