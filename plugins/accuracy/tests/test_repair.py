@@ -107,12 +107,6 @@ def through_a_subgraph(net):
     return net.Add(total, net.Div(net.If(np.array(True), then_branch=branch, else_branch=branch), 1e4))
 
 
-def masked_attention(net):
-    keep = net.input("keep", np.arange(WIDTH)[None] < 11)
-    lowest = net.Constant(value=numpy_helper.from_array(np.float32(FLOAT32_MIN)))
-    return net.Softmax(net.Add(net.input(), net.Mul(net.Sub(1.0, net.Cast(keep, to=1)), lowest)))
-
-
 CASES = {
     "only a square": lambda net: net.rms_norm(net.MatMul(net.input(), net.matrix(400))),
     "convolutions": convolutions,
@@ -122,7 +116,6 @@ CASES = {
     "swish": swish,
     "compared": compared,
     "through a subgraph": through_a_subgraph,
-    "masked attention": masked_attention,
     "a sum, then a mean": lambda net: net.Div(net.ReduceSum(net.Abs(net.Mul(net.input(), 3e3))), 64.0),
     "a huge divisor": lambda net: net.Div(net.Mul(net.input(), 1000.0), 1e6),
     "huge scores": lambda net: net.Softmax(large(net)),
@@ -189,14 +182,32 @@ def test_a_repaired_range_is_written_even_if_precision_still_falls_short(command
     assert [each["kind"] for each in result.json["repair"]["report"]["findings"]][:1] == ["accuracy"]
 
 
-def test_a_mask_stays_where_clamping_would_change_a_row(tmp_path):
+@pytest.mark.parametrize("lowest", [FLOAT32_MIN, -1e9, -3e4])
+@pytest.mark.parametrize("selected", [False, True])
+def test_a_row_that_is_masked_throughout_stays_the_same_though_no_sample_has_one(lowest, selected, tmp_path):
     net = Net()
     scores = overflowing_block(net)
-    keep = net.input("keep", np.tril(np.ones((4, WIDTH), bool), -1))  # The first row has nothing to attend to.
-    model = net.model(net.Softmax(net.Add(scores, net.Where(keep, 0.0, FLOAT32_MIN))))
+    keep = net.input("keep", np.tril(np.ones((4, WIDTH), bool)))
+    mask = net.Where(keep, 0.0, lowest) if selected else net.Mul(net.Sub(1.0, net.Cast(keep, to=1)), lowest)
+    model = net.model(net.Softmax(net.Add(scores, mask)))
     repair = check(model, net.sample, fix=tmp_path / "out.onnx").repair
-    assert found(repair.report, "warning")[0][0] == "clamped"
-    assert sqnr(*run(model, net.sample).values(), *run(repair.path, net.sample).values()) >= 100
+    padded = {**net.sample, "keep": np.tril(np.ones((4, WIDTH), bool), -2)}
+    assert repair.report.ok and sqnr(*run(model, padded).values(), *run(repair.path, padded).values()) >= 100
+
+
+def test_inputs_with_defaults_can_still_be_overridden(tmp_path):
+    net = Net()
+    defaults = {"weights": net.matrix(300), "bias": net.normal(WIDTH, scale=1e4), "power": np.float32(2)}
+    defaults["unused"] = net.normal(2)
+    hidden = net.Add(net.MatMul(net.MatMul(net.input(), net.matrix(300)), "weights"), "bias")
+    for name, array in defaults.items():
+        net.weights.append(numpy_helper.from_array(np.asarray(array), name))
+        net.inputs.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape))
+    model = net.model(net.Pow(net.layer_norm(hidden), "power"))
+    repaired = assert_repairs(net, model, tmp_path / "out.onnx")
+    assert repaired.graph.input == model.graph.input
+    given = {**net.sample, "weights": net.matrix(200), "bias": net.normal(WIDTH), "power": np.array(3, np.float32)}
+    assert sqnr(*run(model, given).values(), *run(repaired, given).values()) >= 100
 
 
 def test_a_healthy_model_is_written_unchanged(tmp_path):
@@ -272,7 +283,7 @@ def clamped_if_infinite(net):
     return net.layer_norm(net.Clip(x, net.Neg(bound), bound))
 
 
-BEYOND_FLOAT16_CONSTANTS = ("a huge divisor", "batch norm", "compared")
+BEYOND_FLOAT16_CONSTANTS = ("a huge divisor", "batch norm", "compared", "only a square", "beyond one factor")
 FLOAT16_CASES = {name: case for name, case in CASES.items() if name not in BEYOND_FLOAT16_CONSTANTS}
 FLOAT16_CASES["clamped if infinite"] = clamped_if_infinite
 
@@ -309,20 +320,20 @@ def test_float16_weights_that_would_lose_digits_are_left_alone(tmp_path):
 
 
 @pytest.mark.parametrize("norm", [Net.rms_norm, Net.spelt_layer_norm])
-def test_an_epsilon_is_raised_only_for_a_sample_with_a_row_of_zeros(norm, tmp_path):
+def test_an_epsilon_keeps_its_effect_on_small_rows(norm, tmp_path):
     net = Net()
     model = net.model(norm(net, large(net)))
-    assert check(model, net.sample, fix=tmp_path / "out.onnx").repair.float32_sqnr == np.inf
     net.sample["x"][1] = 0
-    assert_repairs(net, model, tmp_path / "out.onnx")
+    path = check(model, net.sample, fix=tmp_path / "out.onnx").repair.path
+    faint = {"x": net.normal(4, WIDTH, scale=1e-8)}
+    assert sqnr(*run(model, faint).values(), *run(path, faint).values()) >= 100
 
 
-def test_a_float16_epsilon_still_guards_a_row_of_zeros(tmp_path):
+def test_a_float16_epsilon_that_cannot_be_scaled_is_refused(tmp_path):
     net = Net()
     model = retyped(net.model(net.rms_norm(large(net))), np.float16)
-    path = check(model, {"x": net.sample["x"].astype(np.float16)}, fix=tmp_path / "out.onnx").repair.path
-    (y,) = ReferenceEvaluator(onnx.load(path)).run(None, {"x": np.zeros((4, WIDTH), np.float16)})
-    assert not y.any()
+    repair = check(model, {"x": net.sample["x"].astype(np.float16)}, fix=tmp_path / "out.onnx").repair
+    assert repair.path is None and "Repair the float32 model" in repair.reason
 
 
 def branches(net, inside):
@@ -372,7 +383,7 @@ def attention_in_a_branch(net):
     keep, x = net.input("keep", np.arange(WIDTH)[None] < 11), net.input()
     body = Body(net)
     scores = body.layer_norm(body.MatMul(body.Mul(x, 300.0), net.matrix(300)))
-    graph = body.graph(body.Softmax(body.Add(scores, body.Where(keep, 0.0, FLOAT32_MIN))))
+    graph = body.graph(body.Softmax(body.Add(scores, body.Where(keep, 0.0, -1e4))))
     return net.If(np.array(True), then_branch=graph, else_branch=graph, name="control")
 
 

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qnnkit import ErrorCode, OpPackage, QnnError, files
+from qnnkit import ErrorCode, OpPackage, Plugins, QnnError, files
 from qnnkit.chips import find_chip
 from qnnkit.errors import suggest
 from qnnkit.model import with_shapes
@@ -17,8 +17,9 @@ from qnnkit_accuracy import samples
 from qnnkit_accuracy.diagnosis import Demands, Diagnosis
 from qnnkit_accuracy.dumps import HOW_TO_DUMP, find_dump, result_folder
 from qnnkit_accuracy.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding, counted, decibels
+from qnnkit_accuracy.importing import CheckedModel, opened
 from qnnkit_accuracy.masks import Masks, find_masks
-from qnnkit_accuracy.measuring import Job, catalog_of, opened
+from qnnkit_accuracy.measuring import Job
 from qnnkit_accuracy.nesting import flattened, with_distinct_names
 from qnnkit_accuracy.quantization import is_quantized, require_same_edges
 from qnnkit_accuracy.repair import Patient, repair, require_new_file
@@ -27,7 +28,6 @@ from qnnkit_accuracy.segments import Engine
 from qnnkit_accuracy.survey import Survey
 from qnnkit_accuracy.sweep import sweep
 from qnnkit_accuracy.topology import Topology
-from qnnkit_onnx.model import OnnxModel
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +49,13 @@ def check(
     threads: int | None = None,
     executor: Executor | None = None,
     file_format: FileFormat | None = None,
+    plugins: Plugins | None = None,
 ) -> Report:
-    """Run an ONNX model, a path or a `ModelProto`, in float32 and in float16, and compare every tensor.
+    """Run a model, such as an ONNX file or a `ModelProto`, in float32 and in float16, and compare every tensor.
 
     `inputs` is a dict of arrays, an iterable of such dicts, or paths: .npz files, a folder of them, or an input list.
-    Without it a sample is made up. `executor` shares the samples out. The other arguments are the command's flags.
+    Without it a sample is made up. `executor` shares the samples out, and `plugins` is as for `load`.
+    The other arguments are the command's flags.
     """
     if not isinstance(min_sqnr, int | float) or math.isnan(min_sqnr):
         raise _misuse(f"{min_sqnr!r} is not an SQNR.", "give a number of decibels, such as 30.")
@@ -62,22 +64,23 @@ def check(
         raise _misuse(summary, "pass the inputs, and leave out the backend.")
     waivers = frozenset(map(_waiver, [allow] if isinstance(allow, str) else allow))
     packages = (op_packages,) if isinstance(op_packages, str | OpPackage) else tuple(op_packages)
-    engine = Engine(threads=threads, op_packages=packages)
+    engine = Engine(threads=threads, op_packages=packages, plugins=plugins)
     other = None if backend == "htp" else replace(engine, backend=backend, soc=soc)
     demands = Demands(min_sqnr, None if soc is None else find_chip(soc), f"'{backend}'" if other else "the device")
-    catalog = catalog_of(other or engine)
-    model = opened(source)
-    types = with_shapes(model.inputs, shapes or {})
+    catalog = (other or engine).catalog()
+    shapes = shapes or {}
+    model = opened(source, engine, shapes)
+    types = with_shapes(model.inputs, shapes)
     if not types.keys() >= set(model.graph.inputs):
         model.build(catalog, types)  # Says why it cannot take one of its inputs.
     if fix is not None:
         require_new_file(fix, source, reference)
     if reference is not None:
-        require_same_edges(float_model := opened(reference), model)
+        require_same_edges(float_model := opened(reference, engine, shapes), model)
         reference = reference if executor else float_model
     given = samples.make_up(types, Topology(model.graph)) if inputs is None else inputs
     batches = samples.batches_of(given, types, file_format or FileFormat(), rereads=fix is not None)
-    job = Job(source, Masks(), engine, other, None if against is None else find_dump(against), reference)
+    job = Job(source, Masks(), engine, other, None if against is None else find_dump(against), reference, shapes)
     checker = _Checker(job, batches, executor, demands, waivers, strict, made_up=inputs is None)
     patient = checker.examine(
         source, model, Path(source).name if isinstance(source, str | os.PathLike) else "The model"
@@ -104,7 +107,7 @@ class _Checker:
     strict: bool
     made_up: bool
 
-    def examine(self, source: object, model: OnnxModel, title: str) -> Patient:
+    def examine(self, source: object, model: CheckedModel, title: str) -> Patient:
         graph = with_distinct_names(model.graph)
         topology, flat = Topology(graph), Topology(flattened(graph))
         first, batches = samples.peek(self.batches)
@@ -131,6 +134,7 @@ class _Checker:
             count,
             tuple(self._remarks(topology, survey, count)),
             tuple(self._advice(findings, ok)),
+            mismatches={name: words for name in model.graph.outputs if (words := diagnosis.output_difference(name))},
         )
         return Patient(source, model, graph, flat, survey.written, masks.tensors, report)
 
@@ -161,6 +165,8 @@ class _Checker:
             yield "`--fix OUT.onnx` rescales the model to fit any float16 runtime, if that can be done exactly."
         if "accuracy" in faults:
             yield "Start at the `precision` findings. Values that you never read, such as those of padding, count too."
+        if "mismatch" in faults:
+            yield "float16 holds whole numbers only up to 2,048: compute indices and counts in an integer type."
         if "divergence" in faults:
             yield "Check that layer's inputs, encoding and kernel on the device; the layers before it are sound."
             if self.job.dump:

@@ -8,8 +8,9 @@ from qnnkit.chips import Chip
 from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit_accuracy.causes import SOUND_DB, Causes
 from qnnkit_accuracy.findings import Finding, Severity, counted, decibels, magnitude
+from qnnkit_accuracy.statistics import Agreement
 from qnnkit_accuracy.survey import Survey
-from qnnkit_accuracy.topology import Topology
+from qnnkit_accuracy.topology import MOVING, Topology, op_set
 from qnnkit_onnx.structure import OnnxNode
 
 _WORST_NODES = 3
@@ -17,6 +18,7 @@ _NOTABLE_DB = 50.0  # Rounding to float16 alone leaves about 70.
 _NOTABLE_CLIPPING = 0.01
 # A sound device rounds in other places than the host, so it may be somewhat worse. A faulty layer is much worse.
 _DEVICE_GOOD_DB, _DEVICE_SLACK_DB, _DEVICE_STEP_DB = 50.0, 15.0, 10.0
+_CHOOSING = op_set("ArgMax ArgMin Greater GreaterOrEqual Less LessOrEqual TopK")
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Diagnosis:
         self._masked = masked
         self._samples = samples
         self._demands = demands
-        self._culprits = dict.fromkeys(map(self._first_inside, self.fused.harmful))
+        self._culprits = dict.fromkeys(first for name in self.fused.harmful for first in self._first_inside(name))
+        choices = (node.outputs[-1] for node in topology.nodes if node.op_type in _CHOOSING)
+        self._chosen = set(topology.downstream(choices))
 
     def output_sqnr(self, name: str) -> float:
         """An output's SQNR in the run that counts: a device's, or against the float original, if there is one."""
@@ -55,6 +59,33 @@ class Diagnosis:
         others = [tally.get(name) or tally.get(measured) for tally in (self._survey.device, self._survey.quantized)]
         return min(each.sqnr for each in (self.fused.drift(name), *others) if each)
 
+    def output_difference(self, name: str) -> str | None:
+        """Words for an output whose size differs, or that has to be exact and is not. An SQNR says little of those."""
+        worst = self._exactness(name)
+        if worst.shapes:
+            return f"has the shape {list(worst.shapes[1])} in place of {list(worst.shapes[0])}"
+        return f"differs in {worst.mismatches:,} of {counted(worst.compared, 'value')}" if worst.mismatches else None
+
+    def _exactness(self, name: str) -> Agreement:
+        """The run in which an output's size, or else most of its exact values, differ."""
+        runs, measured = [self.fused.drift(name)], self._survey.fused.aliases.get(name, name)
+        if name not in self._chosen:  # The near ties of a dump, or of another model, cannot be settled.
+            runs += filter(
+                None, (x.get(name) or x.get(measured) for x in (self._survey.device, self._survey.quantized))
+            )
+        worst = max(runs, key=lambda run: (run.shapes is not None, run.mismatches))
+        return worst if worst.shapes or not self._holds_levels(name) else Agreement()
+
+    def _holds_levels(self, name: str) -> bool:
+        """Whether integers are rounded real numbers, such as pixels, audio or quantized values."""
+        types = self._survey.written.types
+        while (node := self._topology.producers.get(name)) and node.op_type in MOVING:
+            name = node.inputs[0]
+        if node is None or node.op_type != "Cast":
+            return node is not None and any(word in node.op_type for word in ("Quantize", "QLinear", "Integer"))
+        before, after = types.get(node.inputs[0]), types.get(name)
+        return bool(before and after and before.is_float and after.is_integer and after.bits <= 16)
+
     def findings(self) -> list[Finding]:
         """All of them, in no order."""
         explaining = [*self._breaks(), *self._underflows(), *self._constants(), *self._divergence()]
@@ -62,19 +93,35 @@ class Diagnosis:
         failing = list(self._failing_outputs(explained=set(self._topology.downstream(faults))))
         risks = [*self._unfused(), *self._unfused_losses(), *self._headroom(), *self._clipping()]
         refusals = [*self._chip(), *self._limits()]
-        return [*explaining, *failing, *risks, *refusals, *self._precision("warning" if failing else "note")]
+        return [
+            *explaining,
+            *failing,
+            *risks,
+            *refusals,
+            *self._ties(),
+            *self._precision("warning" if failing else "note"),
+        ]
 
     def _finding(self, kind: str, severity: Severity, tensor: str, value: float | None, text: str) -> Finding:
         node = self._topology.node_at(tensor)
         subject = node.op_type if node and tensor in self._topology.producers else f"Input '{tensor}'"
         return Finding(kind, severity, _name(node), tensor, value, text.replace("{}", subject, 1))
 
-    def _first_inside(self, name: str) -> str:
-        """A fused node, such as a product with its bias, may break before its last ONNX node."""
+    def _first_inside(self, name: str) -> list[str]:
+        """The break may lie in an earlier ONNX node, whose result fusing or a merged reshape has hidden."""
         first = self._topology.owner(self._survey.fused.sources.get(name, ""))
         if first and name not in first.outputs and first.outputs[0] in self.written.breaks:
-            return first.outputs[0]
-        return name
+            return [first.outputs[0]]
+        if name in self.written.breaks:
+            return [name]
+        hidden: dict[str, None] = {}
+        pending = [name]
+        while pending:
+            for source in self.written.sources(pending.pop()):
+                if source not in hidden and source not in self.fused.run.ranges:
+                    hidden[source] = None
+                    pending.append(source)
+        return [source for source in hidden if source in self.written.harmful] or [name]
 
     def _reaches(self, causes: Causes, name: str) -> tuple[float, str]:
         """The largest magnitude at a tensor's node, and words for it."""
@@ -129,7 +176,10 @@ class Diagnosis:
     def _severity_behind(self, tensor: str) -> Severity:
         """A fault if an output that depends on the tensor fails, and no overflow explains that."""
         outputs = self._topology.outputs.intersection(self._topology.downstream([tensor])) - self.fused.inheritors
-        fails = any(self.fused.drift(name).sqnr < self._demands.min_sqnr for name in outputs - set(self.fused.harmful))
+        fails = any(
+            self.fused.drift(name).sqnr < self._demands.min_sqnr or self.output_difference(name)
+            for name in outputs - set(self.fused.harmful)
+        )
         return "fault" if fails else "warning"
 
     def _underflows(self) -> Iterator[Finding]:
@@ -167,12 +217,24 @@ class Diagnosis:
 
     def _failing_outputs(self, explained: set[str]) -> Iterator[Finding]:
         for name in dict.fromkeys(self._topology.graph.outputs):
-            if (sqnr := self.output_sqnr(name)) < self._demands.min_sqnr and name not in explained:
-                node, demanded = self._topology.node_at(name), self._demands.min_sqnr
-                against = " against the float model" if name in self._survey.quantized else ""
+            if name in explained:
+                continue
+            node, demanded = self._topology.node_at(name), self._demands.min_sqnr
+            against = " against the float model" if name in self._survey.quantized else ""
+            if difference := self.output_difference(name):
+                worst = self._exactness(name)
+                share = None if worst.shapes else worst.mismatches / worst.compared
+                yield Finding("mismatch", "fault", _name(node), name, share, f"Output '{name}' {difference}{against}.")
+            elif (sqnr := self.output_sqnr(name)) < demanded:
                 state = f"has {decibels(sqnr)}" if math.isfinite(sqnr) else "is not finite, or not produced"
                 text = f"Output '{name}' {state}{against}; {demanded:g} dB is demanded."
                 yield Finding("accuracy", "fault", _name(node), name, sqnr, text)
+
+    def _ties(self) -> Iterator[Finding]:
+        for source, ties in self._survey.fused.ties.items():
+            if ties.count and (node := self._topology.owner(source)):
+                text = f"{{}} decides {ties.count:,} of {ties.total:,} the other way, between nearly equal values."
+                yield self._finding("near_tie", "note", node.outputs[-1], float(ties), text)
 
     def _precision(self, severity: Severity) -> Iterator[Finding]:
         own = {name: self.fused.own_sqnr(name) for name in self.fused.tensors if name in self.fused.run.sources}

@@ -10,7 +10,11 @@ SEVERITIES: tuple[Severity, ...] = ("fault", "warning", "allowed", "note")
 UNFUSED_KINDS = frozenset({"unfused_overflow", "unfused_nan", "unfused_accuracy"})
 RANGE_KINDS = UNFUSED_KINDS | {"overflow", "nan", "underflow", "clamped", "headroom"}
 """The kinds that rescaling may repair."""
-KINDS = sorted(RANGE_KINDS | {"absorbed", "accuracy", "chip", "clipping", "divergence", "htp_limit", "precision"})
+OUTPUT_KINDS = frozenset({"accuracy", "mismatch"})
+"""The kinds that say that an output fails, and not why."""
+KINDS = sorted(
+    RANGE_KINDS | OUTPUT_KINDS | {"absorbed", "chip", "clipping", "divergence", "htp_limit", "near_tie", "precision"}
+)
 
 
 class Record(Mapping[str, Any]):

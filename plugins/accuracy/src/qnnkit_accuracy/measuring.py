@@ -2,27 +2,27 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-import qnnkit_onnx
-from qnnkit import DType, Tensor, open_backend, ops
-from qnnkit.catalog import Catalog
+from qnnkit import DType, Tensor, ops
 from qnnkit.dtypes import FLOAT16_MAX, Array
+from qnnkit.ir import Node
 from qnnkit.ops import htp_limits
 from qnnkit.tooling import Batch
 from qnnkit.tooling.tensor_files import real_values
 from qnnkit_accuracy.dumps import Dump
+from qnnkit_accuracy.importing import opened
 from qnnkit_accuracy.masks import Masks
 from qnnkit_accuracy.quantization import FloatOriginal
 from qnnkit_accuracy.segments import SEGMENT_BYTES, Engine, Piece, Segment, Values, byte_count, walk
-from qnnkit_accuracy.statistics import FLOAT16_SMALLEST_NORMAL, MASK_FLOOR, compare, peak_of, range_of
+from qnnkit_accuracy.statistics import FLOAT16_SMALLEST_NORMAL, MASK_FLOOR, Share, compare, peak_of, range_of
 from qnnkit_accuracy.subject import Subject
 from qnnkit_accuracy.survey import Constant, Run, Survey
-from qnnkit_onnx.model import OnnxModel
+from qnnkit_accuracy.ties import is_choice, near_ties
 
 Observer = Callable[[int, str, Values, Values], None]
 """Takes a sample's index, a tensor's name, and the values of the float32 and the float16 run."""
@@ -38,23 +38,13 @@ class Job:
     other_backend: Engine | None = None
     dump: Path | None = None
     reference: object = None
-
-
-def opened(source: object) -> OnnxModel:
-    """A model, read if it has not been."""
-    return source if isinstance(source, OnnxModel) else qnnkit_onnx.read(source)
-
-
-def catalog_of(engine: Engine) -> Catalog:
-    """The ops that an engine knows."""
-    with open_backend(engine.backend, engine.op_packages, threads=1) as backend:
-        return backend.catalog
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
 def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None] = lambda _: None) -> Survey:
     """Survey some samples. `advance` hears of the progress, in samples."""
-    job = replace(job, model=opened(job.model), reference=job.reference and opened(job.reference))
-    model, catalog, whole = opened(job.model), catalog_of(job.engine), Survey()
+    model, catalog, whole = opened(job.model, job.engine, job.shapes), job.engine.catalog(), Survey()
+    reference = None if job.reference is None else opened(job.reference, job.engine, job.shapes)
     while batches:
         fused, written = (Subject(model, catalog, batches[0].inputs, fuse=fuse) for fuse in (True, False))
         alike = [batches[0], *itertools.takewhile(written.suits, batches[1:])]
@@ -74,8 +64,8 @@ def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None]
                         passing.observers.append(
                             Dump(job.dump, subject, some, job.masks.tensors, survey.device).observe
                         )
-                    if job.reference and subject is fused:
-                        original = FloatOriginal(opened(job.reference), model, subject, some, catalog, job.engine)
+                    if reference and subject is fused:
+                        original = FloatOriginal(reference, model, subject, some, catalog, job.engine)
                         stack.callback(original.close)
                         passing.observers.append(original.recorder(survey))
                     share = sum(len(batch.numbers) for batch in some) / len(subjects) / max(len(subject.segments), 1)
@@ -118,6 +108,10 @@ class _Pass:
         for segment in self._subject.segments:
             for index, (exact, alone) in enumerate(self._with_nodes_alone(segment, exact_walk)):
                 half, device, sample = next(half_walk), next(device_walk), self._batches[index].numbers[0]
+                for node in filter(is_choice, segment.nodes):
+                    run.ties.add(node.source, _settle_ties(node, exact, half))
+                    _settle_ties(node, exact, alone)
+                    _settle_ties(node, exact, device)
                 for tensor in segment.results:
                     if tensor not in names:
                         self._record_inner(run, tensor, exact[tensor], sample)
@@ -126,6 +120,8 @@ class _Pass:
                     assert expected is not None
                     for each in names[tensor]:
                         run.shapes[each] = exact[tensor].transpose(self._subject.places[each].perm).shape
+                    if _is_narrowed_by_readers(tensor):
+                        actual[:2] = (None if array is None else _in_float16(array) for array in actual[:2])
                     run.ranges.add(name, range_of(expected, sample))
                     tallies = (run.drift, run.alone, with_device.device if with_device else None)
                     for tally, array in zip(tallies, actual, strict=True):
@@ -171,14 +167,14 @@ class _Pass:
                 for batch, feeds in zip(self._batches, self._feeds, strict=True):
                     (array,) = self._comparable(tensor, feeds)
                     assert array is not None
-                    with np.errstate(over="ignore"):
-                        agreement = compare(array, array.astype(np.float16))
+                    agreement = compare(array, _in_float16(array))
                     run.ranges.add(name, range_of(array, batch.numbers[0]))
                     run.drift.add(name, agreement)
                     run.alone.add(name, agreement)
         for tensor, (name, *others) in self._subject.names.items():
             run.aliases.update(dict.fromkeys(others, name))
-            if tensor.producer and tensor.dtype is DType.FLOAT32 and not _spares_float16(tensor.producer):
+            computed_in_float16 = tensor.dtype is DType.FLOAT32 and not _spares_float16(tensor.producer)
+            if tensor.producer and (computed_in_float16 or _is_narrowed_by_readers(tensor)):
                 run.sources[name] = tensor.producer.source
         first_readers = {x: node for node in reversed(list(self._subject.program)) for x in node.operands}
         for tensor, node in first_readers.items():
@@ -186,6 +182,31 @@ class _Pass:
                 continue
             if (peak := peak_of(tensor.data)) > FLOAT16_MAX or 0 < peak < FLOAT16_SMALLEST_NORMAL:
                 run.constants[Constant(node.source, tensor.name, peak)] = None
+
+
+def _settle_ties(node: Node, exact: Values, values: Values) -> Share:
+    """Give a run float32's choice wherever it was a near tie, so that what follows is judged on its own."""
+    choice = node.outputs[-1]
+    expected, actual = exact[choice], values.get(choice)
+    operands = [array for x in node.operands if (array := exact.get(x, x.data)) is not None]
+    if actual is None or actual.shape != expected.shape or len(operands) < len(node.operands):
+        return Share(0, expected.size)
+    ties = near_ties(node, operands, expected, actual)
+    values[choice] = np.where(ties, expected, actual)
+    return Share(int(np.count_nonzero(ties)), expected.size)
+
+
+def _is_narrowed_by_readers(tensor: Tensor) -> bool:
+    """Whether a node gives float32, as a Cast of integers does, that becomes float16 only where it is read."""
+    if tensor.dtype is not DType.FLOAT32 or not (node := tensor.producer):
+        return False
+    stays_wide = _spares_float16(node) or all(x.dtype is not DType.FLOAT32 for x in node.operands)
+    return stays_wide and not all(_spares_float16(reader) for reader in tensor.consumers)
+
+
+def _in_float16(array: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return array.astype(np.float16)
 
 
 def _spares_float16(node: object) -> bool:

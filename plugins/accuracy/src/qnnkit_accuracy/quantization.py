@@ -12,12 +12,12 @@ from qnnkit.dtypes import Array
 from qnnkit.errors import listed
 from qnnkit.tooling import Batch
 from qnnkit.tooling.tensor_files import real_values
+from qnnkit_accuracy.importing import CheckedModel
 from qnnkit_accuracy.segments import Engine, Values
 from qnnkit_accuracy.statistics import Share, compare
 from qnnkit_accuracy.subject import Subject
 from qnnkit_accuracy.survey import Survey
 from qnnkit_accuracy.topology import Topology
-from qnnkit_onnx.model import OnnxModel
 
 
 def is_quantized(topology: Topology) -> bool:
@@ -25,7 +25,7 @@ def is_quantized(topology: Topology) -> bool:
     return any("quantize" in node.op_type.lower() or node.op_type.startswith("QLinear") for node in topology.nodes)
 
 
-def require_same_edges(reference: OnnxModel, model: OnnxModel) -> None:
+def require_same_edges(reference: CheckedModel, model: CheckedModel) -> None:
     """Refuse a reference that is another model."""
     if reference.inputs.keys() != model.inputs.keys() or len(reference.graph.outputs) != len(model.graph.outputs):
         raise QnnError(
@@ -41,8 +41,8 @@ class FloatOriginal:
 
     def __init__(
         self,
-        reference: OnnxModel,
-        model: OnnxModel,
+        reference: CheckedModel,
+        model: CheckedModel,
         subject: Subject,
         batches: Sequence[Batch],
         catalog: Catalog,

@@ -73,6 +73,8 @@ class Report:
     advice: tuple[str, ...] = ()
     """What to do next."""
     repair: Repair | None = None
+    mismatches: dict[str, str] = field(default_factory=dict)
+    """In words, how each output differs that has another size, or wrong integers or truth values."""
 
     @property
     def verdict(self) -> str:

@@ -8,12 +8,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from qnnkit import ErrorCode, Model, OpPackage, QnnError, Tensor, TensorType, load
+from qnnkit import ErrorCode, Model, OpPackage, Plugins, QnnError, Tensor, TensorType, load, open_backend
 from qnnkit.catalog import Catalog
 from qnnkit.cleanup import is_constant
 from qnnkit.dtypes import Array
 from qnnkit.importers import SourceModel
 from qnnkit.ir import Node, Program
+from qnnkit_accuracy.ties import is_choice
 
 Values: TypeAlias = dict[Tensor, Array]
 
@@ -36,10 +37,16 @@ class Engine:
     threads: int | None = None
     op_packages: tuple[str | OpPackage, ...] = ()
     soc: str | None = None
+    plugins: Plugins | None = None
+
+    def catalog(self) -> Catalog:
+        """The ops that it knows."""
+        with open_backend(self.backend, self.op_packages, threads=1, plugins=self.plugins) as backend:
+            return backend.catalog
 
     def load(self, source: SourceModel) -> Model:
         """Prepare a model."""
-        options = {"threads": self.threads, "op_packages": self.op_packages, "soc": self.soc}
+        options = {"threads": self.threads, "op_packages": self.op_packages, "soc": self.soc, "plugins": self.plugins}
         before = _checking.set(True)
         try:
             return load(source, self.backend, relaxed_precision=self.float16, **options)  # type: ignore[arg-type]
@@ -67,7 +74,10 @@ def byte_count(tensors: Iterable[Tensor]) -> int:
 
 
 def split(program: Program) -> list[Segment]:
-    """Cut a program into segments. Sizes that depend on the data cannot cross a cut."""
+    """Cut a program into segments. Sizes that depend on the data cannot cross a cut.
+
+    A choice ends its segment, so that near ties can be settled before any node reads it.
+    """
     nodes = [node for node in program if not is_constant(node)]
     last_reads = {tensor: place for place, node in enumerate(nodes) for tensor in node.operands}
     dynamic = [place for place, node in enumerate(nodes) if any(any(x.type.dynamic) for x in node.outputs)]
@@ -77,7 +87,7 @@ def split(program: Program) -> list[Segment]:
     for place, node in enumerate(nodes):
         live.update(node.outputs)
         used += byte_count([*node.outputs, *(x for x in node.operands if x.data is not None)])
-        if (used >= SEGMENT_BYTES and place not in whole) or place == len(nodes) - 1:
+        if ((used >= SEGMENT_BYTES or is_choice(node)) and place not in whole) or place == len(nodes) - 1:
             live = {tensor for tensor in live if last_reads.get(tensor, 0) > place}
             segments.append(Segment(nodes[start : place + 1], frozenset(live)))
             start, used = place + 1, 0
@@ -147,7 +157,10 @@ class Piece(SourceModel):
 def walk(
     segments: Sequence[Segment], samples: Sequence[Values], engine: Engine, seen: Collection[Tensor] | None = None
 ) -> Generator[Values, None, None]:
-    """For each segment and then each sample, what the segment reads and computes; or only what is to be `seen`."""
+    """For each segment and then each sample, what the segment reads and computes; or only what is to be `seen`.
+
+    Later segments read any value that the caller replaces.
+    """
     carried = list(samples)
     for segment in segments:
         wanted = {x for x in segment.results if seen is None or x in seen or x in segment.survivors}
@@ -157,5 +170,5 @@ def walk(
         with engine.load(piece) as model:
             for number, earlier in enumerate(carried):
                 values = earlier | (piece.attempt if engine.float16 else piece.run)(model, earlier)
-                carried[number] = {tensor: values[tensor] for tensor in segment.survivors if tensor in values}
                 yield values
+                carried[number] = {tensor: values[tensor] for tensor in segment.survivors if tensor in values}

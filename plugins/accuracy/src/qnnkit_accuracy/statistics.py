@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -30,11 +30,18 @@ class Agreement:
     """Elements that are zero, and should not be."""
     flushed: int = 0
     """Those of them that are too small for float16."""
+    mismatches: int = 0
+    """Integers or truth values that differ."""
+    compared: int = 0
+    """How many of those there are."""
+    shapes: tuple[tuple[int, ...], tuple[int, ...]] | None = None
+    """The expected and the actual shape, in the first sample where they differ."""
 
     def merged(self, other: Self) -> "Agreement":
         """The figures of both sets of samples."""
         counts = self.broken + other.broken, self.zeroed + other.zeroed, self.flushed + other.flushed
-        return Agreement(min(self.sqnr, other.sqnr), *counts)
+        exactness = self.mismatches + other.mismatches, self.compared + other.compared
+        return Agreement(min(self.sqnr, other.sqnr), *counts, *exactness, self.shapes or other.shapes)
 
 
 @dataclass(frozen=True)
@@ -82,7 +89,16 @@ def range_of(array: Array, sample: int) -> Range:
 def compare(expected: Array, actual: Array) -> Agreement:
     """Compare two arrays wherever the expected value is finite."""
     if expected.shape != actual.shape:
-        return Agreement(-math.inf)
+        return Agreement(-math.inf, shapes=(expected.shape, actual.shape))
+    agreement = _compare_values(expected, actual)
+    if expected.dtype.kind == "f":
+        return agreement
+    # A dump holds integers as float32, which rounds the large ones.
+    differing = (expected.astype(actual.dtype) if actual.dtype.kind == "f" else expected) != actual
+    return replace(agreement, mismatches=int(np.count_nonzero(differing)), compared=expected.size)
+
+
+def _compare_values(expected: Array, actual: Array) -> Agreement:
     signal = noise = 0.0
     broken = zeroed = flushed = 0
     with np.errstate(all="ignore"):

@@ -14,8 +14,9 @@ from qnnkit.model import with_shapes
 from qnnkit.quantized_regions import mark_quantized_regions
 from qnnkit.tooling import Batch
 from qnnkit.tooling.tensor_files import real_values
+from qnnkit_accuracy.importing import CheckedModel
 from qnnkit_accuracy.segments import Engine, Values, split, walk
-from qnnkit_onnx.model import Held, OnnxModel, Translation
+from qnnkit_onnx.model import Held, Translation
 
 Sample = Mapping[str, Array]
 
@@ -23,7 +24,7 @@ Sample = Mapping[str, Array]
 class Subject:
     """`fuse` gives the program that `qnnkit.load` runs. Without it, the ONNX nodes stay as they are written."""
 
-    def __init__(self, model: OnnxModel, catalog: Catalog, sample: Sample, *, fuse: bool) -> None:
+    def __init__(self, model: CheckedModel, catalog: Catalog, sample: Sample, *, fuse: bool) -> None:
         types = with_shapes(model.inputs, {name: array.shape for name, array in sample.items()})
         self._shapes = [array.shape for array in sample.values()]
         self._settings: dict[str, Array] = {}
@@ -49,7 +50,7 @@ class Subject:
             self.names.setdefault(place.tensor, []).append(name)
 
     def _translate(
-        self, model: OnnxModel, catalog: Catalog, types: Mapping[str, TensorType], sample: Sample, *, fuse: bool
+        self, model: CheckedModel, catalog: Catalog, types: Mapping[str, TensorType], sample: Sample, *, fuse: bool
     ) -> Translation:
         try:
             return model.translate(catalog, {name: types[name] for name in model.inputs}, fuse=fuse)

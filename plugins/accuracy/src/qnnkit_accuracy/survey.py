@@ -63,6 +63,8 @@ class Run(_Record):
     sources: dict[str, str] = field(default_factory=dict)
     """For each tensor that float16 has to hold, the source of the node that computes it."""
     constants: dict[Constant, None] = field(default_factory=dict)
+    ties: Tally[Share] = field(default_factory=Tally)
+    """By source, the choices that rounding tipped between nearly equal scores."""
     lost: dict[str, None] = field(default_factory=dict)
     """Tensors that the float16 run never reached."""
 

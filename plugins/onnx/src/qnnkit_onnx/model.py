@@ -10,7 +10,7 @@ from weakref import WeakSet
 import onnx
 from google.protobuf.message import DecodeError
 
-from qnnkit import Tensor, TensorType, files, sizes
+from qnnkit import DType, Tensor, TensorType, files, sizes
 from qnnkit.catalog import Catalog
 from qnnkit.cleanup import clean_up
 from qnnkit.dtypes import Array
@@ -25,6 +25,7 @@ from qnnkit_onnx.fusions import FUSIONS
 from qnnkit_onnx.layout import Permutation
 from qnnkit_onnx.legalize import LEGALIZATIONS
 from qnnkit_onnx.precision import mark_precision
+from qnnkit_onnx.ranks import ALWAYS_TAKEN
 from qnnkit_onnx.structure import Parser, check_expansion, domain_of, opsets_of, text
 from qnnkit_onnx.tensors import ELEMENT_TYPES, LFS_POINTER, LFS_REMEDY, ONNX_TYPES, Stored, TensorReader, element_type
 from qnnkit_onnx.translator import Translator
@@ -87,7 +88,10 @@ class OnnxModel(SourceModel):
         return twin
 
     def translate(self, catalog: Catalog, inputs: Mapping[str, TensorType], *, fuse: bool = True) -> Translation:
-        """The program, and where each ONNX tensor is. Without `fuse`, no QNN node stands for two ONNX nodes."""
+        """The program, and where each ONNX tensor is. Without `fuse`, no QNN node stands for two ONNX nodes.
+
+        Nor is a computed result then lost among merged reshapes: it keeps a Reshape, which nothing may read.
+        """
         g = Emitter(catalog, inputs)
         translator = Translator(g, self._parser, self._functions)
         values = translator.main(self.graph, self._opsets, self._declared_type)
@@ -110,14 +114,27 @@ class OnnxModel(SourceModel):
         # Rules replace tensors, and pass their names on.
         results = {name: value for name, value in values.items() if isinstance(value, Tensor) and value.producer}
         places = {name: [(each.name, perm) for each, perm in g.layouts(value)] for name, value in results.items()}
+        stored = () if fuse else (g.stored(value)[0] for name, value in results.items() if name in self.graph.needed)
+        outputs = dict(g.program.outputs)
+        for tensor in filter(_may_merge_away, stored):
+            g.program.set_output(g.program.unique_name(f"{tensor.name} kept"), tensor)
         g.program.remove_unused(g.program)
         narrow_detours(g.program, catalog)
         if fuse:
             clean_up(g.program)  # A decomposed norm may subtract its mean twice.
         mark_precision(g.program)
         rewrite(g.program, [*(FUSIONS if fuse else ()), *LEGALIZATIONS], catalog)
-        live = {tensor.name: tensor for node in g.program for tensor in node.outputs}
-        held = {name: Held(live[each], perm) for name in places for each, perm in places[name] if each in live}
+        for name in g.program.outputs.keys() - outputs.keys():
+            tensor = g.program.outputs.pop(name)
+            tensor.output_names = tuple(other for other in tensor.output_names if other != name)
+        # A node whose axes were merged keeps its name, so the rank has to match too.
+        live = {(tensor.name, tensor.rank): tensor for node in g.program for tensor in node.outputs}
+        held = {
+            name: Held(live[stored_name, len(perm)], perm)
+            for name, layouts in places.items()
+            for stored_name, perm in layouts
+            if (stored_name, len(perm)) in live
+        }
         return Translation(g.program, held)
 
     def _declared_type(self, name: str) -> TensorType | None:
@@ -148,6 +165,17 @@ class OnnxModel(SourceModel):
             raise UnsupportedError(f"it is declared as {element_type(declared)}, and computed as {value.dtype}.")
         g.source = name
         g.program.set_output(name, g.computed(value))
+
+
+def _may_merge_away(x: Tensor) -> bool:
+    """Whether a node's result ends in a Reshape of the node's own, or will once its axes are merged."""
+    node = x.producer
+    if node is None or x.dtype is DType.FLOAT64:
+        return False
+    if node.op_type != "Reshape":
+        return x.rank > ALWAYS_TAKEN
+    before = node.operands[0].producer
+    return before is not None and before.source == node.source
 
 
 def _parse(source: object) -> tuple[onnx.ModelProto, dict[int, Array]]:

@@ -13,7 +13,7 @@ from qnnkit_onnx.layout import inverse, keeps_order, permuted
 
 Groups = list[list[int]]
 
-_ALWAYS_TAKEN, _SOMETIMES_TAKEN = 4, 5
+ALWAYS_TAKEN, _SOMETIMES_TAKEN = 4, 5
 _ELEMENTWISE = (ops.Unary, ops.Binary, ops.ElementWiseSelect, ops.ElementWiseNeuron, ops.Prelu, ops.Cast)
 _ENCODERS = (ops.Quantize, ops.Dequantize)
 _ALONG_ONE_AXIS = (ops.Softmax, ops.LogSoftmax, ops.L2Norm, ops.CumulativeSum, ops.ArgReduction, ops.Concat, ops.Split)
@@ -33,7 +33,7 @@ class _MergesAxes(Rule):
 
     def constraint(self, node: Node) -> bool:
         rank = max(each.rank for each in (*node.operands, *node.outputs))
-        if rank <= _ALWAYS_TAKEN or (rank == _SOMETIMES_TAKEN and not htp_limits.violations(node)):
+        if rank <= ALWAYS_TAKEN or (rank == _SOMETIMES_TAKEN and not htp_limits.violations(node)):
             return False
         per_axis = any(each.quantization and each.quantization.axis is not None for each in (*node.operands, node.out))
         return not per_axis and len(_groups(keys := self.keys(node))) < len(keys)

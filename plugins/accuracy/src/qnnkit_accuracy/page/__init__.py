@@ -30,7 +30,7 @@ def _content(report: Report) -> dict[str, object]:
         "ok": report.ok,
         "verdict": report.verdict,
         "samples": report.samples,
-        "outputs": [[name, _number(sqnr)] for name, sqnr in report.outputs.items()],
+        "outputs": [[name, _number(sqnr), report.mismatches.get(name)] for name, sqnr in report.outputs.items()],
         "remarks": report.remarks,
         "advice": report.advice,
         "findings": [{**each, "value": None} for each in report.findings],

@@ -20,7 +20,8 @@ function make(tag, properties, ...children) {
 }
 
 function describe({ layers, samples, outputs }) {
-  const worst = [...outputs].sort((a, b) => a[1] - b[1]).slice(0, 3).map(([name, sqnr]) => `${name}: ${decibels(sqnr)}`);
+  const worst = [...outputs].sort((a, b) => !a[2] - !b[2] || a[1] - b[1]).slice(0, 3)
+    .map(([name, sqnr, mismatch]) => `${name}: ${mismatch ?? decibels(sqnr)}`);
   return [`${whole(layers.length)} tensors`, `${whole(samples)} sample${samples > 1 ? "s" : ""}`, ...worst].join(" · ");
 }
 

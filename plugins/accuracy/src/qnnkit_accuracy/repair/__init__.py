@@ -1,7 +1,7 @@
 """Repairs a model by exact rescaling, and writes it only once it has proved itself."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,9 +12,10 @@ from qnnkit.catalog import Catalog
 from qnnkit.importers import SourceModel
 from qnnkit.ir import Program
 from qnnkit.tooling import Batch, Progress
-from qnnkit_accuracy.findings import RANGE_KINDS, UNFUSED_KINDS, Finding, decibels
-from qnnkit_accuracy.measuring import opened
-from qnnkit_accuracy.repair.rescaling import NoRepairError, Rescaling
+from qnnkit_accuracy.findings import OUTPUT_KINDS, RANGE_KINDS, UNFUSED_KINDS, Finding, decibels
+from qnnkit_accuracy.importing import CheckedModel, is_plain_onnx
+from qnnkit_accuracy.repair.editor import NoRepairError
+from qnnkit_accuracy.repair.rescaling import Rescaling
 from qnnkit_accuracy.repair.storage import require_new_file, save, skeleton_of, with_functions_inlined
 from qnnkit_accuracy.report import Repair, Report
 from qnnkit_accuracy.segments import Engine
@@ -36,7 +37,7 @@ class Patient:
     """A model that has been checked."""
 
     source: object
-    model: OnnxModel
+    model: CheckedModel
     graph: OnnxGraph
     """With distinct names."""
     topology: Topology
@@ -53,16 +54,18 @@ Examine = Callable[[object, OnnxModel, str], Patient]
 
 def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engine, examine: Examine) -> Repair:
     """Write a model that computes the same in float32 and passes in float16, or say why there is none."""
+    if not isinstance(patient.model, OnnxModel) or not is_plain_onnx(patient.source):
+        return Repair(None, "only an ONNX file or `ModelProto` can be rewritten. Export the model to ONNX.")
     original, skeleton = patient.model, skeleton_of(patient.source, patient.topology)
     if skeleton.functions:
         inlined = with_functions_inlined(skeleton, patient.topology)
-        patient = examine(inlined, opened(inlined), path.name)
+        patient = examine(inlined, OnnxModel(inlined), path.name)
         skeleton = skeleton_of(inlined, patient.topology)
 
     def proved(proto: onnx.ModelProto, changes: tuple[str, ...]) -> Repair:
         sqnr, report = math.inf, replace(patient.report, model=path.name)
         if changes:
-            model = opened(proto)
+            model = OnnxModel(proto)
             with Progress("repairing"):
                 sqnr = _agreement(original, model, batches, engine)
             if sqnr < _SAME_FUNCTION_DB:
@@ -72,43 +75,23 @@ def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engin
             return Repair(None, f"rescaling leaves a {left.severity} at '{left.node}'. {left.message}")
         return Repair(path, "", changes, sqnr, report)
 
-    best: tuple[Repair, onnx.ModelProto] | None = None
+    lifts = any(finding.kind in _FROM_SMALL_VALUES for finding in patient.report.findings)
     try:
-        for proto, changes in _candidates(patient, skeleton):
-            outcome = proved(proto, changes)
-            if best is None or _merit(outcome) > _merit(best[0]):
-                best = outcome, proto
-            if all(_merit(outcome)):
-                break
+        rescaling = Rescaling(skeleton, patient.graph, patient.topology, patient.run, patient.masked, lifts=lifts)
+        proto, changes = rescaling.model()
     except NoRepairError as error:
         return Repair(None, str(error))
-    assert best
-    if best[0].path:
-        save(best[1], path)
-    return best[0]
-
-
-def _candidates(patient: Patient, skeleton: onnx.ModelProto) -> Iterator[tuple[onnx.ModelProto, tuple[str, ...]]]:
-    """Rescaled models and their changes, the likeliest first."""
-    lifts = any(each.kind in _FROM_SMALL_VALUES for each in patient.report.findings)
-    # Clamping a mask changes a row that is masked throughout. If the samples have one, the masks stay.
-    for clamps in (True, False) if patient.masked else (True,):
-        facts = skeleton, patient.graph, patient.topology, patient.run, patient.masked
-        yield from Rescaling(*facts, clamps=clamps, lifts=lifts).models()
-
-
-def _merit(outcome: Repair) -> tuple[bool, bool]:
-    """Whether it works, and whether it does so without fusing."""
-    if not outcome.report:
-        return False, False
-    return True, not any(each.severity == "warning" and each.kind in UNFUSED_KINDS for each in outcome.report.findings)
+    outcome = proved(proto, changes)
+    if outcome.path:
+        save(proto, path)
+    return outcome
 
 
 def _uncured(before: Report, after: Report, *, changed: bool) -> Finding | None:
     """A model whose range is repaired is worth writing, even if it still lacks the precision that is demanded."""
     cured = changed and any(each.severity == "fault" and each.kind in RANGE_KINDS for each in before.findings)
     for each in after.findings:
-        imprecise = cured and each.kind == "accuracy" and each.value != -math.inf
+        imprecise = cured and each.kind in OUTPUT_KINDS and each.value not in (None, -math.inf)
         untouched = not changed and each.severity == "warning" and each.kind in UNFUSED_KINDS
         if untouched or (each.severity == "fault" and each.kind != "chip" and not imprecise):
             return each
@@ -138,5 +121,7 @@ def _agreement(original: OnnxModel, repaired: OnnxModel, batches: Iterable[Batch
     with engine.load(_InFloat32(original)) as before, engine.load(_InFloat32(repaired)) as after:
         for batch in batches:
             expected, actual = before.run(batch.inputs), after.run(batch.inputs)
-            worst = min([worst, *(compare(array, actual[name]).sqnr for name, array in expected.items())])
+            for name, array in expected.items():
+                agreement = compare(array, actual[name])
+                worst = min(worst, -math.inf if agreement.mismatches else agreement.sqnr)
     return worst

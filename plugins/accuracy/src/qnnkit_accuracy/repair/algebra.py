@@ -1,12 +1,14 @@
 """How each ONNX op answers when its operands are multiplied by a positive number. Any other op needs true values."""
 
+from collections.abc import Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
 from onnx import TensorProto
 
 from qnnkit import DType
-from qnnkit_accuracy.topology import MOVING, SATURATING, Topology, attribute, op_set
+from qnnkit.dtypes import Array
+from qnnkit_accuracy.topology import MOVING, SATURATING, attribute, op_set
 from qnnkit_onnx.structure import OnnxNode
 
 FLOATS = {TensorProto.FLOAT16: DType.FLOAT16, TensorProto.FLOAT: DType.FLOAT32, TensorProto.DOUBLE: DType.FLOAT64}
@@ -63,19 +65,19 @@ _RECTIFYING = op_set("Elu Gelu HardSwish Mish Softplus")
 _POWERS = {"Sqrt": 0.5, "Reciprocal": -1.0, "ReduceSumSquare": 2.0}
 
 
-def algebra_of(node: OnnxNode, topology: Topology) -> Algebra:
+def algebra_of(node: OnnxNode, constants: Mapping[str, Array]) -> Algebra:
     """What a node on float tensors obeys."""
     op, every = node.qualified_op, tuple(number for number, name in enumerate(node.inputs) if name)
     if _has_fixed_value(node):
         return Algebra(Law.OPAQUE)
     if op in _FIRST_ONLY or op in _LINEAR_IN:
         return Algebra(Law.LINEAR, tuple(number for number in _LINEAR_IN.get(op, (0,)) if number in every))
-    if op == "Pow" and (power := topology.constants.get(node.inputs[1])) is not None and power.size == 1:
+    if op == "Pow" and (power := constants.get(node.inputs[1])) is not None and power.size == 1:
         whole_halves = float(2 * power.item()).is_integer() and power.item() != 0
         return Algebra(Law.POWER, (0,), power.item()) if whole_halves else Algebra(Law.OPAQUE)
     if op == "Mul" and node.inputs[0] == node.inputs[1]:
         return Algebra(Law.POWER, (0, 1), 2.0)
-    if op == "Div" and (top := topology.constants.get(node.inputs[0])) is not None and top.size == 1 == top.item():
+    if op == "Div" and (top := constants.get(node.inputs[0])) is not None and top.size == 1 == top.item():
         return Algebra(Law.POWER, (1,), -1.0)  # A norm is recognised by this 1, so no factor is folded into it.
     if op in _POWERS:
         return Algebra(Law.POWER, (0,), _POWERS[op])

@@ -1,7 +1,6 @@
 """Rebuilds an ONNX model node by node, keeping track of the power of two by which each tensor is divided."""
 
-import math
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,12 +10,15 @@ from onnx import helper, numpy_helper
 
 from qnnkit import DType
 from qnnkit.dtypes import Array
-from qnnkit_accuracy.statistics import FLOAT16_SMALLEST
 from qnnkit_onnx.structure import OnnxGraph, OnnxNode, domain_of
 
 _WIDEST_STEP = 14  # 2 to this power, and its inverse, are normal float16 numbers.
 _FREE_INITIALIZERS = 4  # From this IR version on, an initializer need not be an input too.
 _COPYING = ("Cast", "CastLike", "Identity")
+
+
+class NoRepairError(Exception):
+    """Says why no rescaling can help."""
 
 
 @dataclass
@@ -44,7 +46,11 @@ class Editor:
         self.folded: dict[tuple[str, int], str] = {}
         """The version of each constant that was rescaled."""
         self._original = original
-        self._constants = constants
+        self._stored = constants
+        listed = {declared.name for declared in original.graph.input}
+        self._defaults = listed.intersection(graph.constants) if original.ir_version >= _FREE_INITIALIZERS else set()
+        self.constants = {name: array for name, array in constants.items() if name not in self._defaults}
+        """Those that no caller can override: an input's default is not one."""
         self._types = types
         self._scopes = [_Scope(original.graph, graph)]
         self._originals: dict[str, str] = {}
@@ -60,11 +66,11 @@ class Editor:
 
     def is_constant(self, name: str) -> bool:
         """Whether a factor can be folded into a tensor."""
-        return self._originals.get(name, name) in self._constants
+        return self._originals.get(name, name) in self.constants
 
     def is_exact(self, name: str, exponent: int) -> bool:
         """Whether a version keeps every digit. A float16 constant's small values have none to spare."""
-        array = self._constants.get(self._originals.get(name, name))
+        array = self.constants.get(self._originals.get(name, name))
         if array is None or array.dtype != np.float16 or exponent <= 0:
             return True
         return bool(np.array_equal(np.ldexp(np.ldexp(array, -exponent), exponent), array))
@@ -80,9 +86,9 @@ class Editor:
             return versions[exponent]
         if name in self._originals:
             return self.version(self._originals[name], exponent)
-        if name in self._constants:
+        if name in self.constants:
             if (name, exponent) not in self.folded:
-                self.folded[name, exponent] = self.constant(self._constants[name], f"{name}_scaled", exponent)
+                self.folded[name, exponent] = self.constant(self.constants[name], f"{name}_scaled", exponent)
             return self.folded[name, exponent]
         own = self.exponents.get(name, 0)
         versions[exponent] = self.shifted(versions[own], own - exponent, self._types[name])
@@ -171,25 +177,16 @@ class Editor:
         self._scopes.pop()
         return body
 
-    def vanishing(self) -> dict[str, Array]:
-        """The rescaled scalars that have become too small for float16, as epsilons do, and their old values."""
-        return {
-            name: array
-            for name, (array, exponent) in self._arrays.items()
-            if array.size == 1 and exponent > 0 and 0 < abs(math.ldexp(array.item(), -exponent)) < FLOAT16_SMALLEST
-        }
-
-    def finish(self, floored: Container[str]) -> onnx.ModelProto:
-        """The new model, in which some new constants are raised to float16's smallest number."""
+    def finish(self) -> onnx.ModelProto:
+        """The new model."""
         model = onnx.ModelProto()
         model.CopyFrom(self._original)
         model.ir_version = max(model.ir_version, _FREE_INITIALIZERS)
         read = self._assemble(model.graph, self._scope.graph.outputs)
         for name, (array, exponent) in self._arrays.items():
             if name in read:
-                scaled = np.ldexp(array, -exponent) if exponent else array
-                scaled = np.copysign(FLOAT16_SMALLEST, array) if name in floored else scaled
-                model.graph.initializer.append(numpy_helper.from_array(np.asarray(scaled, array.dtype), name))
+                scaled = _rescaled(name, array, exponent) if exponent else array
+                model.graph.initializer.append(numpy_helper.from_array(scaled, name))
         return model
 
     def _assemble(self, target: onnx.GraphProto, outputs: Sequence[str]) -> set[str]:
@@ -205,14 +202,16 @@ class Editor:
         del target.node[:], target.initializer[:], target.input[:], target.value_info[:]
         target.node.extend(reversed(nodes))
         target.value_info.extend(each for each in scope.original.value_info if each.name in computed)
-        # A default that a caller could override would no longer fit its rescaled neighbours.
-        target.input.extend(each for each in scope.original.input if each.name not in defaults)
-        for declared, name in zip((*target.input, *target.output), (*scope.graph.inputs, *outputs), strict=True):
+        kept = self._defaults if scope is self._scopes[0] else set()
+        read |= kept
+        target.input.extend(each for each in scope.original.input if each.name in kept or each.name not in defaults)
+        required = (declared for declared in target.input if declared.name not in kept)
+        for declared, name in zip((*required, *target.output), (*scope.graph.inputs, *outputs), strict=True):
             declared.name = name
         for stored, name in zip(scope.original.initializer, scope.graph.constants, strict=False):
             if name in read:  # The original holds the data only of what the constants cannot say.
                 from_array = not stored.data_type or name in self._types
-                target.initializer.append(numpy_helper.from_array(self._constants[name]) if from_array else stored)
+                target.initializer.append(numpy_helper.from_array(self._stored[name]) if from_array else stored)
                 target.initializer[-1].name = name
         return read
 
@@ -226,6 +225,19 @@ class Editor:
             first = self._scope.casts.setdefault((first, self._types[copy]), copy)
         if first != copy:
             self._originals[copy] = first
+
+
+def _rescaled(name: str, array: Array, exponent: int) -> Array:
+    """A constant divided by `2**exponent`, if its type can hold that."""
+    with np.errstate(over="ignore"):
+        scaled = np.asarray(np.ldexp(array, -exponent), array.dtype)
+    # A lone number, such as an epsilon, decides the result for some inputs, even if no sample shows it.
+    loses_digits = array.size == 1 and not np.array_equal(np.ldexp(scaled, exponent), array, equal_nan=True)
+    if loses_digits or (np.isinf(scaled) != np.isinf(array)).any():
+        advice = " Repair the float32 model, and convert that." if array.dtype == np.float16 else ""
+        factor = power_text(exponent)
+        raise NoRepairError(f"{array.dtype} cannot hold the constant '{name}' times {factor}.{advice}")
+    return scaled
 
 
 def _bodies(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:

@@ -8,28 +8,22 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
 
 from qnnkit import DType
-from qnnkit.dtypes import FLOAT16_MAX, Array
+from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit_accuracy.findings import counted, magnitude
 from qnnkit_accuracy.nesting import channels
 from qnnkit_accuracy.repair.algebra import Law, algebra_of
-from qnnkit_accuracy.repair.editor import Editor, power_text
+from qnnkit_accuracy.repair.editor import Editor, NoRepairError, power_text
 from qnnkit_accuracy.repair.floats import float_peaks, float_types
 from qnnkit_accuracy.repair.regions import CEILING, Regions, Span, span_of
-from qnnkit_accuracy.statistics import FLOAT16_SMALLEST, peak_of
 from qnnkit_accuracy.survey import Run
-from qnnkit_accuracy.topology import Topology, attribute, stated_value
+from qnnkit_accuracy.topology import Topology, attribute
 from qnnkit_onnx.structure import OnnxGraph, OnnxNode
 
 _DEFAULT_EPSILON = 1e-5
 _STRAIGHT_FROM = 128.0  # The exponential of its negative is zero in float32.
 _CLIP_TAKES_INPUTS, _SOFTMAX_ON_ONE_AXIS, _AXES_ARE_AN_INPUT = 11, 13, 18  # Opsets.
-
-
-class NoRepairError(Exception):
-    """Says why no rescaling can help."""
 
 
 class Rescaling:
@@ -43,20 +37,17 @@ class Rescaling:
         run: Run,
         masked: frozenset[str],
         *,
-        clamps: bool,
         lifts: bool,
     ) -> None:
         self._topology = topology
         self._run = run
         self._lifts = lifts
-        self._masks = masked if clamps else frozenset()
         self._notes: list[str] = []
         self._types = float_types(topology, run)
-        self._constants = {name: self._clamped(name, array) for name, array in topology.constants.items()}
-        self._laws = {node: algebra_of(node, topology) for node in topology.nodes}
+        self._editor = Editor(proto, graph, topology.constants, self._types)
+        self._laws = {node: algebra_of(node, self._editor.constants) for node in topology.nodes}
         self._peaks = float_peaks(topology, self._laws, self._types, run, masked)
         self._regions = Regions(topology, self._laws, self._peaks)
-        self._editor = Editor(proto, graph, self._constants, self._types)
         for role, names in (("input", topology.graph.inputs), ("output", topology.graph.outputs)):
             for name in names:
                 if (peak := self._peaks.get(name, 0)) > FLOAT16_MAX:
@@ -64,18 +55,13 @@ class Rescaling:
         for node in graph.nodes:
             self._rebuild(node)
 
-    def models(self) -> Iterator[tuple[onnx.ModelProto, tuple[str, ...]]]:
-        """The repaired model and its changes, and perhaps a second choice.
+    def model(self) -> tuple[onnx.ModelProto, tuple[str, ...]]:
+        """The repaired model and its changes.
 
-        An epsilon that float16 flushes to zero no longer guards a row of zeros. Raising it is not exact, so that comes
-        second, unless the epsilon is itself float16, and would be zero even where its norm is fused.
+        Masks and epsilons are only ever scaled. Clamping one would change a row that is masked throughout, and
+        raising the other a row of small values.
         """
-        changes, vanishing = tuple(self._changes()), self._editor.vanishing()
-        raised = f"Raised {counted(len(vanishing), 'epsilon')} to {FLOAT16_SMALLEST:.0e}, float16's smallest number."
-        choices = [({}, changes), (vanishing, (*changes, raised))] if vanishing else [({}, changes)]
-        if any(array.dtype == np.float16 for array in vanishing.values()):
-            choices.reverse()
-        return ((self._editor.finish(floored), told) for floored, told in choices)
+        return self._editor.finish(), tuple(self._changes())
 
     def _changes(self) -> Iterator[str]:
         """A sentence for each. Neighbouring tensors that were rescaled make one."""
@@ -97,12 +83,6 @@ class Rescaling:
             yield f"Folded those factors into {counted(len(self._editor.folded), 'constant')}."
         if added:
             yield f"Added {', '.join(counted(count, f'{op} node') for op, count in added.items())}."
-
-    def _clamped(self, name: str, array: Array) -> Array:
-        if name not in self._masks or name not in self._types or (peak := peak_of(array)) <= CEILING:
-            return array
-        self._notes.append(f"Clamped the mask '{name}' from {magnitude(peak)} to {magnitude(CEILING)}.")
-        return np.where(np.isfinite(array), np.clip(array, -CEILING, CEILING), array).astype(array.dtype)
 
     def _span(self, name: str) -> Span:
         return span_of(self._regions.widest(name), lifts=self._lifts)
@@ -287,14 +267,9 @@ class Rescaling:
         return list(range(axis, len(self._run.shapes[node.outputs[0]])))
 
     def _opaque(self, node: OnnxNode) -> None:
-        name, changed = node.outputs[0], {}
-        if node.op_type in ("Constant", "ConstantOfShape") and (value := stated_value(node)) is not None:
-            clamped = self._constants[name] if name in self._constants else self._clamped(name, value)
-            if clamped is not self._topology.constants.get(name, value):
-                changed = {"value": numpy_helper.from_array(clamped)} if "value" in node.attributes else {}
-                changed = changed or {next(iter(node.attributes)): clamped.tolist()}
-        elif (peak := max(self._peaks.get(each, 0) for each in node.outputs)) > FLOAT16_MAX:
+        peak = max(self._peaks.get(name, 0) for name in node.outputs)
+        if peak > FLOAT16_MAX and node.op_type not in ("Constant", "ConstantOfShape"):
             raise NoRepairError(
                 f"node '{node.name}' reaches {magnitude(peak)}, and {node.op_type} does not commute with scaling."
             )
-        self._emit(node, {}, 0, **changed)
+        self._emit(node, {}, 0)
