@@ -324,7 +324,7 @@ def test_an_epsilon_keeps_its_effect_on_small_rows(norm, tmp_path):
     net = Net()
     model = net.model(norm(net, large(net)))
     net.sample["x"][1] = 0
-    path = check(model, net.sample, fix=tmp_path / "out.onnx").repair.path
+    assert_repairs(net, model, path := tmp_path / "out.onnx")
     faint = {"x": net.normal(4, WIDTH, scale=1e-8)}
     assert sqnr(*run(model, faint).values(), *run(path, faint).values()) >= 100
 

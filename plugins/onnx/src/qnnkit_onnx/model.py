@@ -23,7 +23,7 @@ from qnnkit_onnx.emitter import Emitter
 from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, misfit, refusal, undecided
 from qnnkit_onnx.fusions import FUSIONS
 from qnnkit_onnx.layout import Permutation
-from qnnkit_onnx.legalize import LEGALIZATIONS
+from qnnkit_onnx.legalize import LEGALIZATIONS, MergeReshapes
 from qnnkit_onnx.precision import mark_precision
 from qnnkit_onnx.ranks import ALWAYS_TAKEN
 from qnnkit_onnx.structure import Parser, check_expansion, domain_of, opsets_of, text
@@ -32,6 +32,7 @@ from qnnkit_onnx.translator import Translator
 from qnnkit_onnx.wire import lift_weights
 
 _UNNAMED_SIZES = ("", "?", "-1", "None", "unk")
+_WITHOUT_MERGING = [rule for rule in LEGALIZATIONS if rule is not MergeReshapes]
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ class OnnxModel(SourceModel):
         if fuse:
             clean_up(g.program)  # A decomposed norm may subtract its mean twice.
         mark_precision(g.program)
-        rewrite(g.program, [*(FUSIONS if fuse else ()), *LEGALIZATIONS], catalog)
+        rewrite(g.program, [*FUSIONS, *LEGALIZATIONS] if fuse else _WITHOUT_MERGING, catalog)
         for name in g.program.outputs.keys() - outputs.keys():
             tensor = g.program.outputs.pop(name)
             tensor.output_names = tuple(other for other in tensor.output_names if other != name)

@@ -76,15 +76,32 @@ def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engin
         return Repair(path, "", changes, sqnr, report)
 
     lifts = any(finding.kind in _FROM_SMALL_VALUES for finding in patient.report.findings)
-    try:
-        rescaling = Rescaling(skeleton, patient.graph, patient.topology, patient.run, patient.masked, lifts=lifts)
-        proto, changes = rescaling.model()
-    except NoRepairError as error:
-        return Repair(None, str(error))
-    outcome = proved(proto, changes)
-    if outcome.path:
-        save(proto, path)
-    return outcome
+    facts = skeleton, patient.graph, patient.topology, patient.run, patient.masked
+    best: tuple[Repair, onnx.ModelProto] | None = None
+    for guards in (False, True):  # A guard against rows of zeros keeps a norm from fusing, so it comes second.
+        try:
+            proto, changes = Rescaling(*facts, lifts=lifts, guards=guards).model()
+        except NoRepairError as error:
+            return Repair(None, str(error))
+        if best and proto == best[1]:
+            break
+        outcome = proved(proto, changes)
+        if best is None or _merit(outcome) > _merit(best[0]):
+            best = outcome, proto
+        if all(_merit(outcome)):
+            break
+    assert best
+    if best[0].path:
+        save(best[1], path)
+    return best[0]
+
+
+def _merit(outcome: Repair) -> tuple[bool, bool]:
+    """Whether it works, and whether it does so without fusing."""
+    if not outcome.report:
+        return False, False
+    findings = outcome.report.findings
+    return True, not any(finding.severity == "warning" and finding.kind in UNFUSED_KINDS for finding in findings)
 
 
 def _uncured(before: Report, after: Report, *, changed: bool) -> Finding | None:

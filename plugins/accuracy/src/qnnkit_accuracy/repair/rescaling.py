@@ -17,11 +17,13 @@ from qnnkit_accuracy.repair.algebra import Law, algebra_of
 from qnnkit_accuracy.repair.editor import Editor, NoRepairError, power_text
 from qnnkit_accuracy.repair.floats import float_peaks, float_types
 from qnnkit_accuracy.repair.regions import CEILING, Regions, Span, span_of
+from qnnkit_accuracy.statistics import FLOAT16_SMALLEST
 from qnnkit_accuracy.survey import Run
 from qnnkit_accuracy.topology import Topology, attribute
 from qnnkit_onnx.structure import OnnxGraph, OnnxNode
 
 _DEFAULT_EPSILON = 1e-5
+_JUST_BELOW = 1 - 2.0**-20
 _STRAIGHT_FROM = 128.0  # The exponential of its negative is zero in float32.
 _CLIP_TAKES_INPUTS, _SOFTMAX_ON_ONE_AXIS, _AXES_ARE_AN_INPUT = 11, 13, 18  # Opsets.
 
@@ -38,10 +40,12 @@ class Rescaling:
         masked: frozenset[str],
         *,
         lifts: bool,
+        guards: bool,
     ) -> None:
         self._topology = topology
         self._run = run
         self._lifts = lifts
+        self._guards = guards
         self._notes: list[str] = []
         self._types = float_types(topology, run)
         self._editor = Editor(proto, graph, topology.constants, self._types)
@@ -206,7 +210,36 @@ class Rescaling:
             return misfit, exponent != own, abs(exponent * power - span.preferred)
 
         exponent = min(choices, key=cost)
+        if (
+            self._guards
+            and power == 0.5
+            and 0 < math.ldexp(epsilon := self._epsilon_in(x), -exponent) < FLOAT16_SMALLEST
+        ):
+            self._guarded_root(node, exponent, epsilon)
+            return
         self._emit(node, dict.fromkeys(operands, exponent), int(exponent * power))
+
+    def _epsilon_in(self, name: str) -> float:
+        """The constant that a tensor adds to a mean or sum of squares, or 0 if it is anything else."""
+        producers, constants = self._topology.producers, self._editor.constants
+        if not (add := producers.get(name)) or add.qualified_op != "Add":
+            return 0.0
+        for term, number in (add.inputs, add.inputs[::-1]):
+            source = producers.get(term)
+            while source and source.qualified_op in ("ReduceMean", "ReduceSum"):
+                source = producers.get(source.inputs[0])
+            if source and self._laws[source].power == 2 and number in constants and constants[number].size == 1:
+                return float(constants[number].item())
+        return 0.0
+
+    def _guarded_root(self, node: OnnxNode, exponent: int, epsilon: float) -> None:
+        """float16 flushes the scaled epsilon, but holds its root. As a lower bound, that never acts in float32."""
+        editor, y = self._editor, node.outputs[0]
+        root, dtype = editor.fresh(f"{y}_unguarded"), self._types[y]
+        editor.keep(replace(node, outputs=(root,)), self._versions(node, node.inputs, {0: exponent}), [0])
+        bound = math.ldexp(math.sqrt(epsilon), -exponent // 2) * _JUST_BELOW
+        editor.define(y, editor.add("Max", [root, editor.number(bound, dtype)]), exponent // 2)
+        self._notes.append(f"Kept '{node.name}' at or above the root of its epsilon, which float16 would flush.")
 
     def _norm(self, node: OnnxNode) -> None:
         x, gamma = node.inputs[:2]
