@@ -210,11 +210,8 @@ class Rescaling:
             return misfit, exponent != own, abs(exponent * power - span.preferred)
 
         exponent = min(choices, key=cost)
-        if (
-            self._guards
-            and power == 0.5
-            and 0 < math.ldexp(epsilon := self._epsilon_in(x), -exponent) < FLOAT16_SMALLEST
-        ):
+        epsilon = self._epsilon_in(x) if self._guards and power == 0.5 else 0.0
+        if 0 < math.ldexp(epsilon, -exponent) < FLOAT16_SMALLEST:
             self._guarded_root(node, exponent, epsilon)
             return
         self._emit(node, dict.fromkeys(operands, exponent), int(exponent * power))
