@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from qnnkit_htp.executable import HostExecutable
+from qnnkit_htp.output_pool import OutputPool
 
 from .graphs import finalized, normal
 
@@ -47,3 +48,17 @@ def test_what_a_loaded_plan_leaves_of_an_output_is_zeros(htp, monkeypatch):
     monkeypatch.setattr("qnnkit_htp.executable.lib", SimpleNamespace(qk_graph_run=lambda *_: 0))  # Writes nothing.
     (y,) = executable.run([x], {}, None).values()
     assert not y.any()
+
+
+def test_an_output_is_reused_only_once_no_view_of_it_is_left():
+    pool = OutputPool((300, 300), np.dtype(np.float32))
+    first = pool.take()
+    assert not first.any()
+    first[:] = 1
+    row = first.T[5]
+    del first
+    assert not np.shares_memory(row, pool.take())
+    held = pool.take()
+    del row
+    assert pool.take().all()
+    assert not held.any()

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from qnnkit_htp.failures import failure
 from qnnkit_htp.machine import Machine
 from qnnkit_htp.native import ffi, lib
 from qnnkit_htp.numpy_steps import NumpyStep
+from qnnkit_htp.output_pool import OutputPool
 from qnnkit_htp.plan import Plan
 
 _TIME_SLICE_NS = 100_000_000  # Python sees Ctrl-C only when C returns.
@@ -54,10 +56,8 @@ class HostExecutable(PlanExecutable):
         self._options = ffi.new("qk_run_options *", {"time_slice_ns": _TIME_SLICE_NS})
         self._control: RunControl | None = None
         self._dynamic = any(any(each.dynamic) for each in (*plan.inputs.values(), *plan.outputs.values()))
-        # Only a plan that was made here is known to write the whole of each output.
-        self._new_output: Callable[..., Array] = np.empty if description else np.zeros
         self._bound: list[tuple[int, ...]] | None = None
-        self._results: list[tuple[str, tuple[int, ...], np.dtype[Any]]] = []
+        self._results: list[tuple[str, tuple[int, ...], Callable[[], Array]]] = []
 
     def run(
         self, inputs: Sequence[Array], outputs: Mapping[str, Array], control: RunControl | None
@@ -71,10 +71,10 @@ class HostExecutable(PlanExecutable):
         for array in inputs:
             buffers[number] = _address_of(_BYTES, array)
             number += 1
-        for name, shape, dtype in self._results:
+        for name, shape, allocate in self._results:
             # The core's idea of a shape may come from a damaged file; the runtime's is what will be written.
             in_place = outputs and name in outputs and outputs[name].shape == shape
-            array = results[name] = outputs[name] if in_place else self._new_output(shape, dtype)
+            array = results[name] = outputs[name] if in_place else allocate()
             buffers[number] = _address_of(_BYTES, array)
             number += 1
         if control and control.timings is not None:
@@ -85,14 +85,19 @@ class HostExecutable(PlanExecutable):
 
     def close(self) -> None:
         ffi.release(self._graph)
+        self._results = []
 
     def _bind(self, shapes: list[tuple[int, ...]]) -> None:
         self._bound = None
         sizes = [size for shape in shapes for size in shape]
         if status := lib.qk_graph_bind(self._graph, sizes, len(sizes)):
             raise self._failure(status)
-        types = enumerate(self.outputs.items())
-        self._results = [(name, self._output_shape(number), each.dtype.numpy) for number, (name, each) in types]
+        self._results = []
+        for number, (name, declared) in enumerate(self.outputs.items()):
+            shape, dtype = self._output_shape(number), declared.dtype.numpy
+            # Only a plan that was made here is known to write the whole of each output.
+            allocate = partial(np.empty, shape, dtype) if self._description else OutputPool(shape, dtype).take
+            self._results.append((name, shape, allocate))
         self._bound = shapes
 
     def _output_shape(self, number: int) -> tuple[int, ...]:
