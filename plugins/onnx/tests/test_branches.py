@@ -45,6 +45,17 @@ CASES = {
         with_integers(ONES * 2, ONES * 0),
     ),
     "booleans": (choice("a = Greater(x, one)", "b = Less(x, one)", output="bool", one=1.0), BOTH_SIGNS),
+    "sampling": (
+        choice(
+            "l = Log(x) m = Reshape(x, image) p = Reshape(l, grid) s = GridSample(m, p) a = Reshape(s, row)",
+            "b = ReduceMax<keepdims=0>(x, first)",
+            image=[1, 1, 2, 3],
+            grid=[1, 1, 3, 2],
+            row=[3],
+            first=[0],
+        ),
+        BOTH_SIGNS,
+    ),
     "nested": (
         choice(NESTED, "b = Neg(x)", INTEGERS, none=0),
         with_integers(ONES, ONES * 99) + with_integers(ONES * -99, ONES * -99),
@@ -81,3 +92,13 @@ def test_branches_of_different_shapes_are_refused(other):
     cause = refusal(choice("a = Neg(x)", f"b = {other}")).cause
     assert "If 'choice'" in cause
     assert "must give the same shapes" in cause
+
+
+def test_branches_may_give_sequences():
+    body = """total = ReduceSum<keepdims=0>(x)
+        positive = Greater(total, zero)
+        parts = If(positive) <
+            then_branch = yes () => (seq(float[2,3]) a) { l = Log(x) a = SequenceConstruct(l, x) },
+            else_branch = no () => (seq(float[2,3]) b) { n = Neg(x) b = SequenceConstruct(x, n) }>
+        y = ConcatFromSequence<axis=0>(parts)"""
+    check(parse("(float[2,3] x) => (float y)", body, zero=0.0), *BOTH_SIGNS)
