@@ -143,3 +143,17 @@ def test_importer_plugins_are_used_with_none_installed(monkeypatch, tmp_path):
     packed = (zlib.compress(model.SerializeToString()),)
     assert found(check(packed, net.sample, plugins=plugins), "fault") == [("overflow", "big")]
     assert check(model, net.sample, plugins=plugins, fix=tmp_path / "out.onnx").repair.report.ok
+
+
+@pytest.mark.parametrize("chosen", [False, True])
+def test_one_wrong_integer_in_a_dump_is_reported(chosen, tmp_path):
+    net = Net()
+    x = net.input(array=np.eye(300, dtype=np.float32 if chosen else np.int32))
+    model = net.model(
+        net.ArgMax(x, axis=1, name="ids") if chosen else net.MatMul(x, np.arange(300, dtype=np.int32), name="ids")
+    )
+    ids = np.arange(300, dtype=np.float32)
+    ids[7] = 8
+    ids.tofile(tmp_path / "ids_0.raw")
+    report = check(model, net.sample, against=tmp_path)
+    assert ("mismatch", "ids") in found(report, "warning" if chosen else "fault")

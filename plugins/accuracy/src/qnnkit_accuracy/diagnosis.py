@@ -9,7 +9,7 @@ from qnnkit.dtypes import FLOAT16_MAX
 from qnnkit_accuracy.causes import SOUND_DB, Causes
 from qnnkit_accuracy.findings import Finding, Severity, counted, decibels, magnitude
 from qnnkit_accuracy.statistics import Agreement
-from qnnkit_accuracy.survey import Survey
+from qnnkit_accuracy.survey import Survey, Tally
 from qnnkit_accuracy.topology import MOVING, Topology, op_set
 from qnnkit_onnx.structure import OnnxNode
 
@@ -53,11 +53,14 @@ class Diagnosis:
 
     def output_sqnr(self, name: str) -> float:
         """An output's SQNR in the run that counts: a device's, or against the float original, if there is one."""
-        measured = self._survey.fused.aliases.get(name, name)
-        if measured in self._survey.fused.lost:
+        if self._survey.fused.aliases.get(name, name) in self._survey.fused.lost:
             return -math.inf
-        others = [tally.get(name) or tally.get(measured) for tally in (self._survey.device, self._survey.quantized)]
-        return min(each.sqnr for each in (self.fused.drift(name), *others) if each)
+        others = self._figures(name, self._survey.device, self._survey.quantized)
+        return min(run.sqnr for run in (self.fused.drift(name), *others))
+
+    def _figures(self, name: str, *tallies: Tally[Agreement]) -> list[Agreement]:
+        measured = self._survey.fused.aliases.get(name, name)
+        return [figure for tally in tallies if (figure := tally.get(name) or tally.get(measured))]
 
     def output_difference(self, name: str) -> str | None:
         """Words for an output whose size differs, or that has to be exact and is not. An SQNR says little of those."""
@@ -68,11 +71,9 @@ class Diagnosis:
 
     def _exactness(self, name: str) -> Agreement:
         """The run in which an output's size, or else most of its exact values, differ."""
-        runs, measured = [self.fused.drift(name)], self._survey.fused.aliases.get(name, name)
+        runs = [self.fused.drift(name)]
         if name not in self._chosen:  # The near ties of a dump, or of another model, cannot be settled.
-            runs += filter(
-                None, (x.get(name) or x.get(measured) for x in (self._survey.device, self._survey.quantized))
-            )
+            runs += self._figures(name, self._survey.device, self._survey.quantized)
         worst = max(runs, key=lambda run: (run.shapes is not None, run.mismatches))
         return worst if worst.shapes or not self._holds_levels(name) else Agreement()
 
@@ -235,6 +236,15 @@ class Diagnosis:
             if ties.count and (node := self._topology.owner(source)):
                 text = f"{{}} decides {ties.count:,} of {ties.total:,} the other way, between nearly equal values."
                 yield self._finding("near_tie", "note", node.outputs[-1], float(ties), text)
+        for name in dict.fromkeys(self._topology.graph.outputs):
+            if name not in self._chosen or self.output_difference(name) or self._holds_levels(name):
+                continue
+            places = {f"on {self._demands.device}": self._survey.device, "from the float model": self._survey.quantized}
+            for place, tally in places.items():
+                for run in filter(lambda run: run.mismatches, self._figures(name, tally)):
+                    extent = f"{run.mismatches:,} of {counted(run.compared, 'value')}"
+                    text = f"Output '{name}' differs {place} in {extent}, which may be near ties."
+                    yield self._finding("mismatch", "warning", name, run.mismatches / run.compared, text)
 
     def _precision(self, severity: Severity) -> Iterator[Finding]:
         own = {name: self.fused.own_sqnr(name) for name in self.fused.tensors if name in self.fused.run.sources}
