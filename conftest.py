@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -17,25 +18,26 @@ settings.register_profile(
 settings.register_profile("explore", settings.get_profile("seeded"), derandomize=False, max_examples=2000)
 settings.load_profile("seeded")
 
-BUILD_ERRORS = pytest.StashKey[str]()
+
+def build_errors():
+    if "TEST_SRCDIR" in os.environ:  # Bazel has built the libraries already.
+        return None
+    script = Path(__file__).parent / "tools/native/make.py"
+    make = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    return make.stderr if make.returncode else None
 
 
-def pytest_configure(config):
-    if "TEST_SRCDIR" not in os.environ:  # Bazel has built them already.
-        make = subprocess.run(
-            [sys.executable, config.rootpath / "tools/native/make.py"], capture_output=True, text=True
-        )
-        if make.returncode:
-            config.stash[BUILD_ERRORS] = make.stderr
+# On import, since other conftest files load the libraries before any hook is called.
+BUILD_ERRORS = build_errors()
 
 
 def pytest_sessionfinish(session):
     # Tests of Python alone still have something to say, so a broken C build fails the run only at its end.
-    if BUILD_ERRORS in session.config.stash:
+    if BUILD_ERRORS is not None:
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
-def pytest_terminal_summary(terminalreporter, config):
-    if BUILD_ERRORS in config.stash:
+def pytest_terminal_summary(terminalreporter):
+    if BUILD_ERRORS is not None:
         terminalreporter.section("THE C BUILD FAILED: tests that load it ran an older library, or none", red=True)
-        terminalreporter.write(config.stash[BUILD_ERRORS])
+        terminalreporter.write(BUILD_ERRORS)
