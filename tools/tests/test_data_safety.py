@@ -10,6 +10,7 @@ import onnx.parser
 import pytest
 
 import qnnkit
+from qnnkit_accuracy import check
 
 ONES = np.ones((2, 64), np.float32)
 
@@ -48,6 +49,7 @@ def folder(tmp_path, monkeypatch):
         ("compile m.onnx --config_file c.json -o", "m.onnx m.data c.json"),
         ("inspect m.onnx --json_file", "m.onnx m.data"),
         ("bench m.onnx --seconds 0.01 --input_list list.txt --trace", "m.data list.txt 1.raw"),
+        ("check m.onnx --input_list list.txt --fix", "m.onnx m.data list.txt 1.raw"),
         ("check m.onnx --input_list list.txt --html", "m.onnx m.data list.txt 1.raw"),
     ],
 )
@@ -62,6 +64,27 @@ def test_no_output_replaces_an_input(cli, words, victims, link):
         before, outcome = snapshot(), cli(*words.split(), target)
         assert outcome.status == 2 and "would replace" in outcome.err
         assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    "outputs", [{"fix": "m.data"}, {"html": "m.data"}, {"fix": "s.npz"}, {"fix": "new", "html": "./new"}]
+)
+def test_check_in_python_spares_its_inputs_and_its_other_output(outputs):
+    save_product()
+    np.savez("s.npz", x=ONES)
+    before = snapshot()
+    with pytest.raises(qnnkit.QnnError, match="cannot write"):
+        check("m.onnx", "s.npz", **outputs)
+    assert snapshot() == before
+
+
+def test_compile_spares_an_op_packages_code(cli, monkeypatch):
+    save_product()
+    Path("kernel.c").write_text("")
+    kernel = qnnkit.Kernel(qnnkit.ops.Relu, qnnkit.CFunction("relu", source=Path("kernel.c")))
+    package = qnnkit.OpPackage("Mine", kernels=[kernel])
+    monkeypatch.setattr(qnnkit.Plugins, "op_package", lambda *_: package)
+    assert "would replace 'kernel.c'" in cli("compile", "m.onnx", "--op_packages", "Mine", "-o", "kernel.c").err
 
 
 def test_save_spares_the_models_files():
@@ -90,6 +113,13 @@ def test_a_loaded_model_does_not_depend_on_its_files(backend, source, changed):
         np.testing.assert_array_equal(model.run({"x": ONES})["y"], ONES)
         os.truncate(changed, 0)
         np.testing.assert_array_equal(model.run({"x": ONES[:1]})["y"], ONES[:1])
+
+
+def test_weights_are_read_in_place_on_request():
+    save_product()
+    with qnnkit.load("m.onnx", "cpu", in_place=True) as model, Path("m.data").open("r+b", 0) as file:
+        file.write(np.float32(7).tobytes())
+        assert model.run({"x": ONES})["y"][0, 0] == 7
 
 
 def test_a_run_replaces_its_own_results_and_no_others(cli):

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qnnkit import ErrorCode, OpPackage, Plugins, QnnError, files
+from qnnkit import ErrorCode, OpPackage, Plugins, QnnError, files, overwrites
 from qnnkit.chips import find_chip
 from qnnkit.errors import suggest
 from qnnkit.model import with_shapes
@@ -32,6 +32,7 @@ from qnnkit_accuracy.topology import Topology
 log = logging.getLogger(__name__)
 
 
+@overwrites.guarding()
 def check(
     source: object,
     inputs: object = None,
@@ -41,6 +42,7 @@ def check(
     strict: bool = False,
     allow: Iterable[str] = (),
     fix: files.PathLike | None = None,
+    html: files.PathLike | None = None,
     against: files.PathLike | None = None,
     reference: object = None,
     backend: str = "htp",
@@ -62,6 +64,9 @@ def check(
     if against is not None and (inputs is None or backend != "htp"):
         summary = "a dump needs the inputs that the device ran on, and takes the place of another backend."
         raise _misuse(summary, "pass the inputs, and leave out the backend.")
+    for output in (fix, html):
+        if output is not None:
+            require_new_file(output)
     waivers = frozenset(map(_waiver, [allow] if isinstance(allow, str) else allow))
     packages = (op_packages,) if isinstance(op_packages, str | OpPackage) else tuple(op_packages)
     engine = Engine(threads=threads, op_packages=packages, plugins=plugins)
@@ -73,14 +78,14 @@ def check(
     types = with_shapes(model.inputs, shapes)
     if not types.keys() >= set(model.graph.inputs):
         model.build(catalog, types)  # Says why it cannot take one of its inputs.
-    if fix is not None:
-        require_new_file(fix, source, reference)
     if reference is not None:
         require_same_edges(float_model := opened(reference, engine, shapes), model)
         reference = reference if executor else float_model
     given = samples.make_up(types, Topology(model.graph)) if inputs is None else inputs
     batches = samples.batches_of(given, types, file_format or FileFormat(), rereads=fix is not None)
     job = Job(source, Masks(), engine, other, None if against is None else find_dump(against), reference, shapes)
+    if job.dump:  # Workers read it, out of the guard's sight.
+        overwrites.will_read(*job.dump.rglob("*.raw"), *job.dump.rglob("*.npy"))
     checker = _Checker(job, batches, executor, demands, waivers, strict, made_up=inputs is None)
     patient = checker.examine(
         source, model, Path(source).name if isinstance(source, str | os.PathLike) else "The model"
@@ -88,11 +93,15 @@ def check(
     for kind, node in sorted(waivers):
         if not any(each.kind == kind and node in ("", each.node) for each in patient.report.findings):
             log.warning("--allow %s matches no finding", f"{kind}:{node}".removesuffix(":"))
-    if fix is None:
-        return patient.report
-    again = replace(checker, job=replace(job, dump=None))  # The dump is the original's.
-    outcome = repair(patient, Path(fix), batches, engine, again.examine)
-    return replace(patient.report, repair=outcome, advice=outcome.report.advice if outcome.report else ())
+    report = patient.report
+    if fix is not None:
+        again = replace(checker, job=replace(job, dump=None))  # The dump is the original's.
+        outcome = repair(patient, Path(fix), batches, engine, again.examine)
+        report = replace(report, repair=outcome, advice=outcome.report.advice if outcome.report else ())
+    if html is not None:
+        with files.replacing(html) as file:
+            file.write(report.to_html().encode())
+    return report
 
 
 @dataclass(frozen=True)

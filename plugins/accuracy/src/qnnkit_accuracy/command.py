@@ -8,7 +8,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
-from qnnkit import ErrorCode, QnnError, files
+from qnnkit import ErrorCode, QnnError
 from qnnkit.hookspecs import Command
 
 _EXAMPLES = """\
@@ -56,15 +56,12 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(arguments: Namespace) -> int:
     from qnnkit.tooling import FileFormat
     from qnnkit_accuracy import checking, text
-    from qnnkit_accuracy.repair import require_new_file
     from qnnkit_accuracy.samples import InputList
 
     if arguments.model is None and len(arguments.inputs or ()) > 1:
         arguments.model = arguments.inputs.pop()  # `--inputs FILE MODEL` takes both for inputs.
     if arguments.model is None:
         raise QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, "no model is given.", remedy="name an ONNX file.")
-    if arguments.html is not None:
-        require_new_file(arguments.html)
     with _cluster(arguments.scheduler) as executor:
         report = checking.check(
             arguments.model,
@@ -74,6 +71,7 @@ def _run(arguments: Namespace) -> int:
             strict=arguments.strict,
             allow=arguments.allow,
             fix=arguments.fix,
+            html=arguments.html,
             against=arguments.against,
             reference=arguments.reference,
             backend=arguments.backend,
@@ -85,9 +83,6 @@ def _run(arguments: Namespace) -> int:
         )
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     print(report.to_json() if arguments.json else text.render(report, colour=colour))
-    if arguments.html is not None:
-        with files.replacing(arguments.html) as file:
-            file.write(report.to_html().encode())
     return 0 if (report.repair.report if report.repair and report.repair.report else report).ok else 1
 
 

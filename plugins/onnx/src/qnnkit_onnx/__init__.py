@@ -19,7 +19,7 @@ def read(source: object, *, in_place: bool = False) -> "OnnxModel":
     from qnnkit_onnx.model import OnnxModel  # Importing onnx would slow every command down.
 
     with overwrites.guarding() as read_files:
-        model = OnnxModel(source)
+        model = OnnxModel(source, in_place=in_place)
     model.read_files = read_files
     return model
 

@@ -4,7 +4,6 @@ import copy
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from weakref import WeakSet
 
 import onnx
@@ -55,12 +54,12 @@ class Translation:
 class OnnxModel(SourceModel):
     """A checked model. Its weights are read once, however often it is translated."""
 
-    def __init__(self, source: object) -> None:
+    def __init__(self, source: object, *, in_place: bool = False) -> None:
         path = files.existing_file(source) if isinstance(source, str | os.PathLike) else None
         self._subject = f"'{path}'" if path else "this model"
         try:
             proto, weights = _parse(files.map_file(path) if path else source)
-            self._parser = Parser(TensorReader(path and Path(path)))
+            self._parser = Parser(TensorReader(path, in_place=in_place))
             self.graph = self._parser.main_graph(proto.graph, weights)
             self._functions = {
                 (domain_of(each.domain), text(each.name), text(each.overload)): self._parser.function(each)

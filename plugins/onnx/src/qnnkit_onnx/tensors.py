@@ -11,7 +11,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from onnx import SparseTensorProto, TensorProto, numpy_helper
 
-from qnnkit import DType, ErrorCode, QnnError, files
+from qnnkit import DType, ErrorCode, QnnError, files, overwrites
 from qnnkit.dtypes import Array
 from qnnkit.limits import MAX_RANK
 from qnnkit_onnx.copies import copies_of
@@ -150,6 +150,7 @@ class TensorReader:
             raise InvalidModelError(f"{subject}, outside the model's folder.", "save the data beside the model.")
         if not os.path.isfile(target):  # noqa: PTH113 - `Path.is_file` raises on a name that is too long.
             raise InvalidModelError(f"{subject}, and there is no such file.", f"put it in '{folder.absolute()}'.")
+        overwrites.will_read(target)  # A clash with an output is no fault of the model's.
         try:
             data = files.map_file(target)
         except QnnError as error:

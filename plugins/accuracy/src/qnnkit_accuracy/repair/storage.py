@@ -13,11 +13,9 @@ _LARGEST_MESSAGE = (2 << 30) - (64 << 20)  # Protobuf's limit, less room for the
 _SMALLEST_EXTERNAL = 1024
 
 
-def require_new_file(path: files.PathLike, *others: object) -> None:
+def require_new_file(path: files.PathLike) -> None:
     """Refuse, before the work, a file that cannot be written or that is an input or another output."""
-    with overwrites.guarding():
-        overwrites.will_read(*(other for other in others if isinstance(other, str | os.PathLike)))
-        overwrites.will_write(path)
+    overwrites.will_write(path)
     target = Path(os.path.realpath(Path(path).expanduser()))
     if target.is_dir() or not target.parent.is_dir():
         cause = "it is a folder." if target.is_dir() else "its folder does not exist."
