@@ -191,6 +191,7 @@ def test_a_row_that_is_masked_throughout_stays_the_same_though_no_sample_has_one
     mask = net.Where(keep, 0.0, lowest) if selected else net.Mul(net.Sub(1.0, net.Cast(keep, to=1)), lowest)
     model = net.model(net.Softmax(net.Add(scores, mask)))
     repair = check(model, net.sample, fix=tmp_path / "out.onnx").repair
+    assert not any("--fix" in advice for advice in repair.report.advice)
     padded = {**net.sample, "keep": np.tril(np.ones((4, WIDTH), bool), -2)}
     assert repair.report.ok and sqnr(*run(model, padded).values(), *run(repair.path, padded).values()) >= 100
 

@@ -142,7 +142,7 @@ class _Checker:
             {name: diagnosis.output_sqnr(name) for name in model.graph.outputs},
             count,
             tuple(self._remarks(topology, survey, count)),
-            tuple(self._advice(findings, ok)),
+            tuple(self._advice(findings, masks, ok)),
             mismatches={name: words for name in model.graph.outputs if (words := diagnosis.output_difference(name))},
         )
         return Patient(source, model, graph, flat, survey.written, masks.tensors, report)
@@ -168,14 +168,16 @@ class _Checker:
         elif is_quantized(topology):
             yield "The model is quantized, and quantization was not checked: pass --reference FLOAT.onnx."
 
-    def _advice(self, findings: Sequence[Finding], ok: bool) -> Iterator[str]:
+    def _advice(self, findings: Sequence[Finding], masks: Masks, ok: bool) -> Iterator[str]:
         faults = {each.kind for each in findings if each.severity == "fault"}
-        if any(each.kind in RANGE_KINDS and each.value and each.severity in ("fault", "warning") for each in findings):
+        open_findings = (finding for finding in findings if finding.severity in ("fault", "warning"))
+        rescalable = (finding for finding in open_findings if finding.kind in RANGE_KINDS and finding.value)
+        if any(finding.kind != "clamped" or finding.tensor not in masks.tensors for finding in rescalable):
             yield "`--fix OUT.onnx` rescales the model to fit any float16 runtime, if that can be done exactly."
         if "accuracy" in faults:
             yield "Start at the `precision` findings. Values that you never read, such as those of padding, count too."
         if "mismatch" in faults:
-            yield "float16 holds whole numbers only up to 2,048: compute indices and counts in an integer type."
+            yield "Keep indices in an integer type, as float16 is exact only to 2,048, and offsets out of scores."
         if "divergence" in faults:
             yield "Check that layer's inputs, encoding and kernel on the device; the layers before it are sound."
             if self.job.dump:
