@@ -77,13 +77,15 @@ def grid_sample(x: Array, grid: Array, *, node: ops.GridSample) -> Array:
     coordinates = []
     for size, position in zip(x.shape[1:-1], np.moveaxis(grid, -1, 0)[::-1], strict=True):
         low, length = (0, size - 1) if node.align_corners else (-0.5, size)
-        if node.padding_mode is ops.GridPaddingMode.REFLECTION:
-            position = 1 - abs((position + 1) % 4 - 2)
         at = low + (position + 1) / 2 * length
+        if node.mode is ops.GridSampleMode.NEAREST:  # Before reflecting, which would turn a tie the other way.
+            at = np.rint(at)
+        if node.padding_mode is ops.GridPaddingMode.REFLECTION and length:
+            at = low + length - abs((at - low) % (2 * length) - length)
         coordinates.append(at if node.padding_mode is ops.GridPaddingMode.ZEROS else np.clip(at, 0, size - 1))
     batch = np.arange(len(x)).reshape(len(x), *[1] * (x.ndim - 2))
     if node.mode is ops.GridSampleMode.NEAREST:
-        return _pixels(x, batch, [np.rint(at) for at in coordinates])
+        return _pixels(x, batch, coordinates)
     return _blended(x, batch, coordinates)
 
 

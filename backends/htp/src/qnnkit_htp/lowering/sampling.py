@@ -63,16 +63,20 @@ def _column(g: Builder, x: Tensor, index: int, shape: Shape) -> Term:
 @lowers(ops.GridSample, widen=False)
 def grid_sample(g: Builder, node: ops.GridSample) -> Tensor:
     sampler, coordinates = Sampler(g, node.x, node.out.shape), []
+    nearest = node.mode is ops.GridSampleMode.NEAREST
     for axis, size in enumerate(node.x.shape[1:-1]):
         across = _column(g, node.grid, node.x.rank - 3 - axis, sampler.points) + 1
+        low, length = (0, size - 1) if node.align_corners else (-0.5, size)
+        at = across * 0.5 * length + low
+        if nearest:  # Before reflecting, which would turn a tie the other way.
+            at = at.apply("RINT")
         if node.padding_mode is ops.GridPaddingMode.REFLECTION:
-            across = 2 - abs(abs(across) % 4 - 2)
-        at = across * 0.5 * (size - 1) if node.align_corners else across * 0.5 * size - 0.5
+            span = constant(sizes.maximum(length, 1))
+            at = span - abs(abs(sampler.stored(at) - low) % (span * 2) - span) + low
         coordinates.append(
             sampler.stored(at if node.padding_mode is ops.GridPaddingMode.ZEROS else clamp(at, 0, size - 1))
         )
-    nearest = node.mode is ops.GridSampleMode.NEAREST
-    y = sampler.pixels([at.apply("RINT") for at in coordinates]) if nearest else sampler.blend(coordinates)
+    y = sampler.pixels(coordinates) if nearest else sampler.blend(coordinates)
     return elementwise(g, y, node.out.type)
 
 

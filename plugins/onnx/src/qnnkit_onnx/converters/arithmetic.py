@@ -102,6 +102,12 @@ def clip(
     max: float = math.inf,
 ) -> Tensor:
     lowest, highest = low.scalar if low else min, high.scalar if high else max
+    if x.dtype.is_float:  # A bound that is left out is the type's last finite number.
+        largest = float(np.finfo(x.dtype.numpy).max)
+        if not low and min == -math.inf:
+            lowest = min = -largest
+        if not high and max == math.inf:
+            highest = max = largest
     # QNN's bounds are float32, which holds neither every integer nor every float64.
     if x.dtype in (DType.FLOAT16, DType.FLOAT32) and lowest is not None and highest is not None:
         if (lowest, highest) == (0, math.inf):

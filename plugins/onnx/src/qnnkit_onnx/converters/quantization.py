@@ -1,16 +1,22 @@
 """Quantized tensors. ONNX keeps the encoding beside an integer tensor, and QNN in the type of a fixed-point one."""
 
+import math
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from qnnkit import DType, Quantization, Tensor
+from qnnkit import DType, Quantization, Tensor, sizes
 from qnnkit_onnx.converters.convolutions import conv
-from qnnkit_onnx.converters.matrices import matmul
+from qnnkit_onnx.converters.matrices import matmul, swapped
 from qnnkit_onnx.emitter import Emitter, axis_of
 from qnnkit_onnx.errors import require
 from qnnkit_onnx.registry import converts, forwards_to
 from qnnkit_onnx.tensors import element_type
+
+_LARGEST_STEP = 255  # Of an 8-bit integer less its zero point.
+_EXACT_WEIGHT = 2**24 // _LARGEST_STEP  # Float32 sums products exactly while their weights' magnitudes total this.
+_EXACT_TERMS = _EXACT_WEIGHT // _LARGEST_STEP
 
 _FIXED_POINT = {
     DType.INT8: DType.SFIXED8,
@@ -119,17 +125,73 @@ def dynamic_quantize(g: Emitter, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _centred(g: Emitter, x: Tensor, zero: Tensor | None, axis: int) -> Tensor:
-    """The integers less their zero point, in float32, whose sums are exact up to 2 ** 24."""
+    """The integers less their zero point, in float32."""
     steps = g.cast(x, DType.FLOAT32)
     return g.sub(steps, _spread(g, zero, x, axis, 0)) if zero else steps
+
+
+def _exact_runs(weights: Tensor, zero: Tensor | None, axis: int, taps: int = 1) -> list[tuple[int, int]]:
+    """The first index and length of each run of a summed axis that float32 adds up exactly, whatever the data.
+
+    Each index stands for `taps` terms, which lie along the axes after it.
+    """
+    depth = int(weights.shape[axis])
+    length = max(_EXACT_TERMS // taps, 1)
+    offsets = zero.data if zero else np.zeros(1, np.int16)
+    if depth > length and weights.size and weights.data is not None and offsets is not None:
+        # Real weights are mostly small, so that far longer runs are safe.
+        is_filter = axis == 1
+        offsets = offsets.reshape(-1, *[1] * (weights.rank - 1)) if is_filter else offsets
+        magnitudes = np.abs(weights.data.astype(np.int16) - offsets)
+        if is_filter:
+            magnitudes = magnitudes.reshape(len(magnitudes), depth, taps).sum(-1)
+        longer = depth
+        while longer > length:
+            parts = np.split(magnitudes, range(longer, depth, longer), axis)
+            heaviest = max(int(part.sum(axis).max()) for part in parts)
+            if heaviest <= _EXACT_WEIGHT:
+                length = longer
+            else:
+                longer = math.ceil(depth / math.ceil(len(parts) * heaviest / _EXACT_WEIGHT))
+                longer = min(longer, parts[0].shape[axis] - 1)
+    return [(first, min(length, depth - first)) for first in range(0, max(depth, 1), length)]
 
 
 @converts("MatMulInteger")
 def matmul_integer(
     g: Emitter, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
+    """Runs of the sum are computed in float32, where the fast kernels are, and added as integers."""
+    require(a.rank and b.rank, "it cannot multiply scalars.")
+    axis = -min(b.rank, 2)
+    depth = g.same(a.shape[-1], b.shape[axis], broadcasts=False)
     with g.full_precision():
-        return g.cast(matmul(g, _centred(g, a, a_zero, -2), _centred(g, b, b_zero, -1)), DType.INT32)
+        left = _centred(g, a, a_zero, -2)
+        if not isinstance(b.shape[axis], int):
+            return _product_of_dynamic_depth(g, left, _centred(g, b, b_zero, -1), depth)
+        products = [
+            matmul(g, g.narrow(left, a.rank - 1, *run), _centred(g, g.narrow(b, b.rank + axis, *run), b_zero, -1))
+            for run in _exact_runs(b, b_zero, axis)
+        ]
+        return reduce(g.add, [g.cast(product, DType.INT32) for product in products])
+
+
+def _product_of_dynamic_depth(g: Emitter, a: Tensor, b: Tensor, depth: sizes.Size) -> Tensor:
+    """The number of runs is dynamic too, so they become a batch axis."""
+    if sizes.bounds(depth)[1] <= _EXACT_TERMS:
+        return g.cast(matmul(g, a, b), DType.INT32)
+    runs = (depth + _EXACT_TERMS - 1) // _EXACT_TERMS
+    length = (depth + runs - 1) // sizes.maximum(runs, 1)
+
+    def in_runs(rows: Tensor) -> Tensor:
+        outer = rows.shape[:-1] or (1,)
+        padded = g.pad(rows, [*[(0, 0)] * (rows.rank - 1), (0, sizes.maximum(runs * length - depth, 0))])
+        last = len(outer) - 1
+        return g.transpose(g.reshape(padded, (*outer, runs, length)), (*range(last), last + 1, last, last + 2))
+
+    products = matmul(g, in_runs(a), swapped(g, in_runs(swapped(g, b) if b.rank > 1 else b)))
+    sums = g.reduce("ReduceSum", g.cast(products, DType.INT32), [products.rank - 3], keep=False)
+    return g.reshape(sums, (*sums.shape[:-2], *a.shape[-2:-1], *(b.shape[-1:] if b.rank > 1 else ())))
 
 
 @converts("ConvInteger")
@@ -137,9 +199,24 @@ def matmul_integer(
 def conv_integer(
     g: Emitter, x: Tensor, w: Tensor, x_zero: Tensor | None = None, w_zero: Tensor | None = None, **geometry: Any
 ) -> Tensor:
+    """As MatMulInteger, by runs of each group's channels."""
+    require(x.rank == w.rank > 2, f"{w.type} is not a filter for {x.type}.")
+    kernel, depth, groups = [int(size) for size in w.shape[2:]], int(w.shape[1]), geometry.get("group", 1)
+    g.same(x.shape[1], depth * groups, broadcasts=False)
+    taps, sums = max(math.prod(kernel), 1), []
     with g.full_precision():
-        sums = conv(g, _centred(g, x, x_zero, 1), _centred(g, w, w_zero, 0), **geometry)
-        return g.cast(g.each("ElementWiseRound", sums), DType.INT32)
+        image = _centred(g, x, x_zero, 1)
+        for first, count in _exact_runs(w, w_zero, 1, taps):
+            if groups == 1 or count == depth:
+                part = g.narrow(image, 1, first, count * groups)
+            else:
+                part = g.take(image, [n * depth + first + i for n in range(groups) for i in range(count)], 1)
+            filters = [_centred(g, g.narrow(w, 1, first, count), w_zero, 0)]
+            if count == 1 and taps > _EXACT_TERMS:  # Even one channel has too many terms: take some taps at a time.
+                turns = np.arange(taps).reshape(kernel) // _EXACT_TERMS
+                filters = [g.mul(filters[0], (turns == turn).astype(np.float32)) for turn in np.unique(turns)]
+            sums += [g.cast(conv(g, part, weights, **geometry), DType.INT32) for weights in filters]
+        return reduce(g.add, sums)
 
 
 @converts("QLinearMatMul")

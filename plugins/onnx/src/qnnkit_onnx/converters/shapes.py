@@ -25,11 +25,12 @@ def dropout(
     *,
     ratio: float = 0.5,
     seed: int = 0,
+    opset: int,
     wanted: int,
 ) -> Tensor | tuple[Tensor, Tensor]:
     drops = training and g.array(training, "training_mode").item() and (not rate or rate.scalar != 0)
     require(not drops, "it is in training mode: export the model after `model.eval()`.")
-    return (x, g.full(x.shape, True, DType.BOOL)) if wanted > 1 else x
+    return (x, g.full(x.shape, True, DType.BOOL if opset >= 10 else x.dtype)) if wanted > 1 else x
 
 
 @converts("Reshape")
