@@ -21,6 +21,7 @@ from qnnkit.handles import Handle
 from qnnkit.ir import Node, Program, Tensor
 from qnnkit.memory import Memory
 from qnnkit.opdef import OpDef
+from qnnkit.ops.encodings import needs_output_encoding
 from qnnkit.ops.signals import BufferMode
 from qnnkit.priority import Priority, as_priority
 from qnnkit.profiling import Profile
@@ -112,7 +113,15 @@ class Graph(Handle):
                 self._check_free(name, self._names)
             builder.source = name  # As it was given, even where the program has to number it.
             result = builder.op(type, *operands, name=name, **params)
-            if (node := builder.program.before(None)) and (needed := _capability_for(node)):
+            node = builder.program.before(None)
+            assert isinstance(node, OpDef)
+            if params.get("quantization") is None and needs_output_encoding(node):
+                builder.program.remove(node)
+                node.refuse(
+                    "its output has no encoding, and its result can leave the range of its input's.",
+                    "pass `quantization=` for the result's range, or `dtype=DType.FLOAT32`.",
+                )
+            if needed := _capability_for(node):
                 self.context.backend.require(needed)
             if name is not None:
                 self._names.add(name)

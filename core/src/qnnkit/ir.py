@@ -206,13 +206,16 @@ class Program:
                 continue
             if node.own_extent is not None and node is not replaced and self._needs_extent(node):
                 continue
-            node._previous._next, node._next._previous = node._next, node._previous
-            node._previous = self._end  # Its `_next` stays, so that a walk can step off it.
-            self._count -= 1
-            for tensor in node.operands:
-                tensor.consumers.pop(node, None)
-                if tensor.producer:
-                    pending.append(tensor.producer)
+            self.remove(node)
+            pending += [tensor.producer for tensor in node.operands if tensor.producer]
+
+    def remove(self, node: Node) -> None:
+        """Unlink one node that nothing reads."""
+        node._previous._next, node._next._previous = node._next, node._previous
+        node._previous = self._end  # Its `_next` stays, so that a walk can step off it.
+        self._count -= 1
+        for tensor in node.operands:
+            tensor.consumers.pop(node, None)
 
     def _needs_extent(self, finder: Node) -> bool:
         """This takes a walk, but only for the rare node whose size is wanted and whose data is not."""

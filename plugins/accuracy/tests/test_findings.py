@@ -121,18 +121,12 @@ def test_an_overflow_into_a_tanh_does_no_harm_unless_it_came_back_into_range():
         )
 
 
-def test_a_clamped_constant_that_matters_is_a_fault():
+@pytest.mark.parametrize(("op", "factor", "kind"), [("Div", 1e6, "clamped"), ("Mul", 1e-8, "underflow")])
+def test_a_factor_that_qnnkit_splits_is_a_warning_about_other_converters(op, factor, kind):
     net = Net()
-    report = check(net.model(net.Div(net.Mul(net.input(), 1000.0), 1e6, name="divide")), net.sample)
-    assert found(report, "fault") == [("clamped", "divide")]
-
-
-def test_constants_are_reported_and_not_logged_as_well(caplog):
-    net = Net()
-    model = net.model(net.Add(net.Div(net.input(), 1e6), 1e-12))
-    assert not check(model, net.sample).ok and not caplog.records
-    qnnkit.load(model).close()
-    assert len(caplog.records) == 2
+    scaled = getattr(net, op)(net.Mul(net.input(), 8000.0), factor, name="scale")
+    report = check(net.model(scaled), net.sample)
+    assert report.ok and (kind, "scale") in found(report, "warning") and "other converters" in str(report)
 
 
 def test_little_headroom_is_a_warning_where_it_starts():

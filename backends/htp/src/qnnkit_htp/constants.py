@@ -6,13 +6,12 @@ import numpy as np
 
 from qnnkit import DType, TensorType, ops
 from qnnkit.catalog import Catalog
-from qnnkit.dtypes import FLOAT16_MAX, Array
+from qnnkit.dtypes import Array
 from qnnkit.ir import Node, Program
 from qnnkit.sizes import Expr
 from qnnkit_htp.executable import HostExecutable
 from qnnkit_htp.machine import Machine
 from qnnkit_htp.planner import plan_program
-from qnnkit_htp.precision import note_clamped, note_if_vanishing
 from qnnkit_htp.primitives import Primitive, elementwise, memory_order, value
 
 _FREE_GROWTH_BYTES = 1 << 16
@@ -27,10 +26,10 @@ class ConstantFolder:
         self._machine = machine
 
     def among_rules(self, node: Node) -> Sequence[Array] | None:
-        """By now the user's own casts of constants are folded, so one that narrows is a rule's, and clamps."""
+        """Fold a node by its reference, unless it narrows a constant."""
         if isinstance(node, ops.Cast) and node.x.dtype is DType.FLOAT32 and node.dtype is DType.FLOAT16:
             assert node.x.data is not None
-            return [self._narrow(node.x.data, f"constant '{node.x.name}' of node '{node.source}'")]
+            return [self._narrow(node.x.data)]
         return self._catalog.evaluate(node)
 
     def among_steps(self, node: Node) -> Sequence[Array] | None:
@@ -48,25 +47,15 @@ class ConstantFolder:
         g.like(node, *inputs)
         return self._run(g.program)
 
-    def _narrow(self, wide: Array, subject: str) -> Array:
-        if wide.size == 1:
-            note_if_vanishing(subject, wide.item())
+    def _narrow(self, wide: Array) -> Array:
         if wide.size < _WORTH_THE_RUNTIME:
             with np.errstate(over="ignore"):
-                narrow = wide.astype(np.float16)
-        else:
-            order = memory_order(wide)
-            g = self._catalog.builder()
-            x = g.constant(wide.transpose(order))
-            elementwise(g, value(x), TensorType(x.shape, DType.FLOAT16))
-            narrow = self._run(g.program)[0].transpose(np.argsort(order))
-        # As integers, an infinity of either sign is found by a maximum, with no array of flags.
-        if narrow.view(np.int16).max(initial=0) >= 0x7C00 or narrow.view(np.uint16).max(initial=0) >= 0xFC00:
-            overflowed = np.isinf(narrow) & np.isfinite(wide)
-            if overflowed.any():
-                note_clamped(subject, wide[overflowed].max())
-                narrow = np.where(overflowed, np.copysign(np.float16(FLOAT16_MAX), narrow), narrow)
-        return narrow
+                return wide.astype(np.float16)
+        order = memory_order(wide)
+        g = self._catalog.builder()
+        x = g.constant(wide.transpose(order))
+        elementwise(g, value(x), TensorType(x.shape, DType.FLOAT16))
+        return self._run(g.program)[0].transpose(np.argsort(order))
 
     def _run(self, program: Program) -> list[Array]:
         """The outputs of a program's only step."""

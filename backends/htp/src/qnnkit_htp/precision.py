@@ -1,6 +1,5 @@
 """Relaxed precision: which float32 nodes move to float16, and what happens to their constants and casts."""
 
-import logging
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -11,10 +10,6 @@ from qnnkit.opdef import STANDARD_PACKAGE
 from qnnkit.params import Number
 from qnnkit.rules import in_float16, reads_float32
 
-log = logging.getLogger(__name__)
-
-_MASK_VALUE = -1e9  # A value this low stands for minus infinity, and clamping it is routine.
-_ROUNDS_TO_ZERO = 2.0**-25
 _WRAP_PASS = Pass.GRAPH_CLEANUP + 500
 
 
@@ -31,7 +26,7 @@ class StandardOpInFloat16(Rule):
     def replace(self, g: Builder, node: OpDef) -> list[Tensor]:
         # Taking a neighbour's float16 result directly saves making a cast only to cancel it.
         twin = node.with_inputs([x and _before_widening(x) for x in node.inputs])
-        twin.outputs, twin.params = node.outputs, {**node.params, **_clamped_values(node)}
+        twin.outputs, twin.params = node.outputs, {**node.params, **_overflowed_values(node)}
         vars(twin).update(twin.params)
         return in_float16(g, twin)
 
@@ -52,7 +47,9 @@ class FillInFloat16(Rule):
     def replace(self, g: Builder, filled: Tensor) -> Any:
         fill = filled.producer
         assert isinstance(fill, OpDef)
-        return g.ConstantOfShape(**{**fill.params, **_clamped_values(fill), "shape": filled.shape, "dtype": "float16"})
+        return g.ConstantOfShape(
+            **{**fill.params, **_overflowed_values(fill), "shape": filled.shape, "dtype": "float16"}
+        )
 
 
 def cancel_casts(priority: int) -> type[Rule]:
@@ -80,23 +77,10 @@ def rules(package_rules: Iterable[type[Rule]]) -> list[type[Rule]]:
     return [StandardOpInFloat16, FillInFloat16, *map(cancel_casts, sorted(priorities))]
 
 
-def note_clamped(subject: str, highest: float) -> None:
-    """Tell the user that a constant did not fit. `highest` is the highest of its values that did not."""
-    level = logging.INFO if highest <= _MASK_VALUE else logging.WARNING
-    log.log(level, "%s holds %g, beyond float16's range: it is clamped to ±%d.", subject, highest, FLOAT16_MAX)
-
-
-def note_if_vanishing(subject: str, value: float) -> None:
-    """Tell the user if a lone number becomes zero. It is usually there to keep a divisor or a logarithm from zero."""
-    if 0 < abs(value) <= _ROUNDS_TO_ZERO:
-        log.warning("%s holds %g, below float16's range: it becomes 0.", subject, value)
-
-
-def _clamped_values(node: OpDef) -> dict[str, float]:
-    """The parameters that are element values, such as Pad's, and that float16 cannot hold."""
-    clamped = {}
-    for name, value in node.params.items():
-        if node.declared_params[name].annotation is Number and FLOAT16_MAX < abs(value) < math.inf:
-            note_clamped(f"parameter '{name}' of {node}", value)
-            clamped[name] = math.copysign(FLOAT16_MAX, value)
-    return clamped
+def _overflowed_values(node: OpDef) -> dict[str, float]:
+    """The parameters that are element values, such as Pad's, and that are infinite in float16."""
+    return {
+        name: math.copysign(math.inf, value)
+        for name, value in node.params.items()
+        if node.declared_params[name].annotation is Number and abs(value) > FLOAT16_MAX
+    }

@@ -6,6 +6,7 @@ from qnnkit.cleanup import Evaluate, clean_up
 from qnnkit.description import Description, NodeInfo
 from qnnkit.driver import GraphOptions
 from qnnkit.dtypes import FLOAT16_MAX
+from qnnkit.float16_constants import fit_constants_to_float16
 from qnnkit.ir import Program
 from qnnkit.quantized_regions import mark_quantized_regions
 from qnnkit.rewrite import replace_node, rewrite
@@ -34,6 +35,8 @@ def prepare(program: Program, options: GraphOptions, catalog: Catalog, machine: 
     sparsity.take_apart(program, catalog)
     mark_quantized_regions(program)
     simplify(program, catalog.evaluate)  # In the declared precision, before any rule narrows a constant.
+    if options.relaxed_precision:
+        fit_constants_to_float16(program, catalog)
 
     rules = [each for package in catalog.packages for each in package.rules]
     flags = [Flag.RELAXED_PRECISION] if options.relaxed_precision else []

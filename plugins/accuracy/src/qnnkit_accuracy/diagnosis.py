@@ -203,10 +203,16 @@ class Diagnosis:
             severity = self._severity_behind(result) if harms else "warning"
             subject = f"{node.op_type} reads a constant of {magnitude(peak)}"
             if peak > FLOAT16_MAX:
-                effect = "that changes its result" if harms else "a converter that does not makes it infinite"
-                yield Finding("clamped", severity, node.name, result, peak, f"{subject}. qnnkit clamps it; {effect}.")
+                effect = (
+                    "that changes its result" if harms else "other converters may not work around it as qnnkit does"
+                )
+                text = f"{subject}, which float16 cannot hold: {effect}."
+                yield Finding("clamped", severity, node.name, result, peak, text)
             elif harms:
                 text = f"{subject}, where float16 has few digits or none."
+                yield Finding("underflow", severity, node.name, result, peak, text)
+            elif node.op_type in ("Mul", "Div") and 0 < peak <= 2.0**-25:
+                text = f"{subject}, which is 0 in float16: other converters may not split it as qnnkit does."
                 yield Finding("underflow", severity, node.name, result, peak, text)
 
     def _headroom(self) -> Iterator[Finding]:

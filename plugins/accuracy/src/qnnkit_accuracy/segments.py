@@ -1,10 +1,8 @@
 """Runs a program a few nodes at a time, so that every tensor can be seen and only a few are ever in memory."""
 
 import itertools
-import logging
 import math
 from collections.abc import Collection, Container, Generator, Iterable, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -22,10 +20,6 @@ SEGMENT_BYTES = 32 << 20
 """A segment ends once its results and weights come to this."""
 
 _BAD_DATA = (ErrorCode.GRAPH_ERROR_INVALID_TENSOR, ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE)
-
-# The report says which constants matter. The backend would log them all, each time that a piece is prepared.
-_checking = ContextVar("checking", default=False)
-logging.getLogger("qnnkit_htp.precision").addFilter(lambda _: not _checking.get())
 
 
 @dataclass(frozen=True)
@@ -47,11 +41,7 @@ class Engine:
     def load(self, source: SourceModel) -> Model:
         """Prepare a model."""
         options = {"threads": self.threads, "op_packages": self.op_packages, "soc": self.soc, "plugins": self.plugins}
-        before = _checking.set(True)
-        try:
-            return load(source, self.backend, relaxed_precision=self.float16, **options)  # type: ignore[arg-type]
-        finally:
-            _checking.reset(before)
+        return load(source, self.backend, relaxed_precision=self.float16, **options)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
