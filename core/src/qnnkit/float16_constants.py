@@ -4,7 +4,7 @@ A constant that no rewrite helps is left alone: it becomes infinite, and the ove
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -39,11 +39,17 @@ _SINGULAR_AT_ZERO = (ops.ElementWiseLog, ops.ElementWiseSquareRoot, ops.ElementW
 
 
 def fit_constants_to_float16(program: Program, catalog: Catalog) -> None:
-    """Split factors, rescale weights, restore epsilons and clamp masks. Constants must be folded already."""
+    """Split factors, rescale weights, restore epsilons and clamp masks."""
+
+    def fold(node: Node) -> Sequence[Array] | None:
+        # A backend with fixed-point kernels still needs its weights quantized.
+        return None if isinstance(node, ops.Dequantize) else catalog.evaluate(node)
+
+    clean_up(program, fold)
     fitter = _Fitter(program, catalog)
     fitter.run()
     if fitter.changed:
-        clean_up(program, catalog.evaluate)
+        clean_up(program, fold)
 
 
 class _Fitter:

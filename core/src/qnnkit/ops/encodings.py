@@ -10,6 +10,7 @@ from qnnkit.ops.spellings import Spelling
 _WITHIN_RANGE = (
     *(ops.Relu, ops.Relu1, ops.Relu6, ops.ReluMinMax, ops.ElementWiseMaximum, ops.ElementWiseMinimum),
     *(ops.PoolMax2d, ops.PoolMax3d, ops.PoolAvg2d, ops.PoolAvg3d, ops.ReduceMax, ops.ReduceMin, ops.ReduceMean),
+    *(ops.CreateSparse, ops.GetSparseValues, ops.SparseToDense),
     *(ops.TopK, ops.GridSample, ops.RoiAlign, ops.RoiPooling, ops.CropAndResize, Resizing2d),
 )
 _OPERATIONS_WITHIN_RANGE = {"RELU", "RELU_MIN_MAX", "MAXIMUM", "MINIMUM"}

@@ -123,18 +123,30 @@ class RecogniseL2Norm(Rule):
         for base in (x, g.ElementWiseAbs(x)):
             lengths += _roots(g, g.capture("sums", g.ReduceSum(g.ElementWiseMultiply(base, base), keep_dims=True)))
         lengths += [
-            bound for each in lengths for bound in (g.ElementWiseMaximum(each, floor), g.ElementWiseAdd(each, added))
+            bound
+            for length in lengths
+            for bound in (
+                g.ElementWiseMaximum(length, floor),
+                g.ElementWiseAdd(length, added),
+                g.capture("clipped", g.ReluMinMax(length)),
+            )
         ]
         return [g.ElementWiseDivide(x, divisor) for each in lengths for divisor in (each, g.Tile(each))]
 
-    def constraint(self, x: Tensor, out: Tensor, floor: Tensor | None = None, added: Tensor | None = None) -> bool:
+    def constraint(self, x: Tensor, out: Tensor, floor: Any = None, added: Any = None, clipped: Any = None) -> bool:
+        if clipped:  # A Clip with no upper bound.
+            clip = _producer(clipped)
+            return bool(clip.min_value >= 0 and clip.max_value >= np.finfo(x.dtype.numpy).max and out.type == x.type)
         if bound := floor or added:
             highest = _NEGLIGIBLE_LENGTH if added else math.inf
             return bound.scalar is not None and 0 <= bound.scalar <= highest and out.type == x.type
         return out.type == x.type
 
-    def replace(self, g: Builder, x: Tensor, sums: Tensor, floor: Any = None, added: Any = None) -> Any:
-        epsilon = (floor or added).scalar if floor or added else 0.0
+    def replace(
+        self, g: Builder, x: Tensor, sums: Tensor, floor: Any = None, added: Any = None, clipped: Any = None
+    ) -> Any:
+        bound = floor or added
+        epsilon = _producer(clipped).min_value if clipped else bound.scalar if bound else 0.0
         return _over_axes(g, "L2Norm", x, _producer(sums).axes, epsilon=epsilon)
 
 

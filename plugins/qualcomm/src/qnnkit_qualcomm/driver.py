@@ -13,7 +13,6 @@ from qnnkit.abi.declarations import NULL, C, CData, ffi, new
 from qnnkit.abi.library import Provider
 from qnnkit.catalog import Catalog
 from qnnkit.chips import DEFAULT, find_chip
-from qnnkit.cleanup import clean_up
 from qnnkit.driver import Executable, GraphOptions, Target
 from qnnkit.float16_constants import fit_constants_to_float16
 from qnnkit.ir import Node, Program
@@ -76,7 +75,6 @@ class QualcommDriver(LibraryDriver):
                 "the HTP computes float32 graphs in float16.",
                 "leave it out, or use 'htp' or 'cpu' for float32.",
             )
-        clean_up(program, self.catalog.evaluate)
         fit_constants_to_float16(program, self.catalog)
         with self._chip_selected():
             executable = super().prepare(program, options)
