@@ -11,6 +11,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -58,6 +59,8 @@ def lint(scratch: Path) -> None:
     check("ruff check", tools() / "ruff", "check", "--no-cache")
     check("ruff format", tools() / "ruff", "format", "--no-cache", "--check")
     check("mypy", tools() / "mypy", "--cache-dir", scratch)
+    sources = os.pathsep.join(tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["mypy"]["mypy_path"])
+    check("import-linter", "env", f"PYTHONPATH={sources}", tools() / "lint-imports", "--no-cache")
     c_files = subprocess.check_output(["git", "ls-files", "*.c", "*.h"], cwd=ROOT, text=True).split()
     check("clang-format", tools() / "clang-format", "--dry-run", "--Werror", *c_files)
     for file, case in re.findall(r"`(\S+\.py)::(\w+)`", (ROOT / "docs/specification.md").read_text()):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from backends.htp.tests.kept.contents import ENUMERATIONS, WORDS
+from backends.htp.tests.golden.contents import ENUMERATIONS, WORDS
 from tests.devices.artifacts import set_up_emulators
 from tools import reference_pages
 

@@ -12,7 +12,7 @@ import pytest
 from onnx import numpy_helper, parser
 
 import qnnkit
-from qnnkit import limits
+from qnnkit.base import limits
 from qnnkit.tooling.input_lists import parse_input_list
 
 SPARE_BYTES = 1 << 30

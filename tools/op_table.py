@@ -6,8 +6,8 @@ from enum import Enum
 from pathlib import Path
 
 from qnnkit import Inputs, OpDef, OptionalInput, ops
-from qnnkit.ops import htp_limits
-from qnnkit.params import REQUIRED, Param
+from qnnkit.ir.params import REQUIRED, Param
+from qnnkit.targets import htp_limits
 
 PAGE = Path(__file__).parent.parent / "docs" / "ops.md"
 MARK = "<!-- The rest of this page is written by `python -m tools.op_table`. -->\n"

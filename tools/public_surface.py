@@ -15,7 +15,12 @@ from enum import Enum
 from functools import cache, cached_property
 from typing import Any
 
-PUBLIC_MODULES = ("qnnkit", "qnnkit.extend", "qnnkit.abi", "qnnkit.rpcmem", "qnnkit_accuracy", "qnnkit_pytest")
+USER_MODULES = ("qnnkit", "qnnkit.abi", "qnnkit.rpcmem", "qnnkit_accuracy", "qnnkit_pytest")
+PLUGIN_MODULES = (
+    *("qnnkit.extend", "qnnkit.sizes", "qnnkit.passes", "qnnkit.targets", "qnnkit.tooling", "qnnkit.native"),
+    *("qnnkit.abi.client", "qnnkit_onnx", "qnnkit_onnx.api"),
+)
+PUBLIC_MODULES = USER_MODULES + PLUGIN_MODULES
 INTERNAL = {
     "Attachment": {"in_use"},
     "Backend": {"require"},

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from qnnkit import ErrorCode
-from qnnkit.explain import explain
+from qnnkit.base.explain import explain
 from tools.public_surface import public_members, public_objects, public_parameters
 
 DOCS = Path(__file__).parent.parent / "docs"

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import qnnkit
-from qnnkit import Input, OpDef, OpPackage, QnnError, op, reference, scheduler
+from qnnkit import Input, OpDef, OpPackage, QnnError, op, reference
+from qnnkit.runtime import scheduler
 
 BACKENDS = ["cpu", "htp"]
 LIMIT = 30  # Seconds after which a test gives up. Nothing that passes waits for it.

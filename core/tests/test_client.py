@@ -84,12 +84,12 @@ def test_a_failed_call_raises_with_the_librarys_own_message():
 def test_outputs_may_be_inputs_constants_or_each_other(graph):
     x, _ = graph.input("x", (2,)), graph.input("unused", (2,))
     y = graph.op("Relu", x)
-    for name, tensor in {"y": y, "twin": y, "x": x, "fixed": graph.constant([3.0])}.items():
+    for name, tensor in {"y": y, "duplicate": y, "x": x, "fixed": graph.constant([3.0])}.items():
         graph.output(name, tensor)
     graph.finalize()
     results = graph.execute({"x": [-1.0, 2.0], "unused": [0.0, 0.0]})
     assert [(name, array.tolist()) for name, array in results.items()] == [
-        ("y", [0, 2]), ("twin", [0, 2]), ("x", [-1, 2]), ("fixed", [3]),
+        ("y", [0, 2]), ("duplicate", [0, 2]), ("x", [-1, 2]), ("fixed", [3]),
     ]  # fmt: skip
 
 

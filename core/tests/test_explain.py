@@ -3,7 +3,7 @@ import json
 import pytest
 
 from qnnkit import ErrorCode, QnnError
-from qnnkit.explain import explain, parse_handle
+from qnnkit.base.explain import explain, parse_handle
 from qnnkit_cli import main
 
 

@@ -52,7 +52,7 @@ def prepared(build, *, relaxed=True, **declared):
         return [node.type for node in graph.describe().nodes]
 
 
-def test_constants_are_folded_and_ops_spelt_out():
+def test_constants_are_folded_and_ops_decomposed():
     def build(g, x):
         return g.op("ElementWiseAdd", g.op("Relu6", x), g.op("Sigmoid", np.float32([1, 2])))
 

@@ -5,7 +5,8 @@ import stat
 
 import pytest
 
-from qnnkit import QnnError, files
+from qnnkit import QnnError
+from qnnkit.base import files
 
 
 def write(path, content=b"new"):

@@ -89,9 +89,9 @@ def test_descriptor_that_cannot_be_mapped(context):
 
 
 def test_registering_twice_is_refused_until_the_first_is_closed(context, fd):
-    with context.register_memory(fd, (4,), np.float16), os.fdopen(os.dup(fd)) as twin:
+    with context.register_memory(fd, (4,), np.float16), os.fdopen(os.dup(fd)) as duplicate:
         with fails(ErrorCode.MEM_ERROR_ALREADY_REGISTERED):
-            context.register_memory(twin.fileno(), (4,), np.float16)
+            context.register_memory(duplicate.fileno(), (4,), np.float16)
         context.backend.create_context().register_memory(fd, (4,), np.float16)
     assert context.register_memory(fd, (4,), np.float16).fd == fd
 

@@ -5,8 +5,8 @@ import pytest
 
 import qnnkit
 from qnnkit import Builder, DType, ErrorCode, Priority, TensorType, sizes
-from qnnkit.importers import SourceModel
-from qnnkit.ir import Program
+from qnnkit.ir.program import Program
+from qnnkit.plugin.importers import SourceModel
 
 from .gates import BACKENDS, fails
 

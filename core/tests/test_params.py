@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from qnnkit import Axis, DType, Input, OpDef, Positive, QnnError, UInt, op
-from qnnkit.params import REQUIRED, NewAxis, Number, Param
+from qnnkit.ir.params import REQUIRED, NewAxis, Number, Param
 
 
 class Mode(IntEnum):

@@ -20,10 +20,10 @@ from qnnkit import (
     ops,
     rule,
 )
-from qnnkit.catalog import Catalog
-from qnnkit.cleanup import clean_up
-from qnnkit.ir import Program
-from qnnkit.rewrite import rewrite
+from qnnkit.ir.program import Program
+from qnnkit.ir.simplify import clean_up
+from qnnkit.packages.catalog import Catalog
+from qnnkit.rewrite.engine import rewrite
 
 
 @pytest.fixture
@@ -290,7 +290,7 @@ def test_a_very_deep_dead_branch_is_removed(g, x):
     assert [node.op_type for node in g.program] == ["Tanh"]
 
 
-def test_clean_up_folds_constants_and_merges_twins(g, x):
+def test_clean_up_folds_constants_and_merges_duplicates(g, x):
     total = g.ElementWiseAdd(g.Relu(x), g.ElementWiseNeg(g.Relu(np.float32([-1, 1, 2, 3, 4]))))
     g.program.set_output("y", g.ElementWiseMultiply(total, g.Relu(x)))
     clean_up(g.program, g.catalog.evaluate)

@@ -8,7 +8,8 @@ import pytest
 
 import qnnkit
 import qnnkit_cpu
-from qnnkit import Capability, ErrorCode, Plugins, Priority, hookimpl, scheduler
+from qnnkit import Capability, ErrorCode, Plugins, Priority, hookimpl
+from qnnkit.runtime import scheduler
 
 from .gates import LIMIT, X, fails
 

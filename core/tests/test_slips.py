@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import qnnkit
-from qnnkit import QnnError, limits
+from qnnkit import QnnError
+from qnnkit.base import limits
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import qnnkit
-from qnnkit import ErrorCode, Priority, QnnError, scheduler
+from qnnkit import ErrorCode, Priority, QnnError
+from qnnkit.runtime import scheduler
 
 from .gates import BACKENDS, LIMIT, X, relu_graph
 

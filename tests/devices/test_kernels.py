@@ -6,16 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backends.htp.tests import test_kernels as on_host
+from backends.htp.tests.golden.files import GOLDEN, assert_results
 from backends.htp.tests.graphs import assert_agree, assert_close, execute, finalized, normal, run
-from backends.htp.tests.kept.files import KEPT, assert_results
 from qnnkit import ErrorCode, QnnError
 from qnnkit_pytest.table import EXAMPLES
 
 EVERY_HALF = on_host.EVERY_HALF
 
 
-@pytest.mark.parametrize("file", KEPT, ids=lambda file: file.stem)
-def test_a_kept_file_gives_its_results(emulated, file):
+@pytest.mark.parametrize("file", GOLDEN, ids=lambda file: file.stem)
+def test_a_golden_file_gives_its_results(emulated, file):
     assert_results(emulated, file)
 
 

@@ -7,9 +7,10 @@ from enum import IntEnum
 import numpy as np
 import pytest
 
-from qnnkit import CFunction, Cost, Input, Kernel, KernelFlag, OpDef, QnnError, compiler, op
-from qnnkit.params import Number
-from qnnkit_htp.machine import ISA_VARIABLE, instruction_sets
+from qnnkit import CFunction, Cost, Input, Kernel, KernelFlag, OpDef, QnnError, op
+from qnnkit.ir.params import Number
+from qnnkit.native import cc
+from qnnkit_htp.execution.machine import ISA_VARIABLE, instruction_sets
 
 from .samples import Scale, X, finalized, kernels_of, package
 
@@ -39,7 +40,7 @@ def test_c_text_is_compiled_once_and_may_use_libm(kernel_cache, monkeypatch):
     source = "#include <math.h>\n" + each_element("expf(x[i]) * call->floats[0]")
     np.testing.assert_allclose(graph_of(source).execute({"x": X})["y"], 2 * np.exp(X), rtol=1e-6)
     assert sorted(path.suffix for path in kernel_cache.iterdir()) == [".o", ".so"]
-    monkeypatch.delattr(compiler.subprocess, "run")
+    monkeypatch.delattr(cc.subprocess, "run")
     assert kernels_of(graph_of(source)) == ["Sample::run"]
 
 
@@ -53,14 +54,14 @@ def test_a_change_to_a_file_or_its_header_is_compiled_again(tmp_path):
 
 
 def test_a_library_that_exists_is_preferred_to_the_source(tmp_path):
-    built = compiler.compile_library(each_element("1"), compiler.host_target())
+    built = cc.compile_library(each_element("1"), cc.host_target())
     for library, expected in [(built, 1), (tmp_path / "missing.so", 2)]:
         graph = finalized([package(Kernel(Scale, CFunction("run", library, source=each_element("2"))))])
         assert graph.execute({"x": X})["y"][0, 0] == expected
 
 
 def test_source_is_compiled_for_the_target_given():
-    compiled = compiler.compile_object(each_element("x[i]"), compiler.CTarget("hexagon-unknown-linux-musl"))
+    compiled = cc.compile_object(each_element("x[i]"), cc.CTarget("hexagon-unknown-linux-musl"))
     assert compiled.read_bytes()[18] == 164  # ELF's number for Hexagon.
 
 

@@ -242,8 +242,8 @@ def test_a_graph_with_a_numpy_kernel_refuses_to_be_saved(tmp_path):
 
 
 def test_two_packages_of_one_name_are_both_named():
-    one = OpPackage("Twin")
-    other = OpPackage("Twin")
+    one = OpPackage("Duplicate")
+    other = OpPackage("Duplicate")
     with pytest.raises(QnnError) as caught:
         qnnkit.open_backend("cpu", [one, one, other])
     assert caught.value.code == ErrorCode.BACKEND_ERROR_OP_PACKAGE_DUPLICATE

@@ -114,7 +114,7 @@ def test_checking_passes_right_rules_whatever_they_round(dynamic):
         stored = g.op("Quantize", x, dtype="ufixed8", quantization=Quantization(0.1, -100))
         return {
             "y": g.op("MatMul", g.op("ElementWiseFloor", masked), np.full((4, 2), 0.1, np.float32)),
-            "q": g.op("Tanh", stored),
+            "q": g.op("Tanh", stored, quantization=Quantization(1 / 128, -128)),
             "where": g.op("NonZero", g.op("Relu", x)),
         }
 

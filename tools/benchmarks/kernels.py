@@ -16,8 +16,8 @@ import numpy as np
 
 import qnnkit
 from qnnkit import CFunction, DType, Input, Kernel, OpDef, OpPackage, TensorType
-from qnnkit.description import NodeInfo
-from qnnkit_htp.machine import Machine
+from qnnkit.passes.description import NodeInfo
+from qnnkit_htp.execution.machine import Machine
 from tools.benchmarks.models import MODELS, fetch
 from tools.benchmarks.timing import heading, milliseconds
 

@@ -60,7 +60,7 @@ def onnxruntime_session(model: Path | bytes, threads: int) -> onnxruntime.Infere
 
 
 def heading(backend: str, threads: int) -> str:
-    from qnnkit_htp.machine import Machine
+    from qnnkit_htp.execution.machine import Machine
 
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     kernels = f" ({Machine(1).isa} kernels)" if backend == "htp" else ""

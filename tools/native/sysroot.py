@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-TARGETS_FILE = ROOT / "backends/htp/src/qnnkit_htp/emulation/targets.bzl"
+TARGETS_FILE = ROOT / "backends/htp/src/qnnkit_htp/targets.bzl"
 SOURCES = ROOT / "tools/toolchains"
 TARGETS = runpy.run_path(str(TARGETS_FILE))["TARGETS"]
 

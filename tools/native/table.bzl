@@ -41,7 +41,7 @@ ROWS = {
         "hdrs": ["provider/*.h", "provider/include/*.h"],
         "includes": ["provider/include"],
         "deps": ["core_headers"],
-        "publish": {"provider/include": "src/qnnkit/abi/include"},
+        "publish": {"provider/include": "src/qnnkit/provider/include"},
     },
     "provider_posix": {
         "package": "core",
@@ -52,7 +52,7 @@ ROWS = {
         "package": "core",
         "srcs": ["provider/host/python.c"],
         "deps": ["provider_posix"],
-        "library": "src/qnnkit/abi/libqnnkit_provider.so",
+        "library": "src/qnnkit/provider/libqnnkit_provider.so",
     },
     "htp_runtime": {
         "package": "backends/htp",

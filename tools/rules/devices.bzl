@@ -1,6 +1,6 @@
 """Builds C targets for Android and Hexagon, beside the host's."""
 
-load("//backends/htp:src/qnnkit_htp/emulation/targets.bzl", "EMULATED")
+load("//backends/htp:src/qnnkit_htp/targets.bzl", "EMULATED")
 
 _PLATFORMS = "//command_line_option:platforms"
 
@@ -30,7 +30,7 @@ cross_compiled = rule(
 )
 
 def for_emulated_devices(name, srcs, folder, **kwargs):
-    """Builds shared libraries for the emulated devices, where Python looks for the twins of one in `folder`.
+    """Builds shared libraries for the emulated devices, where Python looks for the counterparts of one in `folder`.
 
     Args:
       name: The name of the files, for a py_library's `data`.

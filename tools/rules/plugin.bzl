@@ -10,7 +10,7 @@ def qnnkit_kernels(name, srcs, library, hdrs = [], copts = [], deps = [], visibi
     """Builds an op package's C kernels with the pinned compiler. Put the target in the Python library's `data`.
 
     Args:
-      name: The target that holds the shared library. `NAME_emulated` holds its twins for Android and Hexagon,
+      name: The target that holds the shared library. `NAME_emulated` holds its counterparts for Android and Hexagon,
         and `NAME_cc` is the plain cc_library.
       srcs: C files, which may include qnnkit_kernel.h and qnnkit_half.h.
       library: Where the package's `CFunction` looks for it, such as "src/my_ops/libkernels.so".

@@ -16,7 +16,7 @@ import numpy as np
 
 import qnnkit
 from qnnkit.tooling.input_lists import parse_input_list
-from qnnkit_htp import binaries
+from qnnkit_htp.binary import reader
 from qnnkit_htp.native import lib
 from tools.sanitizers.seeds import open_htp
 
@@ -87,7 +87,7 @@ def context_binaries(seeds: Path) -> Iterator[Target]:
         return bytes(data)
 
     def read(data: bytes) -> None:
-        repr(binaries.describe(memoryview(data)))
+        repr(reader.describe(memoryview(data)))
         with backend.load_context(data) as context:
             for graph in context.graphs.values():
                 graph.describe()

@@ -9,7 +9,7 @@ filegroup(name = "files", srcs = glob(["*/*"]), visibility = ["//visibility:publ
 
 def _sysroot_repository(rctx):
     script = rctx.path(Label("//tools/native:sysroot.py"))
-    for path in (script, rctx.attr.wheel, Label("//backends/htp:src/qnnkit_htp/emulation/targets.bzl")):
+    for path in (script, rctx.attr.wheel, Label("//backends/htp:src/qnnkit_htp/targets.bzl")):
         rctx.watch(path)
     for system in ("android", "hexagon"):
         rctx.watch_tree(script.dirname.dirname.get_child("toolchains", system))

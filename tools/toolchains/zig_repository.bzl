@@ -1,7 +1,7 @@
 """Lays out the ziglang wheel's clang, lld, headers and glibc stubs as Bazel targets."""
 
-load("//backends/htp:src/qnnkit_htp/emulation/targets.bzl", "TARGETS")
-load("//core:src/qnnkit/glibc.bzl", "GLIBC_INCLUDES", "GLIBC_MINOR")
+load("//backends/htp:src/qnnkit_htp/targets.bzl", "TARGETS")
+load("//core:src/qnnkit/native/glibc.bzl", "GLIBC_INCLUDES", "GLIBC_MINOR")
 load("//tools/rules:host.bzl", "run")
 
 # `zig clang` and `zig ld.lld` are the plain LLVM drivers: unlike `zig cc`, they need no cache.

@@ -5,7 +5,7 @@ import pytest
 
 import qnnkit
 from qnnkit import DType, ErrorCode, QnnError, Quantization
-from qnnkit.ops import htp_limits
+from qnnkit.targets import htp_limits
 from qnnkit_pytest.examples import Example, Fixed, exactly, flags, real, weights, whole
 from qnnkit_pytest.table import EXAMPLES
 

@@ -28,20 +28,20 @@ typedef struct qk_program {
   qk_instruction instructions[QK_MAX_INSTRUCTIONS];
 } qk_program;
 
-/* The commonest tail, which a product or a window applies to its sums while they are in registers:
+/* The commonest epilogue, which a product or a window applies to its sums while they are in registers:
  * out = float16(clamp(round(sum) + addend)), with the rounding and the addend optional. */
-typedef struct qk_epilogue {
+typedef struct qk_register_epilogue {
   bool rounds;
   float lowest, highest;
   const uint16_t *addend;
   ptrdiff_t addend_pitch;
   uint16_t *out;
   size_t out_pitch;
-} qk_epilogue;
+} qk_register_epilogue;
 
-static inline void qk_skip_rows(qk_epilogue *epilogue, size_t rows) {
-  epilogue->out += rows * epilogue->out_pitch;
-  if (epilogue->addend) epilogue->addend += (ptrdiff_t)rows * epilogue->addend_pitch;
+static inline void qk_skip_rows(qk_register_epilogue *registers, size_t rows) {
+  registers->out += rows * registers->out_pitch;
+  if (registers->addend) registers->addend += (ptrdiff_t)rows * registers->addend_pitch;
 }
 
 /* sums[rows][columns] = start + left[rows][depth] * right[depth][columns], for whole panels of columns. */
@@ -56,7 +56,7 @@ typedef struct qk_block {
   size_t start_pitch; /* 0 repeats one row, as for a bias. */
   float *sums;
   size_t sums_pitch;
-  const qk_epilogue *epilogue; /* If not NULL, it takes the sums instead. */
+  const qk_register_epilogue *registers; /* If not NULL, it takes the sums instead. */
 } qk_block;
 
 static inline bool qk_has_weights(uint32_t mode) { return mode == QK_WINDOW_WEIGHTED || mode == QK_WINDOW_GROUPED; }
@@ -79,7 +79,7 @@ typedef struct qk_sweep {
   float *out;
   size_t pitch;
   /* If not NULL, it takes the results instead, and there must be QK_MAX_LANES channels or more. */
-  const qk_epilogue *epilogue;
+  const qk_register_epilogue *registers;
 } qk_sweep;
 
 typedef struct qk_isa {

@@ -4,7 +4,7 @@ import pytest
 
 import qnnkit
 from qnnkit_htp import native
-from qnnkit_htp.machine import ISA_VARIABLE, instruction_sets
+from qnnkit_htp.execution.machine import ISA_VARIABLE, instruction_sets
 
 from .wide_vectors import build_wide_on_avx2
 

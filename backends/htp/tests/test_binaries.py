@@ -7,7 +7,7 @@ import pytest
 
 import qnnkit
 from qnnkit import DType, ErrorCode, QnnError, Quantization
-from qnnkit_htp import binaries
+from qnnkit_htp.binary import reader
 from qnnkit_htp.native import ffi, lib
 
 from .graphs import execute, finalized, normal
@@ -60,18 +60,20 @@ def test_graphs_come_back_with_their_types_and_bit_identical_results(htp, saved)
     original, loaded = two_graphs(htp), htp.load_context(memoryview(b"." + saved)[1:])
     assert list(loaded.graphs) == list(original.graphs)
     for name, graph in original.graphs.items():
-        twin = loaded.graph(name)
-        assert (twin.inputs, twin.outputs) == (graph.inputs, graph.outputs)
-        assert [each.max_shape for each in twin.outputs.values()] == [each.max_shape for each in graph.outputs.values()]
-        assert [step.kernel for step in twin.describe().steps] == [step.kernel for step in graph.describe().steps]
-        for actual, expected in zip(*(each.execute(FEEDS[name]).values() for each in (twin, graph)), strict=True):
+        duplicate = loaded.graph(name)
+        assert (duplicate.inputs, duplicate.outputs) == (graph.inputs, graph.outputs)
+        assert [each.max_shape for each in duplicate.outputs.values()] == [
+            each.max_shape for each in graph.outputs.values()
+        ]
+        assert [step.kernel for step in duplicate.describe().steps] == [step.kernel for step in graph.describe().steps]
+        for actual, expected in zip(*(each.execute(FEEDS[name]).values() for each in (duplicate, graph)), strict=True):
             assert (actual.shape, actual.tobytes()) == (expected.shape, expected.tobytes())
     assert original.to_bytes() == loaded.to_bytes() == saved
 
 
 def test_a_weight_is_stored_once(saved):
     packed = 2 * 24 * 48
-    assert packed <= binaries.describe(memoryview(saved))["weight_bytes"] < 2 * packed
+    assert packed <= reader.describe(memoryview(saved))["weight_bytes"] < 2 * packed
 
 
 def test_the_checksum_is_xxh64():
@@ -113,7 +115,7 @@ def test_a_missing_op_package_is_named(htp):
         file = finalized(backend, lambda g, x: g.op("ReluFp16::Relu1", x), X).context.to_bytes()
         assert execute(backend.load_context(file).graph("test"), X)[0].max() == 1
     assert 'op_packages=["ReluFp16"]' in str(refusal(htp, file))
-    assert binaries.describe(memoryview(file))["op_packages"] == ["ReluFp16"]
+    assert reader.describe(memoryview(file))["op_packages"] == ["ReluFp16"]
 
 
 def test_damage_behind_a_repaired_checksum_is_refused_or_harmless(htp, saved):

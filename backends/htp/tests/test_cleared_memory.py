@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from qnnkit_htp.executable import HostExecutable
-from qnnkit_htp.output_pool import OutputPool
+from qnnkit_htp.execution.executable import HostExecutable
+from qnnkit_htp.execution.output_pool import OutputPool
 
 from .graphs import finalized, normal
 
@@ -45,7 +45,9 @@ def test_what_a_loaded_plan_leaves_of_an_output_is_zeros(htp, monkeypatch):
     plan = finalized(htp, lambda g, x: g.op("Softmax", x), x)._finalized().executable.plan
     executable = HostExecutable(plan, None, htp.driver.machine)
     executable.run([x], {}, None)  # Its result is freed at once.
-    monkeypatch.setattr("qnnkit_htp.executable.lib", SimpleNamespace(qk_graph_run=lambda *_: 0))  # Writes nothing.
+    monkeypatch.setattr(
+        "qnnkit_htp.execution.executable.lib", SimpleNamespace(qk_graph_run=lambda *_: 0)
+    )  # Writes nothing.
     (y,) = executable.run([x], {}, None).values()
     assert not y.any()
 

@@ -7,8 +7,8 @@ import pytest
 
 import qnnkit
 from qnnkit import ErrorCode, QnnError
-from qnnkit_htp.executable import HostExecutable
-from qnnkit_htp.machine import ISA_VARIABLE, usable_cores
+from qnnkit_htp.execution.executable import HostExecutable
+from qnnkit_htp.execution.machine import ISA_VARIABLE, usable_cores
 
 from .graphs import execute, finalized, kernels, normal, run
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qnnkit import sizes
-from qnnkit_htp.strides import Access, coalesced
+from qnnkit_htp.ir.strides import Access, coalesced
 
 
 def offsets(access):

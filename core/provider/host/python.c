@@ -1,4 +1,4 @@
-/* The engine that is a Python backend. This file finds an interpreter; qnnkit.abi.bridge then
+/* The engine that is a Python backend. This file finds an interpreter; qnnkit.provider.bridge then
  * fills in the table.
  *
  * qnnkit.library_path leaves a record beside the library, of NUL-terminated strings: libpython's
@@ -27,7 +27,7 @@ static const char bootstrap[] =
     "        sys.path[:] = folders\n"
     "    elif not importlib.util.find_spec('qnnkit'):\n"
     "        sys.path += [folder for folder in folders if folder not in sys.path]\n"
-    "    from qnnkit.abi.bridge import attach\n"
+    "    from qnnkit.provider.bridge import attach\n"
     "    attach(backend, engine)\n"
     "    problem = b''\n"
     "except BaseException as error:\n"

@@ -4,36 +4,36 @@ import importlib
 from typing import TYPE_CHECKING
 
 from qnnkit import ops
-from qnnkit.backend import Backend, open_backend
-from qnnkit.builder import Builder
-from qnnkit.capabilities import Capability
-from qnnkit.codes import ErrorCode
-from qnnkit.context import Context, Device
-from qnnkit.description import Description, NodeInfo, TensorInfo
-from qnnkit.dtypes import FLOATS, Array, DType
-from qnnkit.errors import QnnError
-from qnnkit.graph import Graph
-from qnnkit.hookspecs import hookimpl
-from qnnkit.ir import Node, Tensor
-from qnnkit.memory import Memory
-from qnnkit.model import Model, load
-from qnnkit.opdef import Input, Inputs, OpDef, OptionalInput, op
-from qnnkit.packages import CFunction, Cost, Kernel, KernelFlag, OpPackage
-from qnnkit.params import Axis, Positive, UInt
-from qnnkit.patterns import Pattern
-from qnnkit.plugins import Plugins
-from qnnkit.priority import Priority
-from qnnkit.profiling import EventType, Profile, ProfileEvent
-from qnnkit.publishing import library_path
-from qnnkit.references import NOT_PRODUCED, reference
-from qnnkit.rewrite import Firing
-from qnnkit.rules import Flag, Pass, Rule, float16_rule, rule
-from qnnkit.runner import Outputs
-from qnnkit.signals import Signal
+from qnnkit.base.capabilities import Capability
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError
+from qnnkit.base.priority import Priority
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import FLOATS, Array, DType
+from qnnkit.ir.opdef import Input, Inputs, OpDef, OptionalInput, op
+from qnnkit.ir.params import Axis, Positive, UInt
+from qnnkit.ir.program import Node, Tensor
+from qnnkit.ir.references import NOT_PRODUCED, reference
+from qnnkit.ir.tensor_type import Quantization, TensorType
+from qnnkit.packages.package import CFunction, Cost, Kernel, KernelFlag, OpPackage
+from qnnkit.passes.description import Description, NodeInfo, TensorInfo
+from qnnkit.passes.tracing import Miss, Selection, Trace
+from qnnkit.plugin.hookspecs import hookimpl
+from qnnkit.plugin.manager import Plugins
+from qnnkit.provider.publishing import library_path
+from qnnkit.rewrite.engine import Firing
+from qnnkit.rewrite.patterns import Pattern
+from qnnkit.rewrite.rules import Flag, Pass, Rule, float16_rule, rule
+from qnnkit.rewrite.splitting import Piece, autosplit
+from qnnkit.runtime.backend import Backend, open_backend
+from qnnkit.runtime.context import Context, Device
+from qnnkit.runtime.graph import Graph
+from qnnkit.runtime.memory import Memory
+from qnnkit.runtime.model import Model, load
+from qnnkit.runtime.profiling import EventType, Profile, ProfileEvent
+from qnnkit.runtime.runner import Outputs
+from qnnkit.runtime.signals import Signal
 from qnnkit.sizes import Size
-from qnnkit.splitting import Piece, autosplit
-from qnnkit.tensor_type import Quantization, TensorType
-from qnnkit.tracing import Miss, Selection, Trace
 
 __all__ = [
     "FLOATS",

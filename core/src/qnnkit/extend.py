@@ -1,22 +1,63 @@
 """What a plugin needs to add a backend, a model format or a command. An op package needs only `qnnkit` itself."""
 
-from qnnkit.catalog import Catalog
-from qnnkit.driver import Driver, Executable, GraphOptions, RunControl, Target
-from qnnkit.hookspecs import Command
-from qnnkit.importers import Importer, SourceModel
-from qnnkit.ir import Program
+from qnnkit.base import files, overwrites
+from qnnkit.base.capabilities import SIGNAL_CAPABILITIES
+from qnnkit.base.errors import listed, suggest
+from qnnkit.base.limits import MAX_RANK
+from qnnkit.ir.binding import InputChecker, bind_sizes
+from qnnkit.ir.builder import Operand
+from qnnkit.ir.dtypes import FLOAT16_MAX, REALS
+from qnnkit.ir.opdef import STANDARD_PACKAGE, Slot
+from qnnkit.ir.params import REQUIRED, Number, Param
+from qnnkit.ir.program import Program
+from qnnkit.ir.references import Entries, Reference
+from qnnkit.ir.tensor_type import format_shape
+from qnnkit.ops.slices import slice_along
+from qnnkit.ops.windows import Window, positions
+from qnnkit.packages.catalog import Catalog
+from qnnkit.packages.package import Lowering
+from qnnkit.plugin.driver import Driver, Executable, GraphOptions, RunControl, Target
+from qnnkit.plugin.hookspecs import Command
+from qnnkit.plugin.importers import Importer, SourceModel, UnknownValueError
+from qnnkit.runtime.model import read_model, with_shapes
 from qnnkit.sizes import symbol
 
 __all__ = [
+    "FLOAT16_MAX",
+    "MAX_RANK",
+    "REALS",
+    "REQUIRED",
+    "SIGNAL_CAPABILITIES",
+    "STANDARD_PACKAGE",
     "Catalog",
     "Command",
     "Driver",
+    "Entries",
     "Executable",
     "GraphOptions",
     "Importer",
+    "InputChecker",
+    "Lowering",
+    "Number",
+    "Operand",
+    "Param",
     "Program",
+    "Reference",
     "RunControl",
+    "Slot",
     "SourceModel",
     "Target",
+    "UnknownValueError",
+    "Window",
+    "bind_sizes",
+    "files",
+    "format_shape",
+    "listed",
+    "overwrites",
+    "positions",
+    "read_model",
+    "slice_along",
+    "suggest",
     "symbol",
+    "with_shapes",
 ]

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit.codes import ErrorCode
-from qnnkit.errors import QnnError
-from qnnkit.mappings import SharedMapping, create_memfd, map_descriptor
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError
+from qnnkit.native.mappings import SharedMapping, create_memfd, map_descriptor
 
 __all__ = ["RPCMEM_DEFAULT_FLAGS", "RPCMEM_HEAP_ID_SYSTEM", "rpcmem_alloc", "rpcmem_free", "rpcmem_to_fd"]
 

@@ -12,9 +12,31 @@ from functools import cached_property, reduce
 from numbers import Integral
 from typing import Any, NoReturn, TypeAlias
 
-from qnnkit import limits
-from qnnkit.codes import ErrorCode
-from qnnkit.errors import QnnError
+from qnnkit.base import limits
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError
+
+__all__ = [
+    "FUNCTIONS",
+    "Atom",
+    "Expr",
+    "Guard",
+    "Shape",
+    "Size",
+    "Symbol",
+    "UnknownSizeError",
+    "bounds",
+    "broadcast",
+    "ceil_divide",
+    "exact_quotient",
+    "maximum",
+    "minimum",
+    "product",
+    "size_mismatch",
+    "substitute",
+    "symbol",
+    "symbols_of",
+]
 
 
 class UnknownSizeError(QnnError):

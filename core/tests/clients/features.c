@@ -195,9 +195,9 @@ SCENARIO(registered_memory) {
   printf("copied=%u ", (unsigned)copied.value);
 
   Qnn_MemHandle_t more[2] = {&part, &part};
-  int twin = dup(fd), small = memfd_create("small", 0);
+  int duplicate = dup(fd), small = memfd_create("small", 0);
   CHECK(!ftruncate(small, 7));
-  GIVES(8002, qnn->memRegister(context, LIST(Qnn_MemDescriptor_t, four_halves(QNN_MEM_TYPE_DMA_BUF, twin)), more));
+  GIVES(8002, qnn->memRegister(context, LIST(Qnn_MemDescriptor_t, four_halves(QNN_MEM_TYPE_DMA_BUF, duplicate)), more));
   GIVES(8004, qnn->memRegister(context, LIST(Qnn_MemDescriptor_t, four_halves(QNN_MEM_TYPE_ION, small)), more));
   GIVES(8000, qnn->memRegister(context, LIST(Qnn_MemDescriptor_t, four_halves(QNN_MEM_TYPE_ION, -1)), more));
   GIVES(8003, qnn->memRegister(context, LIST(Qnn_MemDescriptor_t, four_halves(QNN_MEM_TYPE_ION, 999)), more));
@@ -213,7 +213,7 @@ SCENARIO(registered_memory) {
   CHECK(!more[0] && !more[1]);
   OK(qnn->memRegister(context, &places[1], 1, more));
 
-  close(fd), close(twin), close(small);
+  close(fd), close(duplicate), close(small);
   OK(qnn->graphExecute(relu.graph, &x, 1, &y, 1, NULL, NULL));
   GIVES(8001, qnn->memDeRegister(LIST(Qnn_MemHandle_t, NULL, memory[1])));
   GIVES(6004, qnn->graphExecute(relu.graph, &x, 1, &y, 1, NULL, NULL));

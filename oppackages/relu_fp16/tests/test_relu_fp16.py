@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import qnnkit
 from qnnkit import DType
-from qnnkit_htp.machine import ISA_VARIABLE, instruction_sets
+from qnnkit_htp.execution.machine import ISA_VARIABLE, instruction_sets
 from qnnkit_relu_fp16.rules import TILE_ELEMENTS
 
 INF = float("inf")

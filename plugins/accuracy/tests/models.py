@@ -57,7 +57,7 @@ class Net:
     def rms_norm(self, x, name=None):
         return self.Mul(x, self.Reciprocal(self.Sqrt(self.Add(self.mean(self.Pow(x, 2.0, name=name)), 1e-6))))
 
-    def spelt_layer_norm(self, x, name=None):
+    def decomposed_layer_norm(self, x, name=None):
         centred = self.Sub(x, self.mean(x))
         return self.Div(centred, self.Sqrt(self.Add(self.mean(self.Mul(centred, centred, name=name)), 1e-5)))
 
@@ -91,8 +91,8 @@ class Body(Net):
 
 def retyped(model, dtype):
     """A model with every float in another type, as a converter to float16 writes it."""
-    twin, code = onnx.ModelProto(), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    twin.CopyFrom(model)
+    duplicate, code = onnx.ModelProto(), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    duplicate.CopyFrom(model)
     floats, largest = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16), np.finfo(dtype).max
 
     def convert(graph):
@@ -110,8 +110,8 @@ def retyped(model, dtype):
             elif each.HasField("g"):
                 convert(each.g)
 
-    convert(twin.graph)
-    return twin
+    convert(duplicate.graph)
+    return duplicate
 
 
 def run(model, sample):
@@ -161,7 +161,7 @@ HOMOGENEOUS = {
 NORMS = {
     "layer_norm": lambda net, x, _: net.layer_norm(x),
     "rms_norm": lambda net, x, _: net.rms_norm(x),
-    "spelt_layer_norm": lambda net, x, _: net.spelt_layer_norm(x),
+    "decomposed_layer_norm": lambda net, x, _: net.decomposed_layer_norm(x),
 }
 BLOCKS = {**HOMOGENEOUS, **NORMS, "tanh": lambda net, x, _: net.Tanh(x)}
 

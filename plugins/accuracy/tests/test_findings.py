@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
 import qnnkit
-from qnnkit_accuracy import check, segments
+from qnnkit_accuracy import check
+from qnnkit_accuracy.measure import segments
 
 from .models import (
     BLOCKS,
@@ -73,7 +74,7 @@ def test_causes_are_told_from_inheritors():
     assert [layer.status for layer in report.layers] == ["ok", "cause", *["inherited"] * 3, "cause", "inherited"]
 
 
-@pytest.mark.parametrize("norm", [Net.rms_norm, Net.spelt_layer_norm])
+@pytest.mark.parametrize("norm", [Net.rms_norm, Net.decomposed_layer_norm])
 def test_a_square_inside_a_norm_is_only_a_warning(norm):
     net = Net()
     model = net.model(norm(net, net.MatMul(net.input(), net.matrix(400)), "square"))

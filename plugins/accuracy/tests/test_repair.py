@@ -144,7 +144,7 @@ def test_large_values_bypass_an_activation_that_is_straight_there(op, tmp_path):
 def test_older_opsets_get_their_own_spellings(opset, tmp_path):
     net = Net(opset)
     x = large(net)
-    assert_repairs(net, net.model(net.Softmax(x), net.spelt_layer_norm(x)), tmp_path / "out.onnx")
+    assert_repairs(net, net.model(net.Softmax(x), net.decomposed_layer_norm(x)), tmp_path / "out.onnx")
 
 
 def test_factors_fold_into_weights_and_a_norm_stays_fusable(tmp_path):
@@ -320,7 +320,7 @@ def test_float16_weights_that_would_lose_digits_are_left_alone(tmp_path):
     assert repair.float32_sqnr == np.inf and all(each in onnx.load(repair.path).graph.initializer for each in matrices)
 
 
-@pytest.mark.parametrize("norm", [Net.rms_norm, Net.spelt_layer_norm])
+@pytest.mark.parametrize("norm", [Net.rms_norm, Net.decomposed_layer_norm])
 def test_an_epsilon_keeps_its_effect_on_small_rows(norm, tmp_path):
     net = Net()
     model = net.model(norm(net, large(net)))

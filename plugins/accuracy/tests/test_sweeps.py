@@ -8,14 +8,15 @@ import numpy as np
 import pytest
 
 from qnnkit import QnnError
-from qnnkit_accuracy import check, segments
+from qnnkit_accuracy import check
+from qnnkit_accuracy.measure import segments
 
 from .models import WIDTH, Net, found
 
 
 @pytest.fixture(scope="module")
 def sweep():
-    """A model with an open size, and samples of which only number 13 overflows it."""
+    """A model with a dynamic axis, and samples of which only number 13 overflows it."""
     net = Net()
     x = net.input(shape=("rows", WIDTH))
     model = net.model(net.rms_norm(net.MatMul(x, net.matrix(100), name="big")))

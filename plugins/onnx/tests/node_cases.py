@@ -32,7 +32,7 @@ class Case:
 
 @functools.cache
 def cases():
-    """Those with plain tensors, and no randomness or training. A case's expanded twin is not counted again."""
+    """Those with plain tensors, and no randomness or training. A case's expanded duplicate is not counted again."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings():

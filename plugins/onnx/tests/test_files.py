@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper
 
 import qnnkit
-from qnnkit_onnx import limits
-from qnnkit_onnx.copies import copies_of
+from qnnkit_onnx.base import limits
+from qnnkit_onnx.reader.copies import copies_of
 
 from .helpers import assert_close, check, inputs_for, oracle, parse, random, refusal
 

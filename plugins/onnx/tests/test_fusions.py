@@ -1,4 +1,4 @@
-"""Decomposed ops are recognised however they are spelt, and look-alikes are not."""
+"""Decomposed ops are recognised however they are written, and look-alikes are not."""
 
 import itertools
 

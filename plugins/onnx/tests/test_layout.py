@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import qnnkit
-from qnnkit.driver import GraphOptions
-from qnnkit.ops import htp_limits
+from qnnkit.plugin.driver import GraphOptions
+from qnnkit.targets import htp_limits
 
 from .helpers import check, inputs_for, op_counts, oracle, parse, random, translate
 

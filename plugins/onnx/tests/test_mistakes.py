@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import qnnkit
-from qnnkit.ops import htp_limits
+from qnnkit.targets import htp_limits
 
 from .helpers import check, parse, random, translate
 
@@ -117,5 +117,5 @@ def test_four_bit_weights_keep_their_sign(kind, raw):
 
 
 def test_an_output_may_be_an_input_a_constant_or_another_output():
-    body = "same = Identity(x) fixed = Neg(c) y = Relu(x) twin = Identity(y) size = Shape(x)"
-    check(parse("(float[2] x) => (float same, float fixed, float y, float twin, int64 size)", body, c=[1.0]))
+    body = "same = Identity(x) fixed = Neg(c) y = Relu(x) duplicate = Identity(y) size = Shape(x)"
+    check(parse("(float[2] x) => (float same, float fixed, float y, float duplicate, int64 size)", body, c=[1.0]))

@@ -5,8 +5,8 @@ import pytest
 
 import qnnkit
 import qnnkit_onnx
-from qnnkit.importers import SourceModel
-from qnnkit_onnx.limits import MAX_COUNTED
+from qnnkit.plugin.importers import SourceModel
+from qnnkit_onnx.base.limits import MAX_COUNTED
 
 from .helpers import check, parse, random, refusal
 
@@ -48,7 +48,7 @@ def test_a_small_input_may_give_a_shape(call, settings):
     check(model, *({"x": random(4, 6), "s": np.array(each)} for each in [*settings, settings[0]]))
 
 
-def test_a_source_that_cannot_build_a_setting_in_says_so():
+def test_a_source_that_cannot_build_a_value_dependent_input_in_says_so():
     class Wrapper(SourceModel):
         inner = qnnkit_onnx.read(MERGED_DECODER)
         inputs = inner.inputs
@@ -60,7 +60,7 @@ def test_a_source_that_cannot_build_a_setting_in_says_so():
         qnnkit.load(Wrapper()).run(step(1, 3, True))
 
 
-def test_a_setting_behind_another_is_found_when_its_branch_is_taken():
+def test_a_value_dependent_input_behind_another_is_found_when_its_branch_is_taken():
     body = """
         y = If(flag) <
             then_branch = shaped () => (float a) {a = Reshape(x, shape)},
@@ -71,14 +71,14 @@ def test_a_setting_behind_another_is_found_when_its_branch_is_taken():
     check(model, *({"x": random(4, 6), "flag": np.array(a), "shape": np.array(b)} for a, b in runs))
 
 
-def test_a_setting_that_does_not_fit_is_named_and_harms_no_later_run():
+def test_a_value_dependent_input_that_does_not_fit_is_named_and_harms_no_later_run():
     model = qnnkit.load(parse("(float[4,6] x, int64[2] shape) => (float y)", "y = Reshape(x, shape)"))
     with pytest.raises(qnnkit.QnnError, match=r"(?s)given shape = \[5, 5\].*cannot take the shape"):
         model.run({"x": random(4, 6), "shape": [5, 5]})
     assert model.run({"x": random(4, 6), "shape": [2, 12]})["y"].shape == (2, 12)
 
 
-def test_a_model_with_a_setting_is_not_saved_but_one_of_its_graphs_can_be(tmp_path):
+def test_a_model_with_a_value_dependent_input_is_not_saved_but_one_of_its_graphs_can_be(tmp_path):
     model, inputs = qnnkit.load(MERGED_DECODER), step(1, 3, True)
     expected = model.run(inputs)["y"]
     with pytest.raises(qnnkit.QnnError, match="each value of input 'use_cache'"):

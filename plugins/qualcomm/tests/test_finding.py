@@ -7,7 +7,7 @@ import pytest
 
 import qnnkit
 from qnnkit import QnnError
-from qnnkit.chips import CHIPS, find_chip
+from qnnkit.targets.chips import CHIPS, find_chip
 from qnnkit_qualcomm.locate import find_library
 
 

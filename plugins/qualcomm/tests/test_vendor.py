@@ -70,7 +70,7 @@ def averaged(graph, **params):
 
 
 @pytest.mark.parametrize("build", [image, stored, averaged, partial(averaged, count_pad_for_edges=True)])
-def test_what_the_emulator_would_get_wrong_is_respelt(backend, build):
+def test_what_the_emulator_would_get_wrong_is_legalized(backend, build):
     def result(opened):
         graph = opened.create_context().create_graph("g")
         graph.output("y", build(graph))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 NATIVE = Path(__file__).parents[1]
-GLIBC = "core/src/qnnkit/glibc.bzl"
+GLIBC = "core/src/qnnkit/native/glibc.bzl"
 ROWS = {
     "headers": {"package": "base", "includes": ["include"], "publish": {"include": "src/base/include"}},
     "sum": {"package": "sum", "srcs": ["*.c"], "deps": ["headers"], "library": "src/libsum.so"},

@@ -1,8 +1,7 @@
 """The `cpu` backend: every op as its formula in numpy. Everything else is tested against it."""
 
 from qnnkit import hookimpl
-from qnnkit.driver import Driver
-from qnnkit.references import Reference
+from qnnkit.extend import Driver, Reference
 from qnnkit_cpu.driver import CpuDriver
 from qnnkit_cpu.references import REFERENCES
 

@@ -7,17 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import Capability, sizes
-from qnnkit.catalog import Catalog
-from qnnkit.cleanup import clean_up
-from qnnkit.description import Description, NodeInfo
-from qnnkit.driver import Driver, Executable, GraphOptions, RunControl
-from qnnkit.dtypes import Array
-from qnnkit.expansion import QuantizedInFloat32, decompose_unless, has_decomposition, unsupported
-from qnnkit.feeds import bind_sizes
-from qnnkit.ir import Node, Program, Tensor
-from qnnkit.rewrite import rewrite
-from qnnkit.sizes import Guard, Size, Symbol
+from qnnkit import Array, Capability, Description, Node, NodeInfo, Size, Tensor, sizes
+from qnnkit.extend import Catalog, Driver, Executable, GraphOptions, Program, RunControl, bind_sizes
+from qnnkit.passes import QuantizedInFloat32, clean_up, decompose_unless, has_decomposition, rewrite, unsupported
+from qnnkit.sizes import Guard, Symbol
 
 KERNEL = "numpy"
 

@@ -68,7 +68,7 @@ enum {
 /* An operand of a program is an input's number, or one of these. */
 enum {
   QK_OPERAND_POSITION = -1, /* No tensor: the offset that would have been read is itself the value. */
-  QK_OPERAND_RESULT = -2    /* The float32 result of the primitive that this program is the tail of. */
+  QK_OPERAND_RESULT = -2    /* The float32 result of the primitive that this program is the epilogue of. */
 };
 
 enum {

@@ -1,12 +1,12 @@
 /* attention: a matmul, a normalize and a second matmul, a band of rows at a time, so that the scores stay in the cache
  * and are never stored whole. Inputs: queries; packed keys and an optional bias; packed values and an optional bias;
- * the tails'. Words: the first matmul's; the normalize's; the second matmul's stage. Floats: the normalize's. */
+ * the epilogues'. Words: the first matmul's; the normalize's; the second matmul's stage. Floats: the normalize's. */
 #include "matmul.h"
 
 typedef struct job {
   qk_matmul_stage scores, mixing;
   qk_left_factor queries;
-  qk_tail weighing;
+  qk_epilogue weighing;
   uint32_t norm;
   float constant;
   const qk_tensor *out;
@@ -32,7 +32,7 @@ static void run_band(const job *j, qk_region region, qk_scratch *scratch) {
   qk_weights keys = qk_weights_of_batch(&j->scores, region.batch);
   for (region.column = 0; region.column < length; region.column += QK_BLOCK_COLUMNS) {
     region.columns = qk_min(length - region.column, QK_BLOCK_COLUMNS);
-    qk_destination in_place = {&j->scores.tail, region, b.scores};
+    qk_destination in_place = {&j->scores.epilogue, region, b.scores};
     in_place.out.offset = (ptrdiff_t)region.column;
     qk_multiply_region(&j->scores.product, &keys, &region, scratch->tile + region.column, j->pitch, &in_place, scratch);
   }
@@ -40,15 +40,15 @@ static void run_band(const job *j, qk_region region, qk_scratch *scratch) {
   for (size_t row = 0; length && row < region.rows; row++)
     b.isa->normalize(j->norm, j->constant, scratch->tile + row * j->pitch, length);
   qk_region rows = {0, region.batch * j->scores.product.rows + region.row, 0, region.rows, length};
-  qk_run_tail(&j->weighing, &rows, scratch->tile, j->pitch, b.scores, scratch);
+  qk_run_epilogue(&j->weighing, &rows, scratch->tile, j->pitch, b.scores, scratch);
 
-  qk_product mixing = j->mixing.product;
+  qk_gemm mixing = j->mixing.product;
   mixing.fetch = fetch_scores;
   mixing.source = &b;
   qk_weights values = qk_weights_of_batch(&j->mixing, region.batch);
   for (region.column = 0; region.column < mixing.columns; region.column += QK_SPARE_COLUMNS) {
     region.columns = qk_min(mixing.columns - region.column, QK_SPARE_COLUMNS);
-    qk_destination to = {&j->mixing.tail, region, qk_dense_view(j->out, &j->mixing.tail.space, &region)};
+    qk_destination to = {&j->mixing.epilogue, region, qk_dense_view(j->out, &j->mixing.epilogue.space, &region)};
     qk_multiply_region(&mixing, &values, &region, scratch->spare, qk_round_up(region.columns, QK_PANEL_WIDTH), &to,
                        scratch);
   }
@@ -71,10 +71,10 @@ qk_status qk_attention(const qk_call *call) {
   j.out = call->outputs, j.constant = call->floats[0];
   qk_read_matmul_stage(&reader, call, &call->inputs[1], &call->inputs[2], NULL, &j.scores);
   qk_read_left_factor(&reader, &call->inputs[0], &j.scores, &j.queries);
-  qk_read_tail(&reader, call, NULL, &j.weighing);
+  qk_read_epilogue(&reader, call, NULL, &j.weighing);
   j.norm = (uint32_t)qk_read_between(&reader, QK_NORM_SOFTMAX, QK_NORM_L2);
   qk_read_matmul_stage(&reader, call, &call->inputs[3], &call->inputs[4], j.out, &j.mixing);
-  const qk_product *first = &j.scores.product, *second = &j.mixing.product;
+  const qk_gemm *first = &j.scores.product, *second = &j.mixing.product;
   size_t all_rows = qk_times(&reader, first->batches, first->rows);
   if (!reader.ok || second->batches != first->batches || second->rows != first->rows ||
       second->depth != first->columns || first->columns > QK_MAX_ROW || j.weighing.space.batches != 1 ||

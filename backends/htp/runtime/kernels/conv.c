@@ -71,7 +71,7 @@ static void run_region(const void *context, const qk_region *region, qk_scratch 
   qk_view bias = {j->bias->data, j->bias->dtype, (ptrdiff_t)(group * outputs), 0, 1};
   qk_weights weights = {(const char *)j->panels->data + group * matrix_bytes, j->panels->dtype, bias};
   qk_region placed = {0, region->row, group * outputs + region->column, region->rows, region->columns};
-  qk_destination to = {&j->tail, placed, qk_dense_view(j->out, &j->tail.space, &placed)};
+  qk_destination to = {&j->epilogue, placed, qk_dense_view(j->out, &j->epilogue.space, &placed)};
   qk_multiply_region(&j->product, &weights, region, scratch->tile, pitch, &to, scratch);
 }
 
@@ -79,16 +79,16 @@ static bool read_job(const qk_call *call, qk_conv_job *j) {
   qk_reader reader = qk_parameters(call, 3, 1);
   if (!reader.ok) return false;
   j->x = &call->inputs[0], j->panels = &call->inputs[1], j->bias = &call->inputs[2], j->out = call->outputs;
-  qk_read_tail(&reader, call, j->out, &j->tail);
+  qk_read_epilogue(&reader, call, j->out, &j->epilogue);
   qk_read_geometry(&reader, j->x, &j->geometry);
-  size_t groups = (size_t)qk_read_between(&reader, 1, QK_SIZE_LIMIT), outputs = j->tail.space.columns;
+  size_t groups = (size_t)qk_read_between(&reader, 1, QK_SIZE_LIMIT), outputs = j->epilogue.space.columns;
   j->group_channels = j->geometry.channels / groups;
   size_t depth = qk_times(&reader, j->geometry.taps, j->group_channels);
-  j->product = (qk_product){j->tail.isa, groups, j->geometry.pixels, outputs / groups, depth, fetch_windows, j};
+  j->product = (qk_gemm){j->epilogue.isa, groups, j->geometry.pixels, outputs / groups, depth, fetch_windows, j};
   size_t packed = qk_times(&reader, groups, qk_packed_count(&reader, depth, outputs / groups));
-  return reader.ok && j->tail.space.batches == 1 && j->tail.space.rows == j->geometry.pixels && outputs % groups == 0 &&
-         j->geometry.channels % groups == 0 && qk_is_real(j->panels->dtype) && j->panels->count == packed &&
-         qk_is_bias(j->bias, outputs);
+  return reader.ok && j->epilogue.space.batches == 1 && j->epilogue.space.rows == j->geometry.pixels &&
+         outputs % groups == 0 && j->geometry.channels % groups == 0 && qk_is_real(j->panels->dtype) &&
+         j->panels->count == packed && qk_is_bias(j->bias, outputs);
 }
 
 qk_status qk_conv(const qk_call *call) {

@@ -1,15 +1,15 @@
-/* conv: tail(convolution + bias). Inputs: x; a packed [taps * channels, outputs] matrix for each group; an optional
- * bias; the tail's. Words: the tail, over (pixels, outputs); the geometry; the groups. */
+/* conv: epilogue(convolution + bias). Inputs: x; a packed [taps * channels, outputs] matrix for each group; an optional
+ * bias; the epilogue's. Words: the epilogue, over (pixels, outputs); the geometry; the groups. */
 #ifndef QK_CONV_H
 #define QK_CONV_H
 
 #include "geometry.h"
-#include "product.h"
+#include "gemm.h"
 
 typedef struct qk_conv_job {
-  qk_tail tail;
+  qk_epilogue epilogue;
   qk_geometry geometry;
-  qk_product product; /* Its batches are the groups. */
+  qk_gemm product; /* Its batches are the groups. */
   size_t group_channels;
   const qk_tensor *x, *panels, *bias, *out;
 } qk_conv_job;

@@ -1,13 +1,13 @@
-/* matmul: tail(left * panels + bias). Inputs: left, panels, an optional bias, the tail's. Words: a stage, a left
- * factor. */
+/* matmul: epilogue(left * panels + bias). Inputs: left, panels, an optional bias, the epilogue's. Words: a stage, a
+ * left factor. */
 #include "matmul.h"
 
 void qk_read_matmul_stage(qk_reader *reader, const qk_call *call, const qk_tensor *panels, const qk_tensor *bias,
                           const qk_tensor *out, qk_matmul_stage *stage) {
-  qk_read_tail(reader, call, out, &stage->tail);
-  const qk_space *space = &stage->tail.space;
+  qk_read_epilogue(reader, call, out, &stage->epilogue);
+  const qk_space *space = &stage->epilogue.space;
   stage->product =
-      (qk_product){stage->tail.isa, space->batches, space->rows, space->columns, .depth = qk_read_size(reader)};
+      (qk_gemm){stage->epilogue.isa, space->batches, space->rows, space->columns, .depth = qk_read_size(reader)};
   stage->panels = panels;
   stage->bias = bias;
   stage->packed_count = qk_packed_count(reader, stage->product.depth, space->columns);
@@ -18,7 +18,7 @@ void qk_read_matmul_stage(qk_reader *reader, const qk_call *call, const qk_tenso
 }
 
 qk_weights qk_weights_of_batch(const qk_matmul_stage *stage, size_t batch) {
-  size_t matrix = (size_t)qk_view_at(&stage->matrices, &stage->tail.space, batch, 0, 0).offset;
+  size_t matrix = (size_t)qk_view_at(&stage->matrices, &stage->epilogue.space, batch, 0, 0).offset;
   const char *panels =
       (const char *)stage->panels->data + matrix * stage->packed_count * qk_element_size(stage->panels->dtype);
   return (qk_weights){panels, stage->panels->dtype, {stage->bias->data, stage->bias->dtype, 0, 0, 1}};
@@ -31,8 +31,8 @@ static void fetch_rows(const void *source, const qk_region *region, float *to) {
 }
 
 void qk_read_left_factor(qk_reader *reader, const qk_tensor *tensor, qk_matmul_stage *stage, qk_left_factor *left) {
-  left->isa = stage->tail.isa;
-  left->space = qk_space_with(reader, &stage->tail.space, stage->product.rows, stage->product.depth);
+  left->isa = stage->epilogue.isa;
+  left->space = qk_space_with(reader, &stage->epilogue.space, stage->product.rows, stage->product.depth);
   qk_read_strided(reader, &left->space, tensor, &left->strided);
   qk_expect(reader, qk_is_real(tensor->dtype));
   stage->product.fetch = fetch_rows;
@@ -48,7 +48,7 @@ typedef struct job {
 static void run_region(const void *context, const qk_region *region, qk_scratch *scratch) {
   const job *j = context;
   qk_weights weights = qk_weights_of_batch(&j->stage, region->batch);
-  qk_destination to = {&j->stage.tail, *region, qk_dense_view(j->out, &j->stage.tail.space, region)};
+  qk_destination to = {&j->stage.epilogue, *region, qk_dense_view(j->out, &j->stage.epilogue.space, region)};
   qk_multiply_region(&j->stage.product, &weights, region, scratch->tile, qk_round_up(region->columns, QK_PANEL_WIDTH),
                      &to, scratch);
 }

@@ -1,14 +1,14 @@
-/* One batched matrix product with its tail, as `matmul` and `attention` read it. */
+/* One batched matrix product with its epilogue, as `matmul` and `attention` read it. */
 #ifndef QK_MATMUL_H
 #define QK_MATMUL_H
 
-#include "product.h"
+#include "gemm.h"
 
-/* Words: the tail, over (batches, rows, columns); the depth; the strides of the packed matrices over (batches, 1, 1),
- * counted in whole matrices. */
+/* Words: the epilogue, over (batches, rows, columns); the depth; the strides of the packed matrices over (batches, 1,
+ * 1), counted in whole matrices. */
 typedef struct qk_matmul_stage {
-  qk_tail tail;
-  qk_product product;
+  qk_epilogue epilogue;
+  qk_gemm product;
   const qk_tensor *panels, *bias;
   qk_strided matrices;
   size_t packed_count;

@@ -1,9 +1,9 @@
-/* normalize: tail(softmax or norm of each row). Inputs: x, the tail's. Words: the tail, over (batches, rows, length);
- * the norm. Floats: beta or epsilon. */
-#include "tail.h"
+/* normalize: epilogue(softmax or norm of each row). Inputs: x, the epilogue's. Words: the epilogue, over (batches,
+ * rows, length); the norm. Floats: beta or epsilon. */
+#include "epilogue.h"
 
 typedef struct job {
-  qk_tail tail;
+  qk_epilogue epilogue;
   uint32_t norm;
   float constant;
   const qk_tensor *x, *out;
@@ -13,15 +13,15 @@ typedef struct job {
 static void run_tiles(void *context, size_t task, void *memory) {
   const job *j = context;
   qk_scratch *scratch = memory;
-  const qk_space *space = &j->tail.space;
+  const qk_space *space = &j->epilogue.space;
   for (size_t i = task * j->tiles_per_task; i < qk_min((task + 1) * j->tiles_per_task, j->tile_count); i++) {
     qk_region region = {.batch = i / j->row_tiles, .row = i % j->row_tiles * j->tile_rows, .columns = space->columns};
     region.rows = qk_min(j->tile_rows, space->rows - region.row);
     qk_view x = qk_dense_view(j->x, space, &region);
-    j->tail.isa->widen(scratch->tile, j->pitch, &x, region.rows, region.columns);
+    j->epilogue.isa->widen(scratch->tile, j->pitch, &x, region.rows, region.columns);
     for (size_t row = 0; row < region.rows; row++)
-      j->tail.isa->normalize(j->norm, j->constant, scratch->tile + row * j->pitch, region.columns);
-    qk_run_tail(&j->tail, &region, scratch->tile, j->pitch, qk_dense_view(j->out, space, &region), scratch);
+      j->epilogue.isa->normalize(j->norm, j->constant, scratch->tile + row * j->pitch, region.columns);
+    qk_run_epilogue(&j->epilogue, &region, scratch->tile, j->pitch, qk_dense_view(j->out, space, &region), scratch);
   }
 }
 
@@ -31,9 +31,9 @@ qk_status qk_normalize(const qk_call *call) {
   if (!reader.ok || call->float_count != 1) return QK_INVALID;
   job j;
   j.x = call->inputs, j.out = call->outputs, j.constant = call->floats[0];
-  qk_read_tail(&reader, call, j.out, &j.tail);
+  qk_read_epilogue(&reader, call, j.out, &j.epilogue);
   j.norm = (uint32_t)qk_read_between(&reader, QK_NORM_SOFTMAX, QK_NORM_L2);
-  const qk_space *space = &j.tail.space;
+  const qk_space *space = &j.epilogue.space;
   if (!reader.ok || !qk_is_real(j.x->dtype) || j.x->count != space->count || space->columns > QK_MAX_ROW)
     return QK_INVALID;
   if (!space->count) return QK_OK;

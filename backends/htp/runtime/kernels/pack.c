@@ -1,6 +1,6 @@
 /* pack: lays matrices out in panels. Input: the matrices.
  * Words: a space (matrices..., depth..., columns) in which depth may take several axes; how many; the strides. */
-#include "product.h"
+#include "gemm.h"
 
 typedef struct job {
   const qk_isa *isa;

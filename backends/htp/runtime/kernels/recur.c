@@ -9,7 +9,7 @@
  *
  * lstm's gates are input, forget, cell, output; its optional second weights project the output; its state is the
  * outputs, then the cells. gru's gates are update, reset, new; the second weights lead to the new gate. */
-#include "product.h"
+#include "gemm.h"
 
 enum { DRIVE, WEIGHTS, SECOND_WEIGHTS, SECOND_BIAS, FIRST_STATE, RESET, VECTORS };
 enum { OUTPUTS, LAST_STATE, WORKSPACE };
@@ -38,7 +38,7 @@ static void fetch_rows(const void *source, const qk_region *region, float *to) {
 }
 
 typedef struct recurrent_product {
-  qk_product product;
+  qk_gemm product;
   qk_weights weights;
   float *to;
   size_t pitch;

@@ -1,12 +1,12 @@
 /* window: pooling, and convolution that is depthwise or in small groups. Inputs: x; optional weights [taps, group,
- * channels]; an optional bias; the tail's. Words: the tail, over (pixels, channels); the geometry; the mode. */
+ * channels]; an optional bias; the epilogue's. Words: the epilogue, over (pixels, channels); the geometry; the mode. */
 #include "geometry.h"
-#include "product.h"
+#include "gemm.h"
 
 enum { TILE = 16384, MAX_TAPS = 128, MAX_CHANNELS = 384 };
 
 typedef struct job {
-  qk_tail tail;
+  qk_epilogue epilogue;
   qk_geometry geometry;
   uint32_t mode, group;
   size_t terms; /* Of each result: taps times the group. */
@@ -20,8 +20,8 @@ typedef struct worker {
   qk_scratch *scratch;
   size_t channel, channels, pitch;
   size_t first_widened; /* The first of the MAX_TAPS taps whose weights are in scratch memory. */
-  bool in_registers;    /* Whether the tail is this epilogue, which moves on from pixel to pixel. */
-  qk_epilogue epilogue;
+  bool in_registers;    /* Whether the epilogue is `registers`, which moves on from pixel to pixel. */
+  qk_register_epilogue registers;
   qk_tap taps[MAX_TAPS];
 } worker;
 
@@ -32,7 +32,7 @@ static void widen_weights(worker *w, size_t first_tap) {
   ptrdiff_t channels = (ptrdiff_t)j->geometry.channels;
   qk_view view = {j->weights->data, j->weights->dtype, (ptrdiff_t)first_tap * channels + (ptrdiff_t)w->channel,
                   channels, 1};
-  j->tail.isa->widen(w->scratch->left, w->pitch, &view, qk_min(MAX_TAPS, j->terms - first_tap), w->channels);
+  j->epilogue.isa->widen(w->scratch->left, w->pitch, &view, qk_min(MAX_TAPS, j->terms - first_tap), w->channels);
   w->first_widened = first_tap;
 }
 
@@ -40,7 +40,7 @@ static void widen_weights(worker *w, size_t first_tap) {
 static inline void add_tap(worker *w, qk_sweep *sweep, size_t term, ptrdiff_t offset, uint32_t member) {
   bool needs_weights = qk_has_weights(w->job->mode) && term - w->first_widened >= MAX_TAPS;
   if (sweep->tap_count == MAX_TAPS || needs_weights) {
-    w->job->tail.isa->sweep(sweep);
+    w->job->epilogue.isa->sweep(sweep);
     sweep->tap_count = 0, sweep->start = sweep->out, sweep->start_pitch = w->pitch;
     if (needs_weights) widen_weights(w, term);
   }
@@ -67,9 +67,9 @@ static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside,
         for (uint32_t member = 0; member < j->group; member++) add_tap(w, &sweep, term++, offset, member);
     }
   }
-  sweep.epilogue = w->in_registers ? &w->epilogue : NULL;
-  j->tail.isa->sweep(&sweep);
-  if (w->in_registers) qk_skip_rows(&w->epilogue, sweep.pixels);
+  sweep.registers = w->in_registers ? &w->registers : NULL;
+  j->epilogue.isa->sweep(&sweep);
+  if (w->in_registers) qk_skip_rows(&w->registers, sweep.pixels);
 }
 
 /* The taps that fall inside the input or, with `padded`, inside its padding too. */
@@ -108,18 +108,18 @@ static void run_tile(const job *j, const qk_region *region, qk_scratch *scratch)
   worker w;
   w.job = j, w.scratch = scratch, w.channel = region->column, w.channels = region->columns, w.first_widened = 0;
   w.pitch = qk_round_up(w.channels, QK_MAX_LANES);
-  qk_widen_bias(j->tail.isa, (qk_view){j->bias->data, j->bias->dtype, 0, 0, 1}, w.channel, w.channels, scratch);
+  qk_widen_bias(j->epilogue.isa, (qk_view){j->bias->data, j->bias->dtype, 0, 0, 1}, w.channel, w.channels, scratch);
   for (size_t i = 0; j->mode == QK_WINDOW_MAX && i < w.pitch; i++) scratch->bias[i] = -QK_INFINITY;
   if (qk_has_weights(j->mode)) widen_weights(&w, 0);
-  qk_view out = qk_dense_view(j->out, &j->tail.space, region);
+  qk_view out = qk_dense_view(j->out, &j->epilogue.space, region);
   w.in_registers = !is_mean(j->mode) && w.channels >= QK_MAX_LANES && j->terms <= MAX_TAPS &&
-                   qk_tail_as_epilogue(&j->tail, region, out, &w.epilogue);
+                   qk_fits_in_registers(&j->epilogue, region, out, &w.registers);
   for (size_t row = 0; row < region->rows;) {
     qk_line line = qk_line_at(&j->geometry, region->row + row, region->rows - row);
     run_line(&w, line, scratch->tile + row * w.pitch);
     row += (size_t)line.count;
   }
-  if (!w.in_registers) qk_run_tail(&j->tail, region, scratch->tile, w.pitch, out, scratch);
+  if (!w.in_registers) qk_run_epilogue(&j->epilogue, region, scratch->tile, w.pitch, out, scratch);
 }
 
 static void run_tiles(void *context, size_t task, void *scratch) {
@@ -138,7 +138,7 @@ qk_status qk_window(const qk_call *call) {
   if (!reader.ok) return QK_INVALID;
   job j;
   j.x = &call->inputs[0], j.weights = &call->inputs[1], j.bias = &call->inputs[2], j.out = call->outputs;
-  qk_read_tail(&reader, call, j.out, &j.tail);
+  qk_read_epilogue(&reader, call, j.out, &j.epilogue);
   qk_read_geometry(&reader, j.x, &j.geometry);
   j.mode = (uint32_t)qk_read_between(&reader, QK_WINDOW_WEIGHTED, QK_WINDOW_GROUPED);
   const size_t channels = j.geometry.channels, per_member = qk_times(&reader, j.geometry.taps, channels);
@@ -150,7 +150,7 @@ qk_status qk_window(const qk_call *call) {
   j.terms = qk_times(&reader, j.geometry.taps, j.group);
   if (qk_has_weights(j.mode))
     qk_expect(&reader, qk_is_real(j.weights->dtype) && j.weights->count == qk_times(&reader, j.terms, channels));
-  const qk_space *space = &j.tail.space;
+  const qk_space *space = &j.epilogue.space;
   if (!reader.ok || space->batches != 1 || space->rows != j.geometry.pixels || space->columns != channels ||
       !qk_is_bias(j.bias, channels))
     return QK_INVALID;

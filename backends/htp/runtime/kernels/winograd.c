@@ -6,7 +6,7 @@
 enum {
   SIDE = 4,
   COLUMNS = QK_SPARE_COLUMNS,
-  PATCHES_PER_TAIL = QK_BLOCK_ROWS / (SIDE * SIDE),
+  PATCHES_PER_EPILOGUE = QK_BLOCK_ROWS / (SIDE * SIDE),
   POINT_STAGGER = QK_MAX_LANES, /* Keeps the 36 points of one patch out of each other's cache sets. */
   LEAST_PATCHES = 12,           /* With fewer, reading the eight times larger filters takes longer than is saved. */
   MOST_BYTES = 40 << 20
@@ -124,7 +124,7 @@ static size_t finish_patches(job *j, const qk_region *region, size_t done, size_
   const size_t height = (size_t)conv->geometry.axes[QK_HEIGHT].output,
                width = (size_t)conv->geometry.axes[QK_WIDTH].output;
   const place at = place_of(j, region->row + done);
-  const size_t count = qk_min(qk_min(region->rows - done, j->patch_columns - at.x / SIDE), PATCHES_PER_TAIL);
+  const size_t count = qk_min(qk_min(region->rows - done, j->patch_columns - at.x / SIDE), PATCHES_PER_EPILOGUE);
   const size_t columns = region->columns, line = count * SIDE * columns;
   for (size_t i = 0; i < count; i++) {
     const float *points = scratch->tile + (done + i) * columns;
@@ -135,8 +135,8 @@ static size_t finish_patches(job *j, const qk_region *region, size_t done, size_
   for (size_t y = 0; y < qk_min(SIDE, height - at.y); y++) {
     qk_region pixels = {0, (at.image * height + at.y + y) * width + at.x, region->column,
                         qk_min(count * SIDE, width - at.x), columns};
-    qk_run_tail(&conv->tail, &pixels, scratch->spare + y * line, columns,
-                qk_dense_view(conv->out, &conv->tail.space, &pixels), scratch);
+    qk_run_epilogue(&conv->epilogue, &pixels, scratch->spare + y * line, columns,
+                    qk_dense_view(conv->out, &conv->epilogue.space, &pixels), scratch);
   }
   return count;
 }

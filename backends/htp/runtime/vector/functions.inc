@@ -54,13 +54,13 @@ INLINE reals hyperbolic_tangent(reals x) {
 
 INLINE reals sigmoid(reals x) { return 1 / (1 + exponential(-x)); }
 
-/* The normal distribution's tail is exp(-x^2 / 2) times a minimax fit in t, with a relative error of 1.5e-7. */
+/* The normal distribution's epilogue is exp(-x^2 / 2) times a minimax fit in t, with a relative error of 1.5e-7. */
 INLINE reals gelu(reals x) {
   reals t = 1 / multiply_add(absolute(x), splat(0.3f), splat(1));
   reals fit = POLYNOMIAL(t, 3.567600651e-02f, -1.572082472e-01f, 2.063624187e-01f, -5.369182097e-02f, 1.285659169e-01f,
                          9.991220923e-02f, 1.207541579e-01f, 1.196292859e-01f);
-  reals tail = t * fit * exponential(-0.5f * x * x);
-  return x * (x < 0 ? tail : 1 - tail);
+  reals epilogue = t * fit * exponential(-0.5f * x * x);
+  return x * (x < 0 ? epilogue : 1 - epilogue);
 }
 
 /* Three float32 parts of pi / 2 reduce an angle up to this size well enough, given a fused multiply-add. */

@@ -14,7 +14,7 @@ typedef struct tile {
   uintptr_t upcoming, upcoming_stride, prefetch_step;
   float *sums;
   bool finishes;
-  qk_epilogue epilogue;
+  qk_register_epilogue epilogue;
 } tile;
 
 /* Few rows take this many times the panels, or each multiplication would wait for the one before it. */
@@ -62,7 +62,7 @@ INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) 
 
   float *out = t->sums;
   const size_t sums_pitch = t->sums_pitch;
-  const qk_epilogue epilogue = t->epilogue; /* A copy, which the stores cannot alias. */
+  const qk_register_epilogue epilogue = t->epilogue; /* A copy, which the stores cannot alias. */
   if (t->finishes) EACH_SUM finish_vector(&epilogue, r, v * LANES, sums[r][v]);
   else EACH_SUM store(out + r * sums_pitch + v * LANES, sums[r][v]);
 }
@@ -102,8 +102,8 @@ static void multiply(const qk_block *block, qk_scratch *scratch) {
     const char *following = panel + panels < block->panels ? right + panels * panel_bytes : block->upcoming;
     tile t = {block->depth, block->panel_stride, block->start_pitch, block->sums_pitch, .right = right,
               .upcoming = (uintptr_t)following, panel_bytes, prefetch_step};
-    if ((t.finishes = block->epilogue)) {
-      t.epilogue = *block->epilogue;
+    if ((t.finishes = block->registers)) {
+      t.epilogue = *block->registers;
       t.epilogue.out += panel * QK_PANEL_WIDTH;
       if (t.epilogue.addend) t.epilogue.addend += panel * QK_PANEL_WIDTH;
     }

@@ -65,8 +65,8 @@ static void widen(float *to, size_t pitch, const qk_view *from, size_t rows, siz
   }
 }
 
-/* Applies an epilogue to one vector of sums. */
-INLINE void finish_vector(const qk_epilogue *e, size_t row, size_t column, reals x) {
+/* Applies a register epilogue to one vector of sums. */
+INLINE void finish_vector(const qk_register_epilogue *e, size_t row, size_t column, reals x) {
   if (e->rounds) x = from_halves(to_halves(x));
   if (e->addend) x += load_real(e->addend, true, (ptrdiff_t)row * e->addend_pitch + (ptrdiff_t)column);
   x = QK_KEEPING_NAN(x, e->lowest > x ? splat(e->lowest) : x); /* NaN fails both comparisons, and stays. */

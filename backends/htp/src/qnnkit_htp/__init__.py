@@ -1,7 +1,7 @@
 """The `htp` backend: qnnkit's implementation of the HTP's documented model. It is not Qualcomm's."""
 
 from qnnkit import hookimpl
-from qnnkit.driver import Driver
+from qnnkit.extend import Driver
 from qnnkit_htp.driver import HtpDriver
 
 

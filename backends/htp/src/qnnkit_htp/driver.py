@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
-from qnnkit import Capability
-from qnnkit.driver import Driver, Executable, GraphOptions, Target
-from qnnkit.ir import Node, Program
+from qnnkit import Capability, Node
+from qnnkit.extend import Driver, Executable, GraphOptions, Program, Target
 
 if TYPE_CHECKING:
     from qnnkit_htp.emulation.devices import EmulatedDevices
-    from qnnkit_htp.machine import Machine
+    from qnnkit_htp.execution.machine import Machine
 
 
 class HtpDriver(Driver):
@@ -38,7 +37,7 @@ class HtpDriver(Driver):
     @cached_property
     def machine(self) -> "Machine":
         """This process's runtime, with the backend's threads."""
-        from qnnkit_htp.machine import Machine
+        from qnnkit_htp.execution.machine import Machine
 
         return Machine(self.threads)
 
@@ -55,15 +54,15 @@ class HtpDriver(Driver):
         return self
 
     def validate(self, node: Node) -> None:
-        from qnnkit_htp.selection import KernelChooser
-        from qnnkit_htp.sparsity import is_sparse
+        from qnnkit_htp.passes.selection import KernelChooser
+        from qnnkit_htp.passes.sparsity import is_sparse
 
         # Quantized and sparse nodes are computed as dense float ones.
         if not is_sparse(node) and not any(tensor.quantization for tensor in node.operands):
             KernelChooser(self.catalog).choose(node)
 
     def prepare(self, program: Program, options: GraphOptions) -> Executable:
-        from qnnkit_htp.executable import HostExecutable
+        from qnnkit_htp.execution.executable import HostExecutable
         from qnnkit_htp.preparation import prepare
 
         plan, description = prepare(program, options, self.catalog, self.machine)
@@ -72,16 +71,16 @@ class HtpDriver(Driver):
         return HostExecutable(plan, description, self.machine)
 
     def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:
-        from qnnkit_htp.binary_writer import write_binary
-        from qnnkit_htp.executable import PlanExecutable
+        from qnnkit_htp.binary.writer import write_binary
+        from qnnkit_htp.execution.executable import PlanExecutable
 
         return write_binary({name: cast(PlanExecutable, each).plan for name, each in graphs.items()})
 
     def restore(self, binary: memoryview, target: Target) -> dict[str, Executable]:
-        from qnnkit_htp import binaries
-        from qnnkit_htp.executable import HostExecutable
+        from qnnkit_htp.binary import reader
+        from qnnkit_htp.execution.executable import HostExecutable
 
-        plans = binaries.restore(binary, self.catalog)
+        plans = reader.restore(binary, self.catalog)
         if target.device != "host":
             return self.emulated.open_binary(target.device, [binary], plans)
         return {name: HostExecutable(plan, None, self.machine) for name, plan in plans.items()}

@@ -6,7 +6,7 @@ from typing import Any
 import cffi
 
 from qnnkit import ErrorCode, QnnError
-from qnnkit.headers import INCLUDE, declarations
+from qnnkit.native import INCLUDE, declarations
 
 _HERE = Path(__file__).parent
 _LIBRARY = _HERE / "libqnnkit_htp.so"

@@ -1,25 +1,25 @@
 """The stages that turn a QNN program into a plan."""
 
-from qnnkit import Builder, DType, Flag
-from qnnkit.catalog import Catalog
-from qnnkit.cleanup import Evaluate, clean_up
-from qnnkit.description import Description, NodeInfo
-from qnnkit.driver import GraphOptions
-from qnnkit.dtypes import FLOAT16_MAX
-from qnnkit.float16_constants import fit_constants_to_float16
-from qnnkit.ir import Program
-from qnnkit.quantized_regions import mark_quantized_regions
-from qnnkit.rewrite import replace_node, rewrite
-from qnnkit.tracing import Recorder
-from qnnkit_htp import fusion, precision, sparsity
-from qnnkit_htp.constant_kernels import fold_constant_kernels
-from qnnkit_htp.constants import ConstantFolder
-from qnnkit_htp.machine import Machine
-from qnnkit_htp.plan import Plan
-from qnnkit_htp.planner import is_alias, kernel_name, plan_program
-from qnnkit_htp.primitives import Primitive, with_tail
-from qnnkit_htp.selection import KernelChooser
-from qnnkit_htp.terms import clamp
+from qnnkit import Builder, Description, DType, Flag, NodeInfo
+from qnnkit.extend import FLOAT16_MAX, Catalog, GraphOptions, Program
+from qnnkit.passes import (
+    Evaluate,
+    Recorder,
+    clean_up,
+    fit_constants_to_float16,
+    mark_quantized_regions,
+    replace_node,
+    rewrite,
+)
+from qnnkit_htp.execution.machine import Machine
+from qnnkit_htp.ir.primitives import Primitive, with_epilogue
+from qnnkit_htp.ir.terms import clamp
+from qnnkit_htp.passes import fusion, precision, sparsity
+from qnnkit_htp.passes.constant_kernels import fold_constant_kernels
+from qnnkit_htp.passes.constants import ConstantFolder
+from qnnkit_htp.passes.selection import KernelChooser
+from qnnkit_htp.plan.plan import Plan
+from qnnkit_htp.plan.planner import is_alias, kernel_name, plan_program
 
 
 def prepare(program: Program, options: GraphOptions, catalog: Catalog, machine: Machine) -> tuple[Plan, Description]:
@@ -57,14 +57,16 @@ def prepare(program: Program, options: GraphOptions, catalog: Catalog, machine: 
 
 
 def _saturate(program: Program, catalog: Catalog) -> None:
-    """Clamp before every rounding to float16. Before fusion, each is the store at the end of a tail."""
+    """Clamp before every rounding to float16. Before fusion, each is the store at the end of an epilogue."""
     for step in list(program):
-        if isinstance(step, Primitive) and step.tail and step.out.dtype is DType.FLOAT16 and not step.view:
+        if isinstance(step, Primitive) and step.epilogue and step.out.dtype is DType.FLOAT16 and not step.view:
 
             def clamped(g: Builder, step: Primitive = step) -> object:
-                assert step.tail
+                assert step.epilogue
                 term = clamp(step.term, -FLOAT16_MAX, FLOAT16_MAX)
-                return with_tail(g, step.params, step.inputs[: step.arity], term, step.tail.shape, step.out.type)
+                return with_epilogue(
+                    g, step.params, step.inputs[: step.arity], term, step.epilogue.shape, step.out.type
+                )
 
             replace_node(program, catalog, step, clamped, "saturation")
 
@@ -72,5 +74,5 @@ def _saturate(program: Program, catalog: Catalog) -> None:
 def _describe_step(step: Primitive) -> NodeInfo:
     kernel = kernel_name(step.kernel)
     info = NodeInfo.of(step, kernel)
-    tail = {"tail": tuple(each.op for each in step.tail.instructions)} if step.tail else {}
-    return NodeInfo(info.name, kernel, kernel, info.source, info.inputs, info.outputs, tail)
+    epilogue = {"epilogue": tuple(each.op for each in step.epilogue.instructions)} if step.epilogue else {}
+    return NodeInfo(info.name, kernel, kernel, info.source, info.inputs, info.outputs, epilogue)

@@ -15,7 +15,7 @@ from typing import Any
 from qnnkit.abi import declarations
 from qnnkit.abi.declarations import new
 from qnnkit.abi.library import Provider, error_code, providers, system_providers
-from qnnkit.headers import INCLUDE
+from qnnkit.native.headers import INCLUDE
 
 __all__ = ["INCLUDE", "Provider", "error_code", "new", "providers", "system_providers"]
 

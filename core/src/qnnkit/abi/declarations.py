@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 
 import cffi
 
-from qnnkit.codes import ErrorCode
-from qnnkit.errors import QnnError, suggest
-from qnnkit.headers import INCLUDE, INTEGER, c_text, declarations
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError, suggest
+from qnnkit.native.headers import INCLUDE, INTEGER, c_text, declarations
 
 CData: TypeAlias = Any
 

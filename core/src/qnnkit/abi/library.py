@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from qnnkit.abi.declarations import NULL, C, CData, c_string, declare, ffi, text
-from qnnkit.codes import ErrorCode
-from qnnkit.errors import QnnError, suggest
-from qnnkit.explain import explain
-from qnnkit.files import PathLike, existing_file
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError, suggest
+from qnnkit.base.explain import explain
+from qnnkit.base.files import PathLike, existing_file
 
 # Tables grow at their end. This is the last slot that every version in use has.
 _LAST_EARLY_SLOTS = ("errorFreeVerboseMessage", "systemContextFree")

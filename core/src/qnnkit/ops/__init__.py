@@ -1,6 +1,6 @@
 """QNN's standard ops, with its names, parameters and channel-last layouts; their families; their enums."""
 
-from qnnkit.opdef import OpDef
+from qnnkit.ir.opdef import OpDef
 from qnnkit.ops.activations import ElementWiseSoftplus as ElementWiseSoftplus
 from qnnkit.ops.activations import Elu as Elu
 from qnnkit.ops.activations import Gelu as Gelu
@@ -12,6 +12,13 @@ from qnnkit.ops.activations import Relu6 as Relu6
 from qnnkit.ops.activations import ReluMinMax as ReluMinMax
 from qnnkit.ops.activations import Sigmoid as Sigmoid
 from qnnkit.ops.activations import Tanh as Tanh
+from qnnkit.ops.aliases import Alias as Alias
+from qnnkit.ops.aliases import BinaryOperation as BinaryOperation
+from qnnkit.ops.aliases import ElementWiseBinary as ElementWiseBinary
+from qnnkit.ops.aliases import ElementWiseNeuron as ElementWiseNeuron
+from qnnkit.ops.aliases import ElementWiseUnary as ElementWiseUnary
+from qnnkit.ops.aliases import NeuronOperation as NeuronOperation
+from qnnkit.ops.aliases import UnaryOperation as UnaryOperation
 from qnnkit.ops.blocks import BatchToSpace as BatchToSpace
 from qnnkit.ops.blocks import BlockMode as BlockMode
 from qnnkit.ops.blocks import BlockMovement as BlockMovement
@@ -190,13 +197,6 @@ from qnnkit.ops.sparse import GetSparseIndices as GetSparseIndices
 from qnnkit.ops.sparse import GetSparseValues as GetSparseValues
 from qnnkit.ops.sparse import SparseReading as SparseReading
 from qnnkit.ops.sparse import SparseToDense as SparseToDense
-from qnnkit.ops.spellings import BinaryOperation as BinaryOperation
-from qnnkit.ops.spellings import ElementWiseBinary as ElementWiseBinary
-from qnnkit.ops.spellings import ElementWiseNeuron as ElementWiseNeuron
-from qnnkit.ops.spellings import ElementWiseUnary as ElementWiseUnary
-from qnnkit.ops.spellings import NeuronOperation as NeuronOperation
-from qnnkit.ops.spellings import Spelling as Spelling
-from qnnkit.ops.spellings import UnaryOperation as UnaryOperation
 from qnnkit.ops.windows import Window as Window
 
 STANDARD: dict[str, type[OpDef]] = {

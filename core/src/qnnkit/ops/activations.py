@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from qnnkit.builder import Builder
-from qnnkit.dtypes import NUMBERS
-from qnnkit.opdef import Input, OpDef, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import NUMBERS
+from qnnkit.ir.opdef import Input, OpDef, op
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
 from qnnkit.ops.elementwise import Unary
-from qnnkit.tensor_type import TensorType
 
 
 @op("Relu")

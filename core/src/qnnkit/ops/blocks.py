@@ -5,15 +5,15 @@ from enum import IntEnum
 from typing import Any
 
 from qnnkit import sizes
-from qnnkit.builder import Builder
-from qnnkit.ir import Tensor
-from qnnkit.opdef import Input, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.opdef import Input, op
+from qnnkit.ir.params import Axis, Positive
+from qnnkit.ir.program import Tensor
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
 from qnnkit.ops.shapes import Movement
 from qnnkit.ops.windows import Padding2d, Pair
-from qnnkit.params import Axis, Positive
 from qnnkit.sizes import Shape
-from qnnkit.tensor_type import TensorType
 
 
 class BlockMode(IntEnum):

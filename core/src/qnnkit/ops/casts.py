@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from qnnkit.builder import Builder
-from qnnkit.dtypes import FLOATS, QUANTIZED, REALS, DType
-from qnnkit.opdef import Input, OpDef, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import FLOATS, QUANTIZED, REALS, DType
+from qnnkit.ir.opdef import Input, OpDef, op
+from qnnkit.ir.tensor_type import Quantization, TensorType
 from qnnkit.ops import checks
-from qnnkit.tensor_type import Quantization, TensorType
 
 
 @op("Cast")

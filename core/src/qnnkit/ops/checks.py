@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from qnnkit import sizes
-from qnnkit.dtypes import DType
-from qnnkit.ir import Tensor
-from qnnkit.opdef import OpDef
+from qnnkit.ir.dtypes import DType
+from qnnkit.ir.opdef import OpDef
+from qnnkit.ir.program import Tensor
+from qnnkit.ir.tensor_type import Quantization, TensorType, format_shape
 from qnnkit.sizes import Shape, Size
-from qnnkit.tensor_type import Quantization, TensorType, format_shape
 
 
 def divide(node: OpDef, size: Size, divisor: Size, what: str) -> Size:

@@ -3,14 +3,14 @@
 from typing import Any, ClassVar
 
 from qnnkit import sizes
-from qnnkit.builder import Builder
-from qnnkit.dtypes import REALS
-from qnnkit.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import REALS
+from qnnkit.ir.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.params import Positive, UInt
+from qnnkit.ir.tensor_type import Sparsity, TensorType
 from qnnkit.ops import checks
 from qnnkit.ops.windows import Padding, Padding2d, Padding3d, Pair, Triple, Window, positions
-from qnnkit.params import Positive, UInt
 from qnnkit.sizes import Size
-from qnnkit.tensor_type import Sparsity, TensorType
 
 
 class Filtering(OpDef):

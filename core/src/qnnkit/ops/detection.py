@@ -3,11 +3,11 @@
 from enum import IntEnum
 
 from qnnkit import sizes
-from qnnkit.dtypes import REALS, DType
-from qnnkit.opdef import Input, OpDef, op
+from qnnkit.ir.dtypes import REALS, DType
+from qnnkit.ir.opdef import Input, OpDef, op
+from qnnkit.ir.params import UInt, USize
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
-from qnnkit.params import UInt, USize
-from qnnkit.tensor_type import TensorType
 
 
 @op("NonMaxSuppression")

@@ -1,10 +1,10 @@
 """Which quantized nodes may take their input's encoding for their output."""
 
 from qnnkit import ops
-from qnnkit.dtypes import REALS
-from qnnkit.opdef import STANDARD_PACKAGE, OpDef
+from qnnkit.ir.dtypes import REALS
+from qnnkit.ir.opdef import STANDARD_PACKAGE, OpDef
+from qnnkit.ops.aliases import Alias
 from qnnkit.ops.sampling import Resizing2d
-from qnnkit.ops.spellings import Spelling
 
 # Each result is zero, a bound, one of the operands' values or an average of them.
 _WITHIN_RANGE = (
@@ -24,7 +24,7 @@ def needs_output_encoding(node: OpDef) -> bool:
         within_range = node.params["reduction"].name in ("NONE", "MAX", "MIN")
     elif isinstance(node, ops.Resize):
         within_range = node.params["interpolation_mode"].name != "CUBIC"
-    elif isinstance(node, Spelling):
+    elif isinstance(node, Alias):
         within_range = node.params["operation"].name in _OPERATIONS_WITHIN_RANGE
     else:
         within_range = node.moves_data or isinstance(node, _WITHIN_RANGE)

@@ -6,12 +6,12 @@ A negative index counts from the end of its axis. One that is out of range fails
 from enum import IntEnum
 from typing import Any
 
-from qnnkit.builder import Builder
-from qnnkit.dtypes import INTEGERS, DType
-from qnnkit.opdef import Input, OpDef, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import INTEGERS, DType
+from qnnkit.ir.opdef import Input, OpDef, op
+from qnnkit.ir.params import Axis, NewAxis, Number, SignedAxis, UInt, USize
+from qnnkit.ir.tensor_type import Quantization, TensorType
 from qnnkit.ops import checks
-from qnnkit.params import Axis, NewAxis, Number, SignedAxis, UInt, USize
-from qnnkit.tensor_type import Quantization, TensorType
 
 
 class Gathering(OpDef):

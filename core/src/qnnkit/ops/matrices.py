@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from qnnkit import sizes
-from qnnkit.builder import Builder
-from qnnkit.dtypes import NUMBERS, REALS
-from qnnkit.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import NUMBERS, REALS
+from qnnkit.ir.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.params import UInt
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
 from qnnkit.ops.slices import slice_along
-from qnnkit.params import UInt
-from qnnkit.tensor_type import TensorType
 
 
 @op("MatMul")

@@ -4,14 +4,14 @@ from enum import IntEnum
 from typing import Any
 
 from qnnkit import sizes
-from qnnkit.builder import Builder
-from qnnkit.dtypes import NUMBERS, REALS, DType
-from qnnkit.ir import Tensor
-from qnnkit.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import NUMBERS, REALS, DType
+from qnnkit.ir.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.params import Axis, Positive
+from qnnkit.ir.program import Tensor
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
-from qnnkit.params import Axis, Positive
 from qnnkit.sizes import Shape
-from qnnkit.tensor_type import TensorType
 
 
 class Normalization(OpDef):

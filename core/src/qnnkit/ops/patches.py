@@ -3,13 +3,13 @@
 from enum import IntEnum
 
 from qnnkit import sizes
-from qnnkit.dtypes import NUMBERS
-from qnnkit.opdef import Input, OpDef, op
+from qnnkit.ir.dtypes import NUMBERS
+from qnnkit.ir.opdef import Input, OpDef, op
+from qnnkit.ir.params import USize
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
 from qnnkit.ops.shapes import Movement
 from qnnkit.ops.windows import Padding2d, Pair, Window, positions
-from qnnkit.params import USize
-from qnnkit.tensor_type import TensorType
 
 
 class PatchPadding(IntEnum):

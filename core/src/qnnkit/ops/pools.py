@@ -3,11 +3,11 @@
 from enum import IntEnum
 from typing import Any
 
-from qnnkit.builder import Builder
-from qnnkit.dtypes import NUMBERS, REALS
-from qnnkit.opdef import Input, OpDef, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import NUMBERS, REALS
+from qnnkit.ir.opdef import Input, OpDef, op
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops.windows import Padding2d, Padding3d, Pair, Triple, Window, positions
-from qnnkit.tensor_type import TensorType
 
 
 class RoundingMode(IntEnum):

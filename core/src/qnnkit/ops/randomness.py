@@ -3,12 +3,12 @@
 import struct
 import zlib
 
-from qnnkit.dtypes import FLOATS, INTEGERS, REALS, DType
-from qnnkit.opdef import OpDef, OptionalInput, op
+from qnnkit.ir.dtypes import FLOATS, INTEGERS, REALS, DType
+from qnnkit.ir.opdef import OpDef, OptionalInput, op
+from qnnkit.ir.params import USize
+from qnnkit.ir.tensor_type import Quantization, TensorType
 from qnnkit.ops import checks
 from qnnkit.ops.shapes import given_shape
-from qnnkit.params import USize
-from qnnkit.tensor_type import Quantization, TensorType
 
 
 @op("RandomUniformLike")

@@ -3,12 +3,12 @@
 from enum import IntEnum
 from typing import ClassVar
 
-from qnnkit.dtypes import BOOLEANS, REALS
-from qnnkit.ir import Tensor
-from qnnkit.opdef import Input, OpDef, OptionalInput, op
-from qnnkit.params import Number, UInt
+from qnnkit.ir.dtypes import BOOLEANS, REALS
+from qnnkit.ir.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.params import Number, UInt
+from qnnkit.ir.program import Tensor
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.sizes import Size
-from qnnkit.tensor_type import TensorType
 
 
 class Direction(IntEnum):

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from qnnkit.builder import Builder
-from qnnkit.dtypes import NUMBERS, REALS, DType
-from qnnkit.opdef import Input, OpDef, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import NUMBERS, REALS, DType
+from qnnkit.ir.opdef import Input, OpDef, op
+from qnnkit.ir.params import Axis, SignedAxis, USize
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
-from qnnkit.params import Axis, SignedAxis, USize
 from qnnkit.sizes import Shape
-from qnnkit.tensor_type import TensorType
 
 
 class Reduction(OpDef):

@@ -4,13 +4,13 @@ from enum import IntEnum
 from typing import Annotated, Any, ClassVar
 
 from qnnkit import sizes
-from qnnkit.builder import Builder
-from qnnkit.dtypes import INTEGERS, REALS
-from qnnkit.opdef import Input, OpDef, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import INTEGERS, REALS
+from qnnkit.ir.opdef import Input, OpDef, op
+from qnnkit.ir.params import USize
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
 from qnnkit.ops.windows import Pair
-from qnnkit.params import USize
-from qnnkit.tensor_type import TensorType
 
 
 class TransformationMode(IntEnum):
@@ -71,7 +71,7 @@ class Resize(Resizing):
 
 
 class Resizing2d(Resizing):
-    """TensorFlow's spelling of a Resize."""
+    """TensorFlow's form of a Resize."""
 
     align_corners: bool = False
     half_pixel_centers: bool = False

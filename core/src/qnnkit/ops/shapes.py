@@ -3,14 +3,14 @@
 from typing import Any
 
 from qnnkit import sizes
-from qnnkit.builder import Builder
-from qnnkit.dtypes import INTEGERS, DType
-from qnnkit.ir import Tensor
-from qnnkit.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import INTEGERS, DType
+from qnnkit.ir.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.params import Axis, NewAxis, Number, UInt, USize
+from qnnkit.ir.program import Tensor
+from qnnkit.ir.tensor_type import Quantization, TensorType, format_shape
 from qnnkit.ops import checks
-from qnnkit.params import Axis, NewAxis, Number, UInt, USize
 from qnnkit.sizes import Size
-from qnnkit.tensor_type import Quantization, TensorType, format_shape
 
 
 class Movement(OpDef):

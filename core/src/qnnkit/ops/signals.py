@@ -2,11 +2,11 @@
 
 from enum import IntEnum
 
-from qnnkit.dtypes import BOOLEANS, INTEGERS, REALS
-from qnnkit.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.dtypes import BOOLEANS, INTEGERS, REALS
+from qnnkit.ir.opdef import Input, OpDef, OptionalInput, op
+from qnnkit.ir.params import Axis, Number, Positive, UInt
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
-from qnnkit.params import Axis, Number, Positive, UInt
-from qnnkit.tensor_type import TensorType
 
 
 class BufferMode(IntEnum):

@@ -5,16 +5,16 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from qnnkit import sizes
-from qnnkit.builder import Builder
-from qnnkit.ir import Tensor
-from qnnkit.limits import MAX_NODE_OUTPUTS
-from qnnkit.opdef import Inputs, OpDef, op
+from qnnkit.base.limits import MAX_NODE_OUTPUTS
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.opdef import Inputs, OpDef, op
+from qnnkit.ir.params import Axis, NewAxis, Number, UInt, USize
+from qnnkit.ir.program import Tensor
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
 from qnnkit.ops.shapes import Movement
 from qnnkit.ops.windows import Padding
-from qnnkit.params import Axis, NewAxis, Number, UInt, USize
 from qnnkit.sizes import Size
-from qnnkit.tensor_type import TensorType
 
 
 class Span(NamedTuple):

@@ -3,13 +3,13 @@
 import math
 
 from qnnkit import sizes
-from qnnkit.codes import ErrorCode
-from qnnkit.dtypes import INTEGERS, NUMBERS, DType
-from qnnkit.errors import QnnError
-from qnnkit.opdef import Input, OpDef, op
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError
+from qnnkit.ir.dtypes import INTEGERS, NUMBERS, DType
+from qnnkit.ir.opdef import Input, OpDef, op
+from qnnkit.ir.params import UInt, USize
+from qnnkit.ir.tensor_type import Sparsity, TensorType
 from qnnkit.ops import checks
-from qnnkit.params import UInt, USize
-from qnnkit.tensor_type import Sparsity, TensorType
 
 
 @op("CreateSparse")

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple, TypeAlias
 
-from qnnkit.opdef import OpDef
+from qnnkit.ir.opdef import OpDef
+from qnnkit.ir.params import Positive, USize
 from qnnkit.ops import checks
-from qnnkit.params import Positive, USize
 from qnnkit.sizes import Shape, Size
 
 Pair: TypeAlias = tuple[Positive, Positive]

@@ -9,9 +9,9 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from qnnkit.codes import ErrorCode
-from qnnkit.dtypes import Array
-from qnnkit.errors import QnnError
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError
+from qnnkit.ir.dtypes import Array
 from qnnkit.tooling.samples import Batch, Samples
 
 Run = Callable[[Mapping[str, Array]], Mapping[str, Array]]

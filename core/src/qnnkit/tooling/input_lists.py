@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from qnnkit import files
-from qnnkit.codes import ErrorCode
-from qnnkit.errors import QnnError, listed
+from qnnkit.base import files
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError, listed
 from qnnkit.tooling.names import find_name, normalised
 from qnnkit.tooling.tensor_files import is_archive
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
-from qnnkit.codes import ErrorCode
-from qnnkit.errors import QnnError, listed, suggest
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError, listed, suggest
 
 NATIVE_SUFFIX = "_native"
 _LONGEST_STEM = 200  # File systems allow 255 bytes, with the suffixes.

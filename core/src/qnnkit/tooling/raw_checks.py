@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from qnnkit.dtypes import Array
+from qnnkit.ir.dtypes import Array
 
 EXACT_INTEGERS = 1 << 24
 """From here on, one float32 stands for several integers."""

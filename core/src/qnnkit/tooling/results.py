@@ -13,11 +13,11 @@ from pathlib import Path
 
 import numpy as np
 
-from qnnkit import files, overwrites
-from qnnkit.codes import ErrorCode
-from qnnkit.dtypes import Array, DType
-from qnnkit.errors import QnnError
-from qnnkit.tensor_type import TensorType
+from qnnkit.base import files, overwrites
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError
+from qnnkit.ir.dtypes import Array, DType
+from qnnkit.ir.tensor_type import TensorType
 from qnnkit.tooling.names import NATIVE_SUFFIX, file_stems, sanitise
 from qnnkit.tooling.tensor_files import FileFormat, raw_size_error, read_described, real_values
 

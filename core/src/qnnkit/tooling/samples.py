@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from qnnkit import files, overwrites
-from qnnkit.codes import ErrorCode
-from qnnkit.dtypes import Array
-from qnnkit.errors import QnnError, listed
-from qnnkit.feeds import bind_sizes, check_names, fits
-from qnnkit.tensor_type import TensorType, format_shape
+from qnnkit.base import files, overwrites
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError, listed
+from qnnkit.ir.binding import bind_sizes, check_names, fits
+from qnnkit.ir.dtypes import Array
+from qnnkit.ir.tensor_type import TensorType, format_shape
 from qnnkit.tooling.input_lists import Entry, Line, PathFinder, assign, located, parse_input_list
 from qnnkit.tooling.names import find_name, matching_names
 from qnnkit.tooling.raw_checks import EXACT_INTEGERS, other_element_type

@@ -10,13 +10,13 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from qnnkit import files
-from qnnkit.codes import ErrorCode
-from qnnkit.conversion import convert
-from qnnkit.dtypes import Array, DType
-from qnnkit.errors import QnnError
-from qnnkit.plugins import Plugins
-from qnnkit.tensor_type import TensorType
+from qnnkit.base import files
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError
+from qnnkit.ir.arrays import convert
+from qnnkit.ir.dtypes import Array, DType
+from qnnkit.ir.tensor_type import TensorType
+from qnnkit.plugin.manager import Plugins
 
 T = TypeVar("T")
 

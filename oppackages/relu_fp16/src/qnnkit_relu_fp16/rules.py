@@ -11,7 +11,7 @@ TILE_ELEMENTS = 1 << 21  # A tile's input and output then fill 8 MiB, the size o
 
 @rule(priority=Pass.GRAPH_CLEANUP)
 class SpecialiseClamp(Rule):
-    """A clamp to [0, ∞), [-1, 1] or [0, X], however it is spelt, becomes Relu, Relu1 or ReluX."""
+    """A clamp to [0, ∞), [-1, 1] or [0, X], however it is written, becomes Relu, Relu1 or ReluX."""
 
     def match(self, g: Pattern, x: Tensor, low: Tensor, high: Tensor) -> Any:
         return [
@@ -44,7 +44,7 @@ def _bounds(node: OpDef, low: Tensor | None, high: Tensor | None) -> tuple[float
 class ReluInFloat16(Rule):
     """Compute a float32 Relu in float16; its neighbours still see float32.
 
-    This is `float16_rule` spelt out. A later pass cancels the casts that meet between two such nodes.
+    This is `float16_rule` written out. A later pass cancels the casts that meet between two such nodes.
     """
 
     def match(self, g: Pattern, x: Tensor) -> Any:

@@ -8,26 +8,25 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qnnkit import ErrorCode, OpPackage, Plugins, QnnError, files, overwrites
-from qnnkit.chips import find_chip
-from qnnkit.errors import suggest
-from qnnkit.model import with_shapes
+from qnnkit import ErrorCode, OpPackage, Plugins, QnnError
+from qnnkit.extend import files, overwrites, suggest, with_shapes
+from qnnkit.targets import find_chip
 from qnnkit.tooling import Batch, FileFormat
-from qnnkit_accuracy import samples
-from qnnkit_accuracy.diagnosis import Demands, Diagnosis
-from qnnkit_accuracy.dumps import HOW_TO_DUMP, find_dump, result_folder
-from qnnkit_accuracy.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding, counted, decibels
-from qnnkit_accuracy.importing import CheckedModel, opened
-from qnnkit_accuracy.masks import Masks, find_masks
-from qnnkit_accuracy.measuring import Job
-from qnnkit_accuracy.nesting import flattened, with_distinct_names
-from qnnkit_accuracy.quantization import is_quantized, require_same_edges
-from qnnkit_accuracy.repair import Patient, repair, require_new_file
-from qnnkit_accuracy.report import Report, layers_of
-from qnnkit_accuracy.segments import Engine
-from qnnkit_accuracy.survey import Survey
-from qnnkit_accuracy.sweep import sweep
-from qnnkit_accuracy.topology import Topology
+from qnnkit_accuracy.diagnose.diagnosis import Demands, Diagnosis
+from qnnkit_accuracy.diagnose.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding, counted, decibels
+from qnnkit_accuracy.graph.nesting import flattened, with_distinct_names
+from qnnkit_accuracy.graph.topology import Topology
+from qnnkit_accuracy.measure import samples
+from qnnkit_accuracy.measure.dumps import HOW_TO_DUMP, find_dump, result_folder
+from qnnkit_accuracy.measure.importing import CheckedModel, opened
+from qnnkit_accuracy.measure.masks import Masks, find_masks
+from qnnkit_accuracy.measure.measuring import Job
+from qnnkit_accuracy.measure.quantization import is_quantized, require_same_edges
+from qnnkit_accuracy.measure.segments import RunConfig
+from qnnkit_accuracy.measure.survey import Statistics
+from qnnkit_accuracy.measure.sweep import sweep
+from qnnkit_accuracy.repair import CheckResult, repair, require_new_file
+from qnnkit_accuracy.report.report import Report, layers_of
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +68,7 @@ def check(
             require_new_file(output)
     waivers = frozenset(map(_waiver, [allow] if isinstance(allow, str) else allow))
     packages = (op_packages,) if isinstance(op_packages, str | OpPackage) else tuple(op_packages)
-    engine = Engine(threads=threads, op_packages=packages, plugins=plugins)
+    engine = RunConfig(threads=threads, op_packages=packages, plugins=plugins)
     other = None if backend == "htp" else replace(engine, backend=backend, soc=soc)
     demands = Demands(min_sqnr, None if soc is None else find_chip(soc), f"'{backend}'" if other else "the device")
     catalog = (other or engine).catalog()
@@ -87,16 +86,16 @@ def check(
     if job.dump:  # Workers read it, out of the guard's sight.
         overwrites.will_read(*job.dump.rglob("*.raw"), *job.dump.rglob("*.npy"))
     checker = _Checker(job, batches, executor, demands, waivers, strict, made_up=inputs is None)
-    patient = checker.examine(
+    checked = checker.examine(
         source, model, Path(source).name if isinstance(source, str | os.PathLike) else "The model"
     )
     for kind, node in sorted(waivers):
-        if not any(each.kind == kind and node in ("", each.node) for each in patient.report.findings):
+        if not any(each.kind == kind and node in ("", each.node) for each in checked.report.findings):
             log.warning("--allow %s matches no finding", f"{kind}:{node}".removesuffix(":"))
-    report = patient.report
+    report = checked.report
     if fix is not None:
         again = replace(checker, job=replace(job, dump=None))  # The dump is the original's.
-        outcome = repair(patient, Path(fix), batches, engine, again.examine)
+        outcome = repair(checked, Path(fix), batches, engine, again.examine)
         report = replace(report, repair=outcome, advice=outcome.report.advice if outcome.report else ())
     if html is not None:
         with files.replacing(html) as file:
@@ -116,21 +115,21 @@ class _Checker:
     strict: bool
     made_up: bool
 
-    def examine(self, source: object, model: CheckedModel, title: str) -> Patient:
+    def examine(self, source: object, model: CheckedModel, title: str) -> CheckResult:
         graph = with_distinct_names(model.graph)
         topology, flat = Topology(graph), Topology(flattened(graph))
         first, batches = samples.peek(self.batches)
         masks = find_masks(flat, first.inputs)
         job = replace(self.job, model=_portable(source) if self.executor else model, masks=masks)
-        survey, count = sweep(
+        statistics, count = sweep(
             replace(job, reference=_portable(job.reference)), batches, self.executor, f"checking {title}"
         )
-        if job.dump and not survey.device:
+        if job.dump and not statistics.device:
             cause = "no file has both the name of one of its tensors and that tensor's size."
             raise _misuse(
                 f"the dump in '{job.dump}' does not match this model.", f"on the device, {HOW_TO_DUMP}.", cause
             )
-        diagnosis = Diagnosis(topology, survey, masks.tensors, count, self.demands)
+        diagnosis = Diagnosis(topology, statistics, masks.tensors, count, self.demands)
         findings = [self._waived(each) for each in dict.fromkeys(diagnosis.findings())]
         findings.sort(key=lambda each: (SEVERITIES.index(each.severity), topology.place(each.node), each.kind))
         ok = not any(each.severity == "fault" or (self.strict and each.severity == "warning") for each in findings)
@@ -138,33 +137,34 @@ class _Checker:
             title,
             ok,
             findings,
-            list(layers_of(topology, survey, diagnosis, findings)),
+            list(layers_of(topology, statistics, diagnosis, findings)),
             {name: diagnosis.output_sqnr(name) for name in model.graph.outputs},
             count,
-            tuple(self._remarks(topology, survey, count)),
+            tuple(self._remarks(topology, statistics, count)),
             tuple(self._advice(findings, masks, ok)),
             mismatches={name: words for name in model.graph.outputs if (words := diagnosis.output_difference(name))},
         )
-        return Patient(source, model, graph, flat, survey.written, masks.tensors, report)
+        return CheckResult(source, model, graph, flat, statistics.written, masks.tensors, report)
 
     def _waived(self, finding: Finding) -> Finding:
         waived = not self.waivers.isdisjoint({(finding.kind, finding.node), (finding.kind, "")})
         return replace(finding, severity="allowed") if waived else finding
 
-    def _remarks(self, topology: Topology, survey: Survey, count: int) -> Iterator[str]:
+    def _remarks(self, topology: Topology, statistics: Statistics, count: int) -> Iterator[str]:
         if self.made_up:
             yield "No inputs were given, so they were made up. Real ones reach other values: pass --inputs."
         if self.job.dump:
-            total = counted(len(survey.written.shapes), "tensor")
-            yield f"The dump matched {len(survey.device):,} of {total}."
+            total = counted(len(statistics.written.shapes), "tensor")
+            yield f"The dump matched {len(statistics.device):,} of {total}."
             if lacking := sum(not result_folder(self.job.dump, number).is_dir() for number in range(count)):
                 yield f"It has no results for {lacking:,} of the {count:,} samples."
         if self.job.other_backend:
-            yield f"Backend {self.demands.device} was compared with float32 at {counted(len(survey.device), 'tensor')}."
-        if outputs := [survey.device[name].sqnr for name in topology.outputs if name in survey.device]:
+            tensors = counted(len(statistics.device), "tensor")
+            yield f"Backend {self.demands.device} was compared with float32 at {tensors}."
+        if outputs := [statistics.device[name].sqnr for name in topology.outputs if name in statistics.device]:
             yield f"The worst output on {self.demands.device}: {decibels(min(outputs))}."
         if self.job.reference is not None:
-            yield f"The float model was compared at {counted(len(survey.quantized), 'tensor')}."
+            yield f"The float model was compared at {counted(len(statistics.quantized), 'tensor')}."
         elif is_quantized(topology):
             yield "The model is quantized, and quantization was not checked: pass --reference FLOAT.onnx."
 

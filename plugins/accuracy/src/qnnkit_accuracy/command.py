@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 
 from qnnkit import ErrorCode, QnnError
-from qnnkit.hookspecs import Command
+from qnnkit.extend import Command
 
 _EXAMPLES = """\
 examples:
@@ -33,7 +33,9 @@ def _add_arguments(parser: ArgumentParser) -> None:
     source.add_argument("--input_list", metavar="LIST", help="qnn-net-run's list of samples")
     group.add_argument("--use_native_input_files", action="store_true", help=".raw inputs are not all float32")
     group.add_argument("--layout", type=str.lower, choices=["nchw", "nhwc"], help="nhwc: input files are channel-last")
-    group.add_argument("--shape", action="append", type=_shape, default=[], metavar="NAME=1,128", help="fix open sizes")
+    group.add_argument(
+        "--shape", action="append", type=_shape, default=[], metavar="NAME=1,128", help="fix dynamic axes"
+    )
     group = parser.add_argument_group("what to compare")
     group.add_argument("--against", metavar="DIR", help="a device's layer dump, from `qnn-net-run --debug`")
     group.add_argument("--reference", metavar="FLOAT.onnx", help="the float model that a quantized one was made from")
@@ -55,8 +57,9 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> int:
     from qnnkit.tooling import FileFormat
-    from qnnkit_accuracy import checking, text
-    from qnnkit_accuracy.samples import InputList
+    from qnnkit_accuracy import checking
+    from qnnkit_accuracy.measure.samples import InputList
+    from qnnkit_accuracy.report import text
 
     if arguments.model is None and len(arguments.inputs or ()) > 1:
         arguments.model = arguments.inputs.pop()  # `--inputs FILE MODEL` takes both for inputs.

@@ -1,15 +1,16 @@
-"""Reads ONNX models and spells them in QNN's standard ops."""
+"""Reads ONNX models and translates them into QNN's standard ops."""
 
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from qnnkit import hookimpl, overwrites
-from qnnkit.dtypes import Array
-from qnnkit.importers import Importer
+from qnnkit import Array, hookimpl
+from qnnkit.extend import Importer, overwrites
 
 if TYPE_CHECKING:
     from qnnkit_onnx.model import OnnxModel
+
+__all__ = ["OnnxImporter", "read"]
 
 _IR_VERSION_TAG = b"\x08"  # Every writer puts this field first.
 
@@ -46,7 +47,7 @@ class OnnxImporter(Importer):
     def read_tensor(self, path: Path) -> Array | None:
         if path.suffix.lower() != ".pb":
             return None
-        from qnnkit_onnx.tensors import read_tensor_file
+        from qnnkit_onnx.reader.tensors import read_tensor_file
 
         return read_tensor_file(path)
 

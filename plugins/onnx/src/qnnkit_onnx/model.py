@@ -9,33 +9,36 @@ from weakref import WeakSet
 import onnx
 from google.protobuf.message import DecodeError
 
-from qnnkit import DType, Tensor, TensorType, files, sizes
-from qnnkit.catalog import Catalog
-from qnnkit.cleanup import clean_up
-from qnnkit.dtypes import Array
-from qnnkit.errors import listed
-from qnnkit.importers import SourceModel
-from qnnkit.ir import Program
-from qnnkit.rewrite import rewrite
-from qnnkit_onnx.doubles import narrow_detours
-from qnnkit_onnx.emitter import Emitter
-from qnnkit_onnx.errors import InvalidModelError, Obstacle, UnsupportedError, misfit, refusal, undecided
-from qnnkit_onnx.fusions import FUSIONS
-from qnnkit_onnx.layout import Permutation
-from qnnkit_onnx.legalize import LEGALIZATIONS, MergeReshapes
-from qnnkit_onnx.precision import mark_precision
-from qnnkit_onnx.ranks import ALWAYS_TAKEN
-from qnnkit_onnx.structure import Parser, check_expansion, domain_of, opsets_of, text
-from qnnkit_onnx.tensors import ELEMENT_TYPES, LFS_POINTER, LFS_REMEDY, ONNX_TYPES, Stored, TensorReader, element_type
-from qnnkit_onnx.translator import Translator
-from qnnkit_onnx.wire import lift_weights
+from qnnkit import Array, DType, Tensor, TensorType, sizes
+from qnnkit.extend import Catalog, Program, SourceModel, files, listed
+from qnnkit.passes import clean_up, rewrite
+from qnnkit_onnx.base.errors import Diagnostic, InvalidModelError, UnsupportedError, misfit, refusal, undecided
+from qnnkit_onnx.importer.emitter import Emitter
+from qnnkit_onnx.importer.layout import Permutation
+from qnnkit_onnx.importer.translator import Translator
+from qnnkit_onnx.passes.float64 import narrow_detours
+from qnnkit_onnx.passes.fusions import FUSIONS
+from qnnkit_onnx.passes.legalize import LEGALIZATIONS, MergeReshapes
+from qnnkit_onnx.passes.precision import mark_precision
+from qnnkit_onnx.passes.ranks import ALWAYS_TAKEN
+from qnnkit_onnx.reader.structure import Parser, check_expansion, domain_of, opsets_of, text
+from qnnkit_onnx.reader.tensors import (
+    ELEMENT_TYPES,
+    LFS_POINTER,
+    LFS_REMEDY,
+    ONNX_TYPES,
+    Stored,
+    TensorReader,
+    element_type,
+)
+from qnnkit_onnx.reader.wire import lift_weights
 
 _UNNAMED_SIZES = ("", "?", "-1", "None", "unk")
 _WITHOUT_MERGING = [rule for rule in LEGALIZATIONS if rule is not MergeReshapes]
 
 
 @dataclass(frozen=True)
-class Held:
+class ValueLocation:
     """Where an ONNX tensor lives in a program: it is `tensor` transposed by `perm`."""
 
     tensor: Tensor
@@ -47,7 +50,7 @@ class Translation:
     """A model in QNN ops."""
 
     program: Program
-    tensors: Mapping[str, Held]
+    tensors: Mapping[str, ValueLocation]
     """By ONNX name, each result of a node that the program still computes."""
 
 
@@ -72,7 +75,7 @@ class OnnxModel(SourceModel):
         self._output_types = {text(each.name): each.type.tensor_type.elem_type for each in proto.graph.output}
         self._declared = {text(each.name): each.type.SerializeToString() for each in proto.graph.value_info}
         self._importable_with: WeakSet[Catalog] = WeakSet()
-        self._obstacles: list[Obstacle] = []
+        self._diagnostics: list[Diagnostic] = []
         self.inputs = self._input_types({text(each.name): each.type for each in proto.graph.input})
 
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
@@ -80,12 +83,14 @@ class OnnxModel(SourceModel):
 
     def with_constants(self, values: Mapping[str, Array]) -> "OnnxModel":
         stored = {name: Stored(ONNX_TYPES[self.inputs[name].dtype], array) for name, array in values.items()}
-        twin = copy.copy(self)
-        twin.inputs = {name: each for name, each in self.inputs.items() if name not in values}
-        twin.graph = replace(self.graph, inputs=tuple(twin.inputs), constants={**self.graph.constants, **stored})
-        twin._subject += f", given {', '.join(f'{name} = {array.tolist()}' for name, array in values.items())},"
-        twin._importable_with = WeakSet()
-        return twin
+        duplicate = copy.copy(self)
+        duplicate.inputs = {name: each for name, each in self.inputs.items() if name not in values}
+        duplicate.graph = replace(
+            self.graph, inputs=tuple(duplicate.inputs), constants={**self.graph.constants, **stored}
+        )
+        duplicate._subject += f", given {', '.join(f'{name} = {array.tolist()}' for name, array in values.items())},"
+        duplicate._importable_with = WeakSet()
+        return duplicate
 
     def translate(self, catalog: Catalog, inputs: Mapping[str, TensorType], *, fuse: bool = True) -> Translation:
         """The program, and where each ONNX tensor is. Without `fuse`, no QNN node stands for two ONNX nodes.
@@ -95,17 +100,17 @@ class OnnxModel(SourceModel):
         g = Emitter(catalog, inputs)
         translator = Translator(g, self._parser, self._functions)
         values = translator.main(self.graph, self._opsets, self._declared_type)
-        obstacles = [*self._obstacles, *translator.obstacles]
+        diagnostics = [*self._diagnostics, *translator.diagnostics]
         for name in self.graph.outputs:
             try:
                 self._add_output(g, name, values[name])
             except UnsupportedError as reason:
-                obstacles.append(Obstacle(name, "output", str(reason)))
-        if obstacles or translator.needs:
-            obstacles += translator.possible_obstacles
-        if obstacles:
+                diagnostics.append(Diagnostic(name, "output", str(reason)))
+        if diagnostics or translator.needs:
+            diagnostics += translator.possible_diagnostics
+        if diagnostics:
             only_sizes = catalog in self._importable_with
-            raise misfit(self._subject, inputs, obstacles) if only_sizes else refusal(self._subject, obstacles)
+            raise misfit(self._subject, inputs, diagnostics) if only_sizes else refusal(self._subject, diagnostics)
         if translator.needs:
             raise undecided(self._subject, translator.needs)
         if translator.unknown_size:
@@ -130,7 +135,7 @@ class OnnxModel(SourceModel):
         # A node whose axes were merged keeps its name, so the rank has to match too.
         live = {(tensor.name, tensor.rank): tensor for node in g.program for tensor in node.outputs}
         held = {
-            name: Held(live[stored_name, len(perm)], perm)
+            name: ValueLocation(live[stored_name, len(perm)], perm)
             for name, layouts in places.items()
             for stored_name, perm in layouts
             if (stored_name, len(perm)) in live
@@ -150,13 +155,13 @@ class OnnxModel(SourceModel):
             try:
                 types[name] = _input_type(name, declared[name])
             except UnsupportedError as reason:
-                self._obstacles.append(Obstacle(name, "input", str(reason)))
+                self._diagnostics.append(Diagnostic(name, "input", str(reason)))
         return types
 
     def _add_output(self, g: Emitter, name: str, value: object) -> None:
         if isinstance(value, UnsupportedError):
             raise value
-        if value is None:  # An obstacle upstream.
+        if value is None:  # A diagnostic upstream.
             return
         if not isinstance(value, Tensor):
             raise UnsupportedError("it is a sequence, and QNN's outputs are tensors.")

@@ -12,10 +12,8 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Backend, DType, ErrorCode, Inputs, OpDef, OptionalInput, QnnError
-from qnnkit.catalog import Catalog
-from qnnkit.opdef import Slot
-from qnnkit.params import REQUIRED, Param
-from qnnkit.patterns import Capture, OpPattern, Rest
+from qnnkit.extend import REQUIRED, Catalog, Param, Slot
+from qnnkit.passes import Capture, OpPattern, Rest
 from qnnkit_pytest.examples import Data, Example, Fixed, exactly, flags, real, whole
 
 # Odd lengths leave a tail after any vector width. The long one is split among threads.

@@ -20,7 +20,7 @@ from qnnkit import (
     Trace,
     open_backend,
 )
-from qnnkit.rewrite import CompiledRule
+from qnnkit.passes import CompiledRule
 from qnnkit_pytest.examples import Example
 from qnnkit_pytest.generation import declared_examples, is_valid, pattern_examples, with_edge_values
 from qnnkit_pytest.suite import Suite, blaming

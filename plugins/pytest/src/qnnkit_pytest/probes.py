@@ -23,8 +23,7 @@ from qnnkit import (
     TensorType,
     op,
 )
-from qnnkit.capabilities import SIGNAL_CAPABILITIES
-from qnnkit.driver import GraphOptions, RunControl
+from qnnkit.extend import SIGNAL_CAPABILITIES, GraphOptions, RunControl
 
 X = np.arange(-6, 6, dtype=np.float32).reshape(4, 3)
 RELU = X.clip(0)

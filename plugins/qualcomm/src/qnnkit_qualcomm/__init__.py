@@ -3,7 +3,7 @@
 from typing import Any
 
 from qnnkit import hookimpl
-from qnnkit.driver import Driver
+from qnnkit.extend import Driver
 
 
 class Qualcomm(Driver):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from qnnkit.abi.binaries import read_binary_info
-from qnnkit.chips import find_chip
+from qnnkit.abi.client import read_binary_info
+from qnnkit.targets import find_chip
 from qnnkit_qualcomm.locate import find_library
 
 

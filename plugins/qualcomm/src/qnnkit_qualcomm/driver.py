@@ -4,22 +4,16 @@ import contextlib
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from qnnkit import Capability, ErrorCode, OpDef, QnnError, ops
-from qnnkit.abi import wire
-from qnnkit.abi.binaries import read_binary_info
-from qnnkit.abi.client import LibraryDriver, backend_provider
-from qnnkit.abi.composer import Dialect
-from qnnkit.abi.declarations import NULL, C, CData, ffi, new
-from qnnkit.abi.library import Provider
-from qnnkit.catalog import Catalog
-from qnnkit.chips import DEFAULT, find_chip
-from qnnkit.driver import Executable, GraphOptions, Target
-from qnnkit.float16_constants import fit_constants_to_float16
-from qnnkit.ir import Node, Program
-from qnnkit_qualcomm import fitting, fixed_point, functions, narrowing, ranks, resizing, unrolling, wrapping
-from qnnkit_qualcomm.faults import known_fault
+from qnnkit import Capability, ErrorCode, Node, OpDef, QnnError, ops
+from qnnkit.abi import Provider, new
+from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_provider, ffi, read_binary_info, structs
+from qnnkit.extend import Catalog, Executable, GraphOptions, Program, Target
+from qnnkit.passes import fit_constants_to_float16
+from qnnkit.targets import DEFAULT_CHIP, find_chip
+from qnnkit_qualcomm import byte_casts, fixed_point, functions, narrowing, ranks, resizing, unrolling, workarounds
+from qnnkit_qualcomm.known_bugs import known_fault
+from qnnkit_qualcomm.legalization import rules_of
 from qnnkit_qualcomm.locate import find_library
-from qnnkit_qualcomm.respelling import rules_of
 
 
 class HtpDialect(Dialect):
@@ -42,18 +36,19 @@ class QualcommDriver(LibraryDriver):
     log = logging.getLogger("qnnkit_qualcomm")
     dialect = HtpDialect()
     survives_fork = False
-    fusions = rules_of(fixed_point, wrapping)
-    rules = rules_of(narrowing, ranks, unrolling, functions, resizing, fitting)
+    fusions = rules_of(fixed_point, byte_casts)
+    rules = rules_of(narrowing, ranks, unrolling, functions, resizing, workarounds)
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, provider or backend_provider(find_library()))
         self.capabilities -= {Capability.TENSOR_SUPPORT_SPARSITY}  # It claims that, and finalizes no sparse graph.
 
-    def device_config(self, target: Target, keep: wire.Keep) -> CData:
-        chip = find_chip(DEFAULT if target.soc is None else target.soc)
+    def device_config(self, target: Target, keep: structs.Keep) -> CData:
+        chip = find_chip(DEFAULT_CHIP if target.soc is None else target.soc)
         custom, entry = new("QnnHtpDevice_CustomConfig_t"), new("QnnDevice_Config_t")
         custom.option, custom.socModel = C.QNN_HTP_DEVICE_CONFIG_OPTION_SOC, chip.model
-        ffi.cast("uint32_t *", custom)[1] = chip.model  # Where older releases read it; padding in newer ones.
+        # Where older releases read it; padding in newer ones.
+        ffi.cast("uint32_t *", custom)[1] = chip.model
         entry.option, entry.customConfig = C.QNN_DEVICE_CONFIG_OPTION_CUSTOM, custom
         keep += custom, entry
         return [entry, NULL]
@@ -78,7 +73,7 @@ class QualcommDriver(LibraryDriver):
         fit_constants_to_float16(program, self.catalog)
         with self._chip_selected():
             executable = super().prepare(program, options)
-        chip = find_chip(options.target.soc or DEFAULT)
+        chip = find_chip(options.target.soc or DEFAULT_CHIP)
         computing = (
             node for node in program if isinstance(node, OpDef) and not (node.moves_data or node.reads_encodings)
         )
@@ -103,7 +98,7 @@ class QualcommDriver(LibraryDriver):
     def _chip_selected(self) -> Iterator[None]:
         """The library works for the chip of the latest device that anyone in the process created."""
         with self.session.alone():
-            keep: wire.Keep = []
+            keep: structs.Keep = []
             config = self.device_config(self.target or Target(), keep)
             self.session.free(self.session.create("device", self.session.logger, config))
             yield

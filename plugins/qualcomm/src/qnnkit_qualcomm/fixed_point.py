@@ -6,7 +6,7 @@ ONNX writes such an op as a float one between Dequantize and Quantize. Left so, 
 from typing import Any
 
 from qnnkit import Builder, OpDef, Pass, Tensor, ops
-from qnnkit_qualcomm.respelling import again, encoding, when
+from qnnkit_qualcomm.legalization import encoding, rebuild, when
 
 
 def _stored(tensor: Tensor | None) -> Tensor | None:
@@ -21,7 +21,7 @@ def _only_moves_stored_values(node: OpDef) -> bool:
 
 @when((ops.Reshape, ops.Squeeze, ops.ExpandDims, ops.Transpose), _only_moves_stored_values, Pass.GRAPH_CLEANUP)
 def move_before_dequantizing(g: Builder, node: OpDef) -> Any:
-    return g.Dequantize(again(g, node, _stored(node.inputs[0]), *node.inputs[1:]), dtype=node.out.dtype)
+    return g.Dequantize(rebuild(g, node, _stored(node.inputs[0]), *node.inputs[1:]), dtype=node.out.dtype)
 
 
 def _clamps_at_zero_anyway(node: ops.Quantize) -> bool:
@@ -31,7 +31,7 @@ def _clamps_at_zero_anyway(node: ops.Quantize) -> bool:
 @when(ops.Quantize, _clamps_at_zero_anyway, Pass.GRAPH_CLEANUP)
 def without_relu(g: Builder, node: ops.Quantize) -> Any:
     assert node.x.producer
-    return again(g, node, node.x.producer.inputs[0])
+    return rebuild(g, node, node.x.producer.inputs[0])
 
 
 def _ends_a_quantized_op(node: ops.Quantize) -> bool:

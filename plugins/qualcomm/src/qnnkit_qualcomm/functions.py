@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, OpDef, Tensor, ops
-from qnnkit.dtypes import FLOAT16_MAX
-from qnnkit_qualcomm.respelling import again, is_float, origin, when
+from qnnkit.extend import FLOAT16_MAX
+from qnnkit_qualcomm.legalization import is_float, origin, rebuild, when
 
 # Outside these limits the library's result is arbitrary. At them, float16 already holds the function's limit.
 _SOUND_RANGES: dict[type[OpDef], tuple[float, float]] = {
@@ -21,7 +21,7 @@ _GELU_LINEAR, _GELU_CUBIC = 0.80015708, 0.03470089
 # The library divides by multiplying with a reciprocal, which must be a normal float16.
 _SMALLEST_DIVISOR, _LARGEST_DIVISOR = 2.0**-14, 2.0**14
 
-_RESPELT = {
+_LEGALIZED = {
     *("EXP", "ATAN", "SIGN", "GELU", "SOFTPLUS", "RECIPROCAL", "DIVIDE", "FLOOR_DIV", "POWER"),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
 }
@@ -34,7 +34,7 @@ def _reads_floats(node: OpDef) -> bool:
 
 @when(
     (ops.ElementWiseUnary, ops.ElementWiseBinary, ops.ElementWiseNeuron),
-    lambda node: _reads_floats(node) and node.operation.name in _RESPELT,
+    lambda node: _reads_floats(node) and node.operation.name in _LEGALIZED,
 )
 def under_its_own_name(g: Builder, node: OpDef) -> Any:
     return node.decompose(g)
@@ -48,7 +48,7 @@ def _may_leave_its_range(node: ops.Unary) -> bool:
 @when(tuple(_SOUND_RANGES), lambda node: is_float(node) and _may_leave_its_range(node))
 def within_its_range(g: Builder, node: ops.Unary) -> Any:
     low, high = _SOUND_RANGES[type(node)]
-    return again(g, node, g.ReluMinMax(node.x, min_value=low, max_value=high))
+    return rebuild(g, node, g.ReluMinMax(node.x, min_value=low, max_value=high))
 
 
 def _may_have_overflowed(x: Tensor) -> bool:
@@ -74,7 +74,7 @@ def compared_within_float16(g: Builder, node: OpDef) -> Any:
             return g.constant(np.asarray(x.data.clip(-FLOAT16_MAX, FLOAT16_MAX)), x.dtype)
         return g.ReluMinMax(x, min_value=-FLOAT16_MAX, max_value=FLOAT16_MAX) if _may_have_overflowed(x) else x
 
-    return again(g, node, *map(clamped, node.operands))
+    return rebuild(g, node, *map(clamped, node.operands))
 
 
 @when(ops.Gelu, is_float)
@@ -127,7 +127,7 @@ def divisor_scaled_into_range(g: Builder, node: ops.Binary) -> Any:
 
 @when(ops.ElementWisePower, lambda node: node.a.dtype.is_float and node.b.dtype.is_integer)
 def float_exponent(g: Builder, node: ops.Binary) -> Any:
-    return again(g, node, node.a, g.Cast(node.b, dtype=node.a.dtype))
+    return rebuild(g, node, node.a, g.Cast(node.b, dtype=node.a.dtype))
 
 
 @when(ops.ElementWisePower, lambda node: is_float(node) and node.b.dtype.is_float and not node.name.endswith(_GUARDED))
@@ -149,7 +149,7 @@ def power_without_its_faults(g: Builder, node: ops.Binary) -> Any:
 
 
 def _guarded(g: Builder, node: OpDef, *inputs: Tensor) -> Any:
-    return again(g, node, *inputs, name=g.program.unique_name(node.name) + _GUARDED)
+    return rebuild(g, node, *inputs, name=g.program.unique_name(node.name) + _GUARDED)
 
 
 def _times(g: Builder, x: Tensor, factor: float) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, DType, OpDef, Pass, Pattern, Rule, Tensor, ops, rule
-from qnnkit_qualcomm.respelling import again, cast_back, when
+from qnnkit_qualcomm.legalization import cast_back, rebuild, when
 
 _NARROW = {DType.INT64: DType.INT32, DType.UINT64: DType.UINT32, DType.FLOAT64: DType.FLOAT32}
 
@@ -19,7 +19,7 @@ def _is_wide(node: OpDef) -> bool:
 @when(OpDef, _is_wide, Pass.GRAPH_CLEANUP)
 def in_32_bits(g: Builder, node: OpDef) -> list[Tensor]:
     changes = {"dtype": _NARROW[dtype]} if (dtype := node.params.get("dtype")) in _NARROW else {}
-    return cast_back(g, again(g, node, *(x and _narrowed(g, x) for x in node.inputs), **changes), node)
+    return cast_back(g, rebuild(g, node, *(x and _narrowed(g, x) for x in node.inputs), **changes), node)
 
 
 @rule(Pass.GRAPH_CLEANUP + 1)

@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from qnnkit import Builder, OpDef, Tensor, ops, sizes
-from qnnkit_qualcomm.respelling import again, encoding, when
+from qnnkit_qualcomm.legalization import encoding, rebuild, when
 
 _HIGHEST = 5
 _UP_TO_HIGHEST = (ops.ElementWiseAdd, ops.ElementWiseSubtract, ops.ElementWiseMultiply, ops.Relu)
@@ -34,7 +34,7 @@ def transpose_of_runs(g: Builder, node: ops.Transpose) -> Any:
     runs = _runs(node)
     before = sorted(runs)
     x = g.Reshape(node.x, shape=[sizes.product([node.x.shape[axis] for axis in run]) for run in before])
-    return g.Reshape(again(g, node, x, perm=[before.index(run) for run in runs]), shape=node.out.shape)
+    return g.Reshape(rebuild(g, node, x, perm=[before.index(run) for run in runs]), shape=node.out.shape)
 
 
 def _merged_shapes(node: OpDef) -> list[list[sizes.Size]]:
@@ -55,4 +55,4 @@ def elementwise_on_fewer_axes(g: Builder, node: OpDef) -> Any:
     operands: list[Tensor] = [
         g.Reshape(x, shape=shape) for x, shape in zip(node.operands, _merged_shapes(node), strict=True)
     ]
-    return g.Reshape(again(g, node, *operands), shape=node.out.shape)
+    return g.Reshape(rebuild(g, node, *operands), shape=node.out.shape)

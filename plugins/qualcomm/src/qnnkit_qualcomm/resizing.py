@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Array, Builder, ops, sizes
-from qnnkit.dtypes import REALS
-from qnnkit_qualcomm.faults import interpolation_fault
-from qnnkit_qualcomm.respelling import is_float, when
+from qnnkit.extend import REALS
+from qnnkit_qualcomm.known_bugs import interpolation_fault
+from qnnkit_qualcomm.legalization import is_float, when
 
 _SOUND_NEAREST = {
     (ops.TransformationMode.ASYMMETRIC, ops.NearestMode.FLOOR),

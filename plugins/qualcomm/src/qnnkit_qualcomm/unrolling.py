@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, Tensor, ops
-from qnnkit.ops.slices import slice_along
-from qnnkit_qualcomm.respelling import is_float, when
+from qnnkit.extend import slice_along
+from qnnkit_qualcomm.legalization import is_float, when
 
 
 def _can_be_unrolled(node: ops.Recurrence) -> bool:

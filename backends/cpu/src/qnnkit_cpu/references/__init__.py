@@ -1,6 +1,6 @@
-"""The formula for each standard op. An op that has none is another spelling of one that has, and decomposes."""
+"""The formula for each standard op. An op that has none is an alias of one that has, and decomposes."""
 
-from qnnkit.references import Reference
+from qnnkit.extend import Reference
 from qnnkit_cpu.references import (
     activations,
     casts,

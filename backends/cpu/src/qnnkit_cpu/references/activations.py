@@ -6,9 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from qnnkit import ops, reference
-from qnnkit.dtypes import Array
-from qnnkit.references import Entries
+from qnnkit import Array, ops, reference
+from qnnkit.extend import Entries
 
 _LOWEST_KNOT, _HIGHEST_KNOT, _KNOTS_PER_UNIT, _TAYLOR_TERMS = -15, 9, 64, 7
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from qnnkit import DType, Quantization, ops, reference
-from qnnkit.dtypes import Array
-from qnnkit.references import Entries
+from qnnkit import Array, DType, Quantization, ops, reference
+from qnnkit.extend import Entries
 
 
 def saturated(x: Array, dtype: DType) -> Array:

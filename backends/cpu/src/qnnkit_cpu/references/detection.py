@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from qnnkit import TensorType, ops, reference
-from qnnkit.dtypes import Array
+from qnnkit import Array, TensorType, ops, reference
 
 
 @reference(ops.NonMaxSuppression)

@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from qnnkit import OpDef, TensorType, ops, reference
-from qnnkit.dtypes import Array
-from qnnkit.references import Entries, Reference
+from qnnkit import Array, OpDef, TensorType, ops, reference
+from qnnkit.extend import Entries, Reference
 from qnnkit_cpu.references.casts import saturated
 from qnnkit_cpu.references.sparse import coalesced
 

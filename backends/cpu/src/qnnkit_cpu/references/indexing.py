@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from qnnkit import ErrorCode, OpDef, QnnError, ops, reference
-from qnnkit.dtypes import Array
+from qnnkit import Array, ErrorCode, OpDef, QnnError, ops, reference
 
 _COMBINE = {
     ops.ScatterReduction.ADD: np.add,

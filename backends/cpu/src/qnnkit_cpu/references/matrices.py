@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from qnnkit import TensorType, ops, reference
-from qnnkit.dtypes import Array
+from qnnkit import Array, TensorType, ops, reference
 
 
 @reference(ops.MatMul)

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import TensorType, ops, reference
-from qnnkit.dtypes import Array
+from qnnkit import Array, TensorType, ops, reference
 
 _PAD_MODES: dict[ops.PadScheme, Any] = {
     ops.PadScheme.MIRROR_SYMMETRIC: "symmetric",

@@ -4,9 +4,8 @@ import itertools
 
 import numpy as np
 
-from qnnkit import ops, reference
-from qnnkit.dtypes import Array
-from qnnkit.references import Entries
+from qnnkit import Array, ops, reference
+from qnnkit.extend import Entries
 from qnnkit_cpu.references.reductions import Axes, mean
 from qnnkit_cpu.references.sparse import firsts
 

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import TensorType, ops, reference
-from qnnkit.dtypes import Array
+from qnnkit import Array, TensorType, ops, reference
 from qnnkit_cpu.references.casts import quantize
 
 

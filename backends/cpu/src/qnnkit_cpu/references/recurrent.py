@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import OpDef, TensorType, ops, reference
-from qnnkit.dtypes import Array
+from qnnkit import Array, OpDef, TensorType, ops, reference
 from qnnkit_cpu.references.activations import sigmoid
 from qnnkit_cpu.references.normalization import standardized
 

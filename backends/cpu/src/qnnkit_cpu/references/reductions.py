@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import TensorType, ops, reference
-from qnnkit.dtypes import Array
+from qnnkit import Array, TensorType, ops, reference
 from qnnkit_cpu.references.elementwise import divide
 
 Axes = tuple[int, ...]

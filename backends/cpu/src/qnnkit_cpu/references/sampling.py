@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from qnnkit import TensorType, ops, reference
-from qnnkit.dtypes import Array
+from qnnkit import Array, TensorType, ops, reference
 from qnnkit_cpu.references.indexing import checked
 
 _NEAREST: dict[ops.NearestMode, Callable[[Array], Array]] = {

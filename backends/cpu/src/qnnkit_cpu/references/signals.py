@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import NOT_PRODUCED, OpDef, TensorType, ops, reference
-from qnnkit.dtypes import Array
+from qnnkit import NOT_PRODUCED, Array, OpDef, TensorType, ops, reference
 from qnnkit_cpu.references.indexing import checked
 
 

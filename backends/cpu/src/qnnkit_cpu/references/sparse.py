@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from qnnkit import ErrorCode, QnnError, TensorType, ops, reference
-from qnnkit.dtypes import Array
-from qnnkit.references import Entries
+from qnnkit import Array, ErrorCode, QnnError, TensorType, ops, reference
+from qnnkit.extend import Entries
 
 
 def firsts(indices: Array) -> Array:

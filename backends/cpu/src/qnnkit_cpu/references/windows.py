@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import TensorType, ops, reference
-from qnnkit.dtypes import Array
-from qnnkit.references import Entries
+from qnnkit import Array, TensorType, ops, reference
+from qnnkit.extend import Entries
 from qnnkit_cpu.references.reductions import extremes
 from qnnkit_cpu.references.sparse import by_site, firsts
 

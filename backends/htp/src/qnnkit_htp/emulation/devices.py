@@ -3,15 +3,14 @@
 import threading
 from collections.abc import Mapping, Sequence
 
-from qnnkit.description import Description
-from qnnkit.driver import Executable
-from qnnkit_htp.binary_writer import write_binary
+from qnnkit import Description
+from qnnkit.extend import Executable
+from qnnkit_htp.binary.writer import write_binary
 from qnnkit_htp.emulation.emulators import EMULATORS
 from qnnkit_htp.emulation.executable import EmulatedExecutable
 from qnnkit_htp.emulation.link import Link
 from qnnkit_htp.emulation.service import Service
-from qnnkit_htp.package_kernels import require_c_kernels
-from qnnkit_htp.plan import Plan
+from qnnkit_htp.plan.plan import Plan, require_c_kernels
 
 
 class EmulatedDevices:

@@ -6,7 +6,8 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from qnnkit import CFunction, ErrorCode, QnnError, compiler
+from qnnkit import CFunction, ErrorCode, QnnError
+from qnnkit.native import cc
 
 ROOT_VARIABLE = "QNNKIT_EMULATORS"
 """A folder into which Debian's packages were unpacked. Without it, the system's own are used."""
@@ -69,13 +70,13 @@ class Emulator:
                 f"there is no '{built}'.",
                 "build the library for that target, or give the `CFunction` its `source=`.",
             )
-        return compiler.compile_library(function.source, self.c_target())
+        return cc.compile_library(function.source, self.c_target())
 
-    def c_target(self) -> compiler.CTarget:
+    def c_target(self) -> cc.CTarget:
         """How to compile for this device."""
-        settings = runpy.run_path(str(_HERE / "targets.bzl"))["TARGETS"][self.target]
+        settings = runpy.run_path(str(_HERE.parent / "targets.bzl"))["TARGETS"][self.target]
         lists = (tuple(settings[key]) for key in ("copts", "linkopts", "libc_includes"))
-        return compiler.CTarget(settings["triple"], *lists)
+        return cc.CTarget(settings["triple"], *lists)
 
     @property
     def _is_android(self) -> bool:

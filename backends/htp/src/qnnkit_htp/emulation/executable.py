@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import QnnError
-from qnnkit.description import Description
-from qnnkit.driver import RunControl
-from qnnkit.dtypes import Array
-from qnnkit.mappings import mapping_of
+from qnnkit import Array, Description, QnnError
+from qnnkit.extend import RunControl
+from qnnkit.native import mapping_of
 from qnnkit_htp.emulation.link import C, Place, wire
 from qnnkit_htp.emulation.service import Block, Caller, Service
-from qnnkit_htp.executable import PlanExecutable
-from qnnkit_htp.failures import failure
+from qnnkit_htp.execution.executable import PlanExecutable
+from qnnkit_htp.execution.failures import failure
 from qnnkit_htp.native import lib
-from qnnkit_htp.plan import Plan
+from qnnkit_htp.plan.plan import Plan
 
 _TIME_SLICE_NS = 20_000_000  # Between slices, other graphs get the emulator and signals are heeded.
 

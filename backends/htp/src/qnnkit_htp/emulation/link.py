@@ -18,14 +18,14 @@ from typing import Any, NamedTuple
 import cffi
 
 from qnnkit import ErrorCode, QnnError
-from qnnkit.headers import declarations
+from qnnkit.native import declarations
 from qnnkit_htp.emulation.emulators import Emulator
 
 wire: Any = cffi.FFI()
 wire.cdef(declarations(Path(__file__).parent / "include" / "qk_messages.h"))
 C: Any = wire.dlopen(None)
 
-_LOG_TAIL = 500
+_LOG_EPILOGUE = 500
 
 
 class Place(NamedTuple):
@@ -139,7 +139,7 @@ class Link:
             how = "it closed the link"
         said = ""
         with contextlib.suppress(OSError):
-            said = (self._folder / "log").read_text(errors="replace").strip()[-_LOG_TAIL:]
+            said = (self._folder / "log").read_text(errors="replace").strip()[-_LOG_EPILOGUE:]
         self.close()
         return f"{how}, saying: {said}" if said else f"{how}."
 

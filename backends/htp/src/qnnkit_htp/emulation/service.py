@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import CFunction, ErrorCode, QnnError
-from qnnkit.dtypes import Array
-from qnnkit.mappings import create_memfd
+from qnnkit import Array, CFunction, ErrorCode, QnnError
+from qnnkit.native import create_memfd
 from qnnkit_htp.emulation.link import C, Link, Place, wire
-from qnnkit_htp.machine import ISA_VARIABLE, usable_cores
+from qnnkit_htp.execution.machine import ISA_VARIABLE, usable_cores
 from qnnkit_htp.native import lib
-from qnnkit_htp.plan import Plan
+from qnnkit_htp.plan.plan import Plan
 
 _ALIGNMENT = 128
 _LOAD_FAILURES = {

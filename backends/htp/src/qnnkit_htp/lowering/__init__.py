@@ -1,41 +1,41 @@
-"""The built-in kernels: how each standard op is spelt in primitives."""
+"""The built-in kernels: how each standard op is lowered to primitives."""
 
 from qnnkit import Kernel
 from qnnkit_htp.lowering import (
     casts,
+    conv_transpose,
     detection,
-    entries,
     indexing,
+    matrices,
     movement,
     patches,
     pointwise,
-    products,
     randomness,
     recurrent,
+    reductions,
     resizing,
     sampling,
     signals,
-    statistics,
-    transposed,
+    sparse,
     windows,
 )
 
 _MODULES = (
     casts,
     detection,
-    entries,
+    sparse,
     indexing,
     movement,
     patches,
     pointwise,
-    products,
+    matrices,
     randomness,
     recurrent,
     resizing,
     sampling,
     signals,
-    statistics,
-    transposed,
+    reductions,
+    conv_transpose,
     windows,
 )
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from qnnkit import Builder, DType, Tensor, ops
+from qnnkit_htp.ir.primitives import elementwise, value
+from qnnkit_htp.ir.terms import REAL, Term, clamp, constant
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.primitives import elementwise, value
-from qnnkit_htp.terms import REAL, Term, clamp, constant
 
 
 @lowers(ops.Cast)

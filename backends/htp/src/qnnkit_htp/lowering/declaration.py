@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from qnnkit import Builder, Cost, DType, Kernel, OpDef, Tensor
-from qnnkit.expansion import in_float32
-from qnnkit.packages import Lowering
-from qnnkit_htp.primitives import elementwise, value
+from qnnkit.extend import Lowering
+from qnnkit.passes import in_float32
+from qnnkit_htp.ir.primitives import elementwise, value
 
 Build = Callable[[Builder, Any], Any]
 Condition = Callable[[Any], bool]
@@ -35,8 +35,8 @@ def built_in(
     @functools.wraps(build)
     def rounded_once(g: Builder, node: OpDef) -> list[Tensor]:
         if widen and not node.moves_data and not node.reads_encodings:
-            # The widened twin has no outputs of its own, and lowerings read their shapes.
-            return in_float32(g, node, lambda twin: build(g, _with_outputs(twin, node)))
+            # The widened duplicate has no outputs of its own, and lowerings read their shapes.
+            return in_float32(g, node, lambda duplicate: build(g, _with_outputs(duplicate, node)))
         built = build(g, node)
         pairs = zip([built] if isinstance(built, Tensor) else built, node.outputs, strict=True)
         return [new if new.dtype is old.dtype else elementwise(g, value(new), old.type) for new, old in pairs]
@@ -48,9 +48,9 @@ def built_in(
     return Kernel(op, Lowering(rounded_once), cost=cost, accepts=fits)
 
 
-def _with_outputs(twin: OpDef, node: OpDef) -> OpDef:
-    twin.outputs = node.outputs
-    return twin
+def _with_outputs(duplicate: OpDef, node: OpDef) -> OpDef:
+    duplicate.outputs = node.outputs
+    return duplicate
 
 
 def _only_stores_doubles(node: OpDef) -> bool:

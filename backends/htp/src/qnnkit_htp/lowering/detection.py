@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from qnnkit import Builder, DType, Tensor, TensorType, ops, sizes
-from qnnkit.ops.slices import slice_along
+from qnnkit.extend import slice_along
+from qnnkit_htp.ir.primitives import elementwise, primitive, value
+from qnnkit_htp.ir.terms import REAL, constant, position, select
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.primitives import elementwise, primitive, value
-from qnnkit_htp.terms import REAL, constant, position, select
 
 
 @lowers(ops.NonMaxSuppression)

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from qnnkit import Builder, DType, Tensor, TensorType, ops
-from qnnkit.ops.slices import slice_along
-from qnnkit.sizes import Expr, Shape, Size
+from qnnkit import Builder, DType, Size, Tensor, TensorType, ops
+from qnnkit.extend import slice_along
+from qnnkit.sizes import Expr, Shape
+from qnnkit_htp.ir.primitives import along, dense, elementwise, primitive, value
+from qnnkit_htp.ir.strides import Access
+from qnnkit_htp.ir.terms import POSITION, REAL, Read, Term, clamp, constant, load, minimum, position, select
 from qnnkit_htp.lowering.declaration import lowers
 from qnnkit_htp.lowering.movement import joined, same_type, taken
 from qnnkit_htp.native import lib
-from qnnkit_htp.primitives import along, dense, elementwise, primitive, value
-from qnnkit_htp.strides import Access
-from qnnkit_htp.terms import POSITION, REAL, Read, Term, clamp, constant, load, minimum, position, select
 
 INDEX = DType.INT64
 _NOWHERE = -(1 << 62)

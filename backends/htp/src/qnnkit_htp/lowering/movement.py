@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from qnnkit import Builder, Tensor, TensorType, ops
-from qnnkit.sizes import Size
+from qnnkit import Builder, Size, Tensor, TensorType, ops
+from qnnkit_htp.ir.primitives import along, dense, elementwise, moved, primitive, read
+from qnnkit_htp.ir.terms import Read, constant
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.primitives import along, dense, elementwise, moved, primitive, read
-from qnnkit_htp.terms import Read, constant
 
 
 @lowers(ops.Reshape)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from qnnkit import Builder, Tensor, ops
-from qnnkit.ops.windows import Window, positions
+from qnnkit.extend import Window, positions
 from qnnkit.sizes import Shape
+from qnnkit_htp.ir.primitives import elementwise, moved, reshaped
+from qnnkit_htp.ir.strides import Access
+from qnnkit_htp.ir.terms import Read, constant
 from qnnkit_htp.lowering.declaration import lowers
 from qnnkit_htp.lowering.indexing import INDEX, offsets, scattered
-from qnnkit_htp.lowering.statistics import folded
-from qnnkit_htp.primitives import elementwise, moved, reshaped
-from qnnkit_htp.strides import Access
-from qnnkit_htp.terms import Read, constant
+from qnnkit_htp.lowering.reductions import folded
 
 _COLUMNS = (0, 5, 3, 4, 1, 2)
 """The order of a 2-d image's patches' axes in Im2Col's output."""

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from qnnkit import Builder, OpDef, Tensor, ops
+from qnnkit_htp.ir.primitives import elementwise, value
+from qnnkit_htp.ir.terms import REAL, Term, clamp, constant, maximum, minimum, select
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.primitives import elementwise, value
-from qnnkit_htp.terms import REAL, Term, clamp, constant, maximum, minimum, select
 
 
 def _asin(x: Term) -> Term:

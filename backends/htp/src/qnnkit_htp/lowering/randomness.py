@@ -3,9 +3,9 @@
 from typing import Any
 
 from qnnkit import Builder, ops
+from qnnkit_htp.ir.primitives import elementwise, primitive, value
+from qnnkit_htp.ir.terms import REAL
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.primitives import elementwise, primitive, value
-from qnnkit_htp.terms import REAL
 
 
 @lowers(ops.RandomUniformLike)

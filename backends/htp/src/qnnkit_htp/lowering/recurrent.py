@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from qnnkit import Builder, Tensor, TensorType, ops
-from qnnkit.ops.slices import slice_along
+from qnnkit.extend import slice_along
 from qnnkit.sizes import Shape
+from qnnkit_htp.ir.primitives import primitive, read, reshaped
+from qnnkit_htp.ir.terms import REAL, Read
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.lowering.products import packed, product
-from qnnkit_htp.primitives import primitive, read, reshaped
-from qnnkit_htp.terms import REAL, Read
+from qnnkit_htp.lowering.matrices import packed, product
 
 
 @lowers(ops.Lstm, widen=False)

@@ -1,11 +1,10 @@
 """Resize, one axis at a time: gathers of whole slices, blended. With fixed sizes, indices and weights are constants."""
 
-from qnnkit import Builder, Tensor, ops, sizes
-from qnnkit.sizes import Size
+from qnnkit import Builder, Size, Tensor, ops, sizes
+from qnnkit_htp.ir.primitives import elementwise, value
+from qnnkit_htp.ir.terms import REAL, Term, constant, position, select
 from qnnkit_htp.lowering.declaration import lowers
 from qnnkit_htp.lowering.indexing import take_along
-from qnnkit_htp.primitives import elementwise, value
-from qnnkit_htp.terms import REAL, Term, constant, position, select
 
 
 @lowers(ops.Resize, widen=False)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from qnnkit import Builder, Tensor, ops, sizes
-from qnnkit.ops.slices import slice_along
+from qnnkit.extend import slice_along
 from qnnkit.sizes import Shape
+from qnnkit_htp.ir.primitives import dense, elementwise, primitive, value
+from qnnkit_htp.ir.terms import REAL, Term, clamp, constant, position, select
 from qnnkit_htp.lowering.declaration import lowers
 from qnnkit_htp.lowering.indexing import INDEX
 from qnnkit_htp.lowering.movement import taken
-from qnnkit_htp.primitives import dense, elementwise, primitive, value
-from qnnkit_htp.terms import REAL, Term, clamp, constant, position, select
 
 
 class Sampler:

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, Tensor, ops
-from qnnkit.ops.slices import slice_along
+from qnnkit.extend import slice_along
+from qnnkit_htp.ir.primitives import along, elementwise, primitive, read, value
+from qnnkit_htp.ir.strides import Access
+from qnnkit_htp.ir.terms import REAL, Read, constant, load
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.lowering.products import product
-from qnnkit_htp.primitives import along, elementwise, primitive, read, value
-from qnnkit_htp.strides import Access
-from qnnkit_htp.terms import REAL, Read, constant, load
+from qnnkit_htp.lowering.matrices import product
 
 
 @lowers(ops.Buffer)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from qnnkit import Builder, Tensor, ops, sizes
-from qnnkit.ops.windows import Window
-from qnnkit.sizes import Shape, Size
+from qnnkit import Builder, Size, Tensor, ops, sizes
+from qnnkit.extend import Window
+from qnnkit.sizes import Shape
+from qnnkit_htp.ir.primitives import arithmetic, dense, elementwise, read, value
+from qnnkit_htp.ir.terms import REAL, Read
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.lowering.products import packed, product
+from qnnkit_htp.lowering.matrices import packed, product
 from qnnkit_htp.native import lib
-from qnnkit_htp.primitives import arithmetic, dense, elementwise, read, value
-from qnnkit_htp.terms import REAL, Read
 
 
 def geometry(x: Shape, out: Shape, windows: Sequence[Window]) -> list[Size]:

@@ -8,32 +8,29 @@ from pathlib import Path
 import onnx
 
 from qnnkit import DType, TensorType
-from qnnkit.catalog import Catalog
-from qnnkit.importers import SourceModel
-from qnnkit.ir import Program
+from qnnkit.extend import Catalog, Program, SourceModel
 from qnnkit.tooling import Batch, Progress
-from qnnkit_accuracy.findings import OUTPUT_KINDS, RANGE_KINDS, UNFUSED_KINDS, Finding, decibels
-from qnnkit_accuracy.importing import CheckedModel, is_plain_onnx
+from qnnkit_accuracy.diagnose.findings import OUTPUT_KINDS, RANGE_KINDS, UNFUSED_KINDS, Finding, decibels
+from qnnkit_accuracy.graph.topology import Topology
+from qnnkit_accuracy.measure.importing import CheckedModel, is_plain_onnx
+from qnnkit_accuracy.measure.instrumented import widen
+from qnnkit_accuracy.measure.segments import RunConfig
+from qnnkit_accuracy.measure.statistics import compare
+from qnnkit_accuracy.measure.survey import Run
 from qnnkit_accuracy.repair.editor import NoRepairError
 from qnnkit_accuracy.repair.rescaling import Rescaling
 from qnnkit_accuracy.repair.storage import require_new_file, save, skeleton_of, with_functions_inlined
-from qnnkit_accuracy.report import Repair, Report
-from qnnkit_accuracy.segments import Engine
-from qnnkit_accuracy.statistics import compare
-from qnnkit_accuracy.subject import widen
-from qnnkit_accuracy.survey import Run
-from qnnkit_accuracy.topology import Topology
-from qnnkit_onnx.model import OnnxModel
-from qnnkit_onnx.structure import OnnxGraph
+from qnnkit_accuracy.report.report import Repair, Report
+from qnnkit_onnx.api import OnnxGraph, OnnxModel
 
-__all__ = ["Patient", "repair", "require_new_file"]
+__all__ = ["CheckResult", "repair", "require_new_file"]
 
 _SAME_FUNCTION_DB = 100.0
 _FROM_SMALL_VALUES = ("underflow", "nan", "unfused_nan", "unfused_accuracy")
 
 
 @dataclass(frozen=True)
-class Patient:
+class CheckResult:
     """A model that has been checked."""
 
     source: object
@@ -48,22 +45,22 @@ class Patient:
     report: Report
 
 
-Examine = Callable[[object, OnnxModel, str], Patient]
+Examine = Callable[[object, OnnxModel, str], CheckResult]
 """Checks a model, given its source, the same read, and a title."""
 
 
-def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engine, examine: Examine) -> Repair:
+def repair(checked: CheckResult, path: Path, batches: Iterable[Batch], engine: RunConfig, examine: Examine) -> Repair:
     """Write a model that computes the same in float32 and passes in float16, or say why there is none."""
-    if not isinstance(patient.model, OnnxModel) or not is_plain_onnx(patient.source):
+    if not isinstance(checked.model, OnnxModel) or not is_plain_onnx(checked.source):
         return Repair(None, "only an ONNX file or `ModelProto` can be rewritten. Export the model to ONNX.")
-    original, skeleton = patient.model, skeleton_of(patient.source, patient.topology)
+    original, skeleton = checked.model, skeleton_of(checked.source, checked.topology)
     if skeleton.functions:
-        inlined = with_functions_inlined(skeleton, patient.topology)
-        patient = examine(inlined, OnnxModel(inlined), path.name)
-        skeleton = skeleton_of(inlined, patient.topology)
+        inlined = with_functions_inlined(skeleton, checked.topology)
+        checked = examine(inlined, OnnxModel(inlined), path.name)
+        skeleton = skeleton_of(inlined, checked.topology)
 
     def proved(proto: onnx.ModelProto, changes: tuple[str, ...]) -> Repair:
-        sqnr, report = math.inf, replace(patient.report, model=path.name)
+        sqnr, report = math.inf, replace(checked.report, model=path.name)
         if changes:
             model = OnnxModel(proto)
             with Progress("repairing"):
@@ -71,12 +68,12 @@ def repair(patient: Patient, path: Path, batches: Iterable[Batch], engine: Engin
             if sqnr < _SAME_FUNCTION_DB:
                 return Repair(None, f"the rescaled model differs from the original in float32 ({decibels(sqnr)}).")
             report = examine(proto, model, path.name).report
-        if left := _uncured(patient.report, report, changed=bool(changes)):
+        if left := _uncured(checked.report, report, changed=bool(changes)):
             return Repair(None, f"rescaling leaves a {left.severity} at '{left.node}'. {left.message}")
         return Repair(path, "", changes, sqnr, report)
 
-    lifts = any(finding.kind in _FROM_SMALL_VALUES for finding in patient.report.findings)
-    facts = skeleton, patient.graph, patient.topology, patient.run, patient.masked
+    lifts = any(finding.kind in _FROM_SMALL_VALUES for finding in checked.report.findings)
+    facts = skeleton, checked.graph, checked.topology, checked.run, checked.masked
     best: tuple[Repair, onnx.ModelProto] | None = None
     for guards in (False, True):  # A guard against rows of zeros keeps a norm from fusing, so it comes second.
         try:
@@ -132,7 +129,7 @@ class _InFloat32(SourceModel):
         return program
 
 
-def _agreement(original: OnnxModel, repaired: OnnxModel, batches: Iterable[Batch], engine: Engine) -> float:
+def _agreement(original: OnnxModel, repaired: OnnxModel, batches: Iterable[Batch], engine: RunConfig) -> float:
     """The worst SQNR of any output and sample, in float32. Nothing is fused, so that both round alike."""
     engine, worst = replace(engine, float16=False), math.inf
     with engine.load(_InFloat32(original)) as before, engine.load(_InFloat32(repaired)) as after:

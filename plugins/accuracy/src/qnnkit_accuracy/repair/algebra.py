@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from onnx import TensorProto
 
-from qnnkit import DType
-from qnnkit.dtypes import Array
-from qnnkit_accuracy.topology import MOVING, SATURATING, attribute, op_set
-from qnnkit_onnx.structure import OnnxNode
+from qnnkit import Array, DType
+from qnnkit_accuracy.graph.topology import MOVING, SATURATING, attribute, op_set
+from qnnkit_onnx.api import OnnxNode
 
 FLOATS = {TensorProto.FLOAT16: DType.FLOAT16, TensorProto.FLOAT: DType.FLOAT32, TensorProto.DOUBLE: DType.FLOAT64}
 """The types that can be rescaled, by ONNX's code."""

@@ -8,9 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from qnnkit import DType
-from qnnkit.dtypes import Array
-from qnnkit_onnx.structure import OnnxGraph, OnnxNode, domain_of
+from qnnkit import Array, DType
+from qnnkit_onnx.api import OnnxGraph, OnnxNode, domain_of
 
 _WIDEST_STEP = 14  # 2 to this power, and its inverse, are normal float16 numbers.
 _FREE_INITIALIZERS = 4  # From this IR version on, an initializer need not be an input too.
@@ -131,17 +130,17 @@ class Editor:
 
     def keep(self, node: OnnxNode, inputs: Iterable[str], exponents: Iterable[int], **attributes: Any) -> None:
         """Copy a node, with other inputs and attributes. Its results have these exponents."""
-        twin = onnx.NodeProto()
-        twin.CopyFrom(self._scope.original.node[node.position])
-        twin.input[:], twin.output[:] = inputs, node.outputs
-        kept = [each for each in twin.attribute if each.name not in attributes]
-        del twin.attribute[:]
-        twin.attribute.extend([*kept, *(helper.make_attribute(*each) for each in attributes.items())])
-        self._scope.nodes.append(twin)
+        duplicate = onnx.NodeProto()
+        duplicate.CopyFrom(self._scope.original.node[node.position])
+        duplicate.input[:], duplicate.output[:] = inputs, node.outputs
+        kept = [each for each in duplicate.attribute if each.name not in attributes]
+        del duplicate.attribute[:]
+        duplicate.attribute.extend([*kept, *(helper.make_attribute(*each) for each in attributes.items())])
+        self._scope.nodes.append(duplicate)
         for number, (name, exponent) in enumerate(zip(node.outputs, exponents, strict=True)):
             if name and exponent:
-                twin.output[number] = self.fresh(f"{name}_scaled") if name in self._outputs else name
-                self.define(name, twin.output[number], exponent)
+                duplicate.output[number] = self.fresh(f"{name}_scaled") if name in self._outputs else name
+                self.define(name, duplicate.output[number], exponent)
         if node.qualified_op in _COPYING and self._types.keys() >= {node.inputs[0], node.outputs[0]}:
             self._note_copy(node.inputs[0], node.outputs[0])
 

@@ -5,15 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 from onnx import defs
 
-from qnnkit import DType
-from qnnkit.dtypes import Array
-from qnnkit_accuracy.nesting import CHOICE
+from qnnkit import Array, DType
+from qnnkit_accuracy.graph.nesting import CHOICE
+from qnnkit_accuracy.graph.topology import Topology, attribute, stated_value
+from qnnkit_accuracy.measure.statistics import MASK_FLOOR, peak_of
+from qnnkit_accuracy.measure.survey import Run
 from qnnkit_accuracy.repair.algebra import FLOATS, Algebra, Law
 from qnnkit_accuracy.repair.regions import CEILING
-from qnnkit_accuracy.statistics import MASK_FLOOR, peak_of
-from qnnkit_accuracy.survey import Run
-from qnnkit_accuracy.topology import Topology, attribute, stated_value
-from qnnkit_onnx.structure import OnnxNode
+from qnnkit_onnx.api import OnnxNode
 
 _BY_NUMPY = {each.numpy: each for each in FLOATS.values()}
 _GROWING_WITH_OPERANDS = (Law.LINEAR, Law.PRODUCT, Law.QUOTIENT, Law.POWER, Law.RECTIFYING)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from qnnkit.dtypes import FLOAT16_MAX
+from qnnkit.extend import FLOAT16_MAX
+from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.repair.algebra import Algebra, Law
-from qnnkit_accuracy.topology import Topology
-from qnnkit_onnx.structure import OnnxNode
+from qnnkit_onnx.api import OnnxNode
 
 CEILING = 2.0**14
 """What a repaired tensor stays under: inputs may be four times as large as the samples."""

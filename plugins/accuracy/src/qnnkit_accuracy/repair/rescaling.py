@@ -10,17 +10,17 @@ import numpy as np
 import onnx
 
 from qnnkit import DType
-from qnnkit.dtypes import FLOAT16_MAX
-from qnnkit_accuracy.findings import counted, magnitude
-from qnnkit_accuracy.nesting import channels
+from qnnkit.extend import FLOAT16_MAX
+from qnnkit_accuracy.diagnose.findings import counted, magnitude
+from qnnkit_accuracy.graph.nesting import channels
+from qnnkit_accuracy.graph.topology import Topology, attribute
+from qnnkit_accuracy.measure.statistics import FLOAT16_SMALLEST
+from qnnkit_accuracy.measure.survey import Run
 from qnnkit_accuracy.repair.algebra import Law, algebra_of
 from qnnkit_accuracy.repair.editor import Editor, NoRepairError, power_text
 from qnnkit_accuracy.repair.floats import float_peaks, float_types
 from qnnkit_accuracy.repair.regions import CEILING, Regions, Span, span_of
-from qnnkit_accuracy.statistics import FLOAT16_SMALLEST
-from qnnkit_accuracy.survey import Run
-from qnnkit_accuracy.topology import Topology, attribute
-from qnnkit_onnx.structure import OnnxGraph, OnnxNode
+from qnnkit_onnx.api import OnnxGraph, OnnxNode
 
 _DEFAULT_EPSILON = 1e-5
 _JUST_BELOW = 1 - 2.0**-20

@@ -6,8 +6,9 @@ from pathlib import Path
 import onnx
 from onnx import external_data_helper, inliner, numpy_helper
 
-from qnnkit import ErrorCode, QnnError, files, overwrites
-from qnnkit_accuracy.topology import Topology
+from qnnkit import ErrorCode, QnnError
+from qnnkit.extend import files, overwrites
+from qnnkit_accuracy.graph.topology import Topology
 
 _LARGEST_MESSAGE = (2 << 30) - (64 << 20)  # Protobuf's limit, less room for the nodes.
 _SMALLEST_EXTERNAL = 1024

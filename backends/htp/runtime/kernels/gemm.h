@@ -1,0 +1,58 @@
+/* The blocked matrix product under matmul and conv. They differ only in where the left factor's rows come from. */
+#ifndef QK_GEMM_H
+#define QK_GEMM_H
+
+#include "epilogue.h"
+
+/* Widens a region of the left factor, whose columns are the depth, into rows of pitch QK_BLOCK_PITCH. */
+typedef void qk_fetch(const void *source, const qk_region *region, float *to);
+
+typedef struct qk_gemm {
+  const qk_isa *isa;
+  size_t batches, rows, columns, depth;
+  qk_fetch *fetch;
+  const void *source;
+} qk_gemm;
+
+/* One packed matrix, and its bias if it has one. */
+typedef struct qk_weights {
+  const void *panels;
+  uint32_t dtype;
+  qk_view bias;
+} qk_weights;
+
+/* Elements in a packed matrix. */
+static inline size_t qk_packed_count(qk_reader *reader, size_t depth, size_t columns) {
+  return qk_times(reader, depth, qk_round_up(columns, QK_PANEL_WIDTH));
+}
+
+/* Whether an optional bias is absent, or has this many real elements. */
+static inline bool qk_is_bias(const qk_tensor *bias, size_t count) {
+  return bias->dtype == QK_ABSENT || (qk_is_real(bias->dtype) && bias->count == count);
+}
+
+/* Where a region's sums go: through an epilogue, in whose space they lie at `placed`, to `out`. */
+typedef struct qk_destination {
+  const qk_epilogue *epilogue;
+  qk_region placed;
+  qk_view out;
+} qk_destination;
+
+/* Computes a region, which starts at a panel and is no larger than a block. With no destination, the sums stay in
+ * `sums`. */
+void qk_multiply_region(const qk_gemm *product, const qk_weights *weights, const qk_region *region, float *sums,
+                        size_t pitch, const qk_destination *to, qk_scratch *scratch);
+
+/* Puts some columns of a bias, or zeros if it is absent, in scratch->bias. */
+void qk_widen_bias(const qk_isa *isa, qk_view bias, size_t column, size_t columns, qk_scratch *scratch);
+
+/* Where the i-th of `parts` nearly equal parts of `units` units begins. */
+static inline size_t qk_boundary(size_t i, size_t parts, size_t units) {
+  return i * (units / parts) + qk_min(i, units % parts);
+}
+
+/* Calls `run` for regions that cover the product, on all threads. */
+void qk_for_each_region(const qk_call *call, const qk_gemm *product,
+                        void (*run)(const void *job, const qk_region *region, qk_scratch *scratch), const void *job);
+
+#endif

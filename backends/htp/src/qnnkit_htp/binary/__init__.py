@@ -1,0 +1,1 @@
+"""Context binaries: writing a plan, and reading it back."""

@@ -1,0 +1,1 @@
+"""The primitives that ops are lowered to."""

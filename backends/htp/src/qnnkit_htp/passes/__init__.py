@@ -1,0 +1,1 @@
+"""What is done to a graph between its ops and its plan."""

@@ -1,0 +1,219 @@
+"""Chooses the cheapest kernel for each node, and replaces the node with that kernel's steps."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from enum import Enum
+from typing import Any, NamedTuple
+
+from qnnkit import (
+    Builder,
+    CFunction,
+    Cost,
+    ErrorCode,
+    Kernel,
+    KernelFlag,
+    Node,
+    OpDef,
+    Pattern,
+    QnnError,
+    Quantization,
+    Rule,
+    Selection,
+    Size,
+    Tensor,
+    passes,
+)
+from qnnkit.extend import STANDARD_PACKAGE, Catalog, Lowering, Program, Reference
+from qnnkit.passes import (
+    Offer,
+    decomposition,
+    decomposition_of,
+    has_decomposition,
+    rewrite,
+    unsupported,
+)
+from qnnkit.sizes import UnknownSizeError
+from qnnkit_htp.ir.numpy_steps import NumpyStep
+from qnnkit_htp.ir.package_kernels import PackageKernel
+from qnnkit_htp.ir.primitives import Primitive, primitive
+from qnnkit_htp.lowering import KERNELS
+from qnnkit_htp.lowering.declaration import built_in
+
+BUILT_IN = "Htp"
+
+
+def _decomposition_cost(node: OpDef) -> float:
+    """A standard op's is as good as a lowering; a package's is a last resort."""
+    return Cost.SNAIL if node.package == STANDARD_PACKAGE else math.inf
+
+
+_DECOMPOSITION = built_in(OpDef, decomposition, cost=_decomposition_cost)
+
+
+class Choice(NamedTuple):
+    """A kernel, and the package that offers it."""
+
+    package: str
+    kernel: Kernel
+
+    @property
+    def name(self) -> str:
+        """What `describe` calls it."""
+        return f"{self.package}::{self.kernel.name}"
+
+
+class KernelChooser:
+    """Of kernels that cost the same, the first wins: packages in the order loaded, then the built-in ones.
+
+    An op's reference comes last of all, as a numpy kernel. Without `vector`, no kernel may need the vector unit.
+    """
+
+    def __init__(self, catalog: Catalog, *, vector: bool = True) -> None:
+        self.catalog = catalog
+        self._vector = vector
+        self._all = [Choice(package.name, kernel) for package in catalog.packages for kernel in package.kernels]
+        self._all += [Choice(BUILT_IN, kernel) for kernel in (*KERNELS, _DECOMPOSITION)]
+        self._all += [
+            Choice(package.name, Kernel(formula.op, formula, cost=math.inf))
+            for package in catalog.packages
+            for formula in package.references
+        ]
+        self._by_op: dict[type[Node], list[Choice]] = {}
+
+    def cheapest(self, node: Node) -> Choice | None:
+        """The cheapest kernel that accepts a node, if any does."""
+        priced = [(cost, each) for each in self._candidates(node) if (cost := self._offer(each, node).cost) is not None]
+        return min(priced, key=lambda pair: pair[0])[1] if priced else None
+
+    def choose(self, node: Node) -> Choice:
+        """The cheapest kernel that accepts a node."""
+        if choice := self.cheapest(node):
+            return choice
+        graph = node.out.program if node.outputs else ()
+        stuck = (each for each in graph if not isinstance(each, Primitive) and not self.cheapest(each))
+        raise unsupported(node, "htp", stuck)
+
+    def explain(self, node: Node) -> Selection:
+        """The choice for a node, beside the kernels that lost."""
+        offered = ((choice, self._offer(choice, node)) for choice in self._candidates(node))
+        # A kernel that is declared for every op says nothing by refusing one.
+        offers = tuple(offer for choice, offer in offered if not (offer.objection and choice.kernel.op is OpDef))
+        return Selection(node.source, node.op_type, self.choose(node).name, offers)
+
+    def dequantizing_rule(self) -> type[Rule]:
+        """The core's rule, but sparing a node whose cheapest kernel asks for its fixed-point type."""
+        chooser = self
+
+        class QuantizedInFloat32(passes.QuantizedInFloat32):
+            def constraint(self, node: OpDef) -> bool:
+                if not super().constraint(node):
+                    return False
+                choice = chooser.cheapest(node)
+                return not (choice and choice.kernel.dtype and choice.kernel.dtype.is_quantized)
+
+        return QuantizedInFloat32
+
+    def lower(self, program: Program) -> None:
+        """Replace nodes until only steps are left."""
+        chooser = self
+
+        class Lower(Rule):
+            def match(self, g: Pattern, *inputs: Tensor) -> Any:
+                return g.op(OpDef, *inputs)
+
+            def constraint(self, node: OpDef) -> bool:
+                if not isinstance(node, Primitive):
+                    self.choice = chooser.choose(node)
+                return not isinstance(node, Primitive)
+
+            def replace(self, g: Builder, node: OpDef) -> Any:
+                return _steps(g, node, self.choice)
+
+            def _author(self, node: Node) -> str:
+                decomposes = self.choice.kernel is _DECOMPOSITION
+                return decomposition_of(node) if decomposes else f"kernel '{self.choice.name}'"
+
+        rewrite(program, [Lower], self.catalog)
+
+    def _candidates(self, node: Node) -> list[Choice]:
+        if type(node) not in self._by_op:
+            self._by_op[type(node)] = [
+                choice
+                for choice in self._all
+                if isinstance(node, choice.kernel.op)
+                and (choice.kernel is not _DECOMPOSITION or has_decomposition(node))
+            ]
+        return self._by_op[type(node)]
+
+    def _offer(self, choice: Choice, node: Node) -> Offer:
+        kernel = choice.kernel
+        if not self._vector and KernelFlag.RESOURCE_HVX in kernel.flags:
+            return Offer(choice.name, None, "needs the vector unit, which is not in use")
+        try:
+            if objection := kernel.objection(node):
+                return Offer(choice.name, None, objection)
+            if math.isnan(cost := kernel.cost_for(node)):
+                raise ValueError("the cost is NaN")
+        except UnknownSizeError as error:
+            raise error.asked_by(f"kernel '{choice.name}', on {node},") from error
+        except QnnError:
+            raise
+        except Exception as error:
+            raise QnnError(
+                ErrorCode.GRAPH_ERROR_FINALIZE_FAILED,
+                f"kernel '{choice.name}' failed to price {node}.",
+                f"its `accepts` or `cost` raised {error!r}.",
+                "have them return a bool and a number for every node of the op.",
+            ) from error
+        return Offer(choice.name, cost)
+
+
+def _steps(g: Builder, node: OpDef, choice: Choice) -> Any:
+    how = choice.kernel.implementation
+    if isinstance(how, Lowering):
+        return how.build(g, node)
+    function: CFunction | NumpyStep
+    if isinstance(how, CFunction):
+        function, (words, floats) = how, _c_parameters(node)
+    else:
+        formula = how if isinstance(how, Reference) else Reference(type(node), how, exact=True)
+        function = NumpyStep(replace(formula, kernel=choice.name), node)
+        words, floats = function.words, []
+    return primitive(
+        g,
+        PackageKernel.of(choice.package, node.op_type, choice.kernel, function),
+        node.inputs,
+        *(tensor.type for tensor in node.outputs),
+        words=words,
+        floats=floats,
+        finds=node.own_extent,
+        stateful=node.stateful or not g.catalog.may_fold(node),
+    )
+
+
+def _c_parameters(node: OpDef) -> tuple[list[Size], list[float]]:
+    """The parameters as qnnkit_kernel.h lays them out. The declaration, not the value, decides the array."""
+    words: list[Size] = []
+    floats: list[float] = []
+    for name, value in node.params.items():
+        if (param := node.declared_params[name]).element_type is Quantization:
+            continue
+        words += param.counts(value)
+        if param.is_real:
+            floats += _flattened(value)
+        else:
+            words += _flattened(value)
+    return words, floats
+
+
+def _flattened(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for entry in value:
+            yield from _flattened(entry)
+    elif isinstance(value, str):
+        yield from (*value.encode(), 0)
+    elif isinstance(value, Enum):
+        yield from _flattened(value.value)
+    elif value is not None:
+        yield int(value) if isinstance(value, bool) else value

@@ -1,0 +1,1 @@
+"""Scheduling primitives and placing their tensors in memory."""

@@ -1,0 +1,1 @@
+"""The intermediate representation: types, tensors, nodes, and how an op is declared."""

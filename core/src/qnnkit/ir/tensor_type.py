@@ -1,0 +1,148 @@
+"""What is known about a tensor before a graph runs: shape, element type and encoding."""
+
+import math
+import operator
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qnnkit import sizes
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError
+from qnnkit.base.limits import MAX_RANK, MAX_TENSOR_BYTES
+from qnnkit.ir.dtypes import DType
+from qnnkit.sizes import Expr, Shape, Size, Symbol
+
+_SIZE_TYPES = frozenset({int, Expr})
+
+
+@dataclass(frozen=True, init=False)
+class Quantization:
+    """QNN's encoding, `real = (stored + offset) * scale`: one pair, or one for each index along `axis`.
+
+    The offset is the negative of ONNX's zero point.
+    """
+
+    scale: tuple[float, ...]
+    offset: tuple[int, ...]
+    axis: int | None
+
+    def __init__(self, scale: ArrayLike, offset: ArrayLike = 0, axis: int | None = None) -> None:
+        try:
+            scales, offsets = np.asarray(scale, np.float32).ravel(), np.asarray(offset, np.int64).ravel()
+            axis = None if axis is None else operator.index(axis)
+        except (TypeError, ValueError, OverflowError):
+            raise _invalid_encoding("the scale must be made of numbers, and the offset and axis of integers.") from None
+        if not np.all(np.isfinite(scales) & (scales > 0)) or offsets.size not in (1, scales.size):
+            raise _invalid_encoding("scales must be finite and positive, with one offset for all or one for each.")
+        if axis is not None and axis < 0:
+            raise _invalid_encoding("its axis is counted from the first, and cannot be negative.")
+        if not np.array_equal(offsets, np.ravel(offset)):
+            raise _invalid_encoding("an offset must be a whole number of steps.")
+        object.__setattr__(self, "scale", tuple(scales.tolist()))
+        object.__setattr__(self, "offset", tuple(np.broadcast_to(offsets, scales.shape).tolist()))
+        object.__setattr__(self, "axis", axis)
+
+    def shape(self, rank: int) -> tuple[int, ...]:
+        """The shape in which scales and offsets broadcast against a tensor of this rank."""
+        return tuple(len(self.scale) if axis == self.axis else 1 for axis in range(rank))
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """Hybrid COO: `count` stored elements, each indexed along the first `dimensions` axes and dense along the rest."""
+
+    count: Size
+    dimensions: int
+
+
+@dataclass(frozen=True)
+class TensorType:
+    """A tensor's shape and element type."""
+
+    shape: Shape
+    dtype: DType
+    quantization: Quantization | None = None
+    sparsity: Sparsity | None = None
+
+    def __post_init__(self) -> None:
+        """Take a shape and a type in any of numpy's spellings."""
+        if type(self.dtype) is not DType:
+            object.__setattr__(self, "dtype", DType.of(self.dtype))
+        if type(self.shape) is not tuple or not _SIZE_TYPES.issuperset(map(type, self.shape)):
+            object.__setattr__(self, "shape", _as_shape(self.shape))
+
+    @property
+    def rank(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> Size:
+        """The number of elements."""
+        return sizes.product(self.shape)
+
+    @property
+    def dynamic(self) -> tuple[bool, ...]:
+        """For each axis, whether its size varies from run to run."""
+        return tuple(isinstance(size, Expr) for size in self.shape)
+
+    @property
+    def max_shape(self) -> tuple[int | None, ...]:
+        """The largest size of each axis; `None` where there is no limit."""
+        highs = (sizes.bounds(size)[1] for size in self.shape)
+        return tuple(None if math.isinf(high) else int(high) for high in highs)
+
+    def with_shape(self, shape: Shape) -> "TensorType":
+        """The same elements in another shape."""
+        return TensorType(tuple(shape), self.dtype, self.quantization, self.sparsity)
+
+    def with_dtype(self, dtype: DType, quantization: Quantization | None = None) -> "TensorType":
+        """The same shape with other elements."""
+        return TensorType(self.shape, dtype, quantization, self.sparsity)
+
+    def substitute(self, known: Mapping[Symbol, Size]) -> "TensorType":
+        """This type with values in place of symbols."""
+        return replace(self, shape=tuple(sizes.substitute(size, known) for size in self.shape))
+
+    def fault(self) -> str | None:
+        """Why no tensor can have this type, if so."""
+        fixed = [size for size in self.shape if isinstance(size, int)]
+        if len(self.shape) > MAX_RANK:
+            return f"its rank is {self.rank}, and the limit is {MAX_RANK}."
+        if min(fixed, default=0) < 0:
+            return f"its shape {format_shape(self.shape)} has a negative size."
+        count = max(fixed, default=1) if self.sparsity else math.prod(filter(None, fixed))  # Even if it is empty.
+        if count * self.dtype.numpy.itemsize > MAX_TENSOR_BYTES:
+            return f"{self} is larger than the limit of {MAX_TENSOR_BYTES >> 30} GiB for one tensor."
+        if self.dtype.is_quantized and not isinstance(self.quantization, Quantization):
+            return f"{self.dtype} needs `quantization=Quantization(scale, offset)`."
+        if self.quantization and not self.dtype.is_quantized:
+            return f"{self.dtype} is not a fixed-point type, so it takes no quantization: use one such as ufixed8."
+        if encoding := self.quantization:
+            scales = 1 if encoding.axis is None else dict(enumerate(self.shape)).get(encoding.axis)
+            if scales != len(encoding.scale):
+                return f"{len(encoding.scale)} scales along axis {encoding.axis} do not fit {self}."
+        return None
+
+    def __str__(self) -> str:
+        return f"{'sparse ' if self.sparsity else ''}{self.dtype}{format_shape(self.shape)}"
+
+
+def _invalid_encoding(cause: str) -> QnnError:
+    return QnnError(ErrorCode.TENSOR_ERROR_INVALID_TENSOR_PARAM, "this quantization is not valid.", cause)
+
+
+def _as_shape(given: Iterable[Size]) -> Shape:
+    try:
+        return tuple(size if isinstance(size, Expr) else operator.index(size) for size in given)
+    except TypeError:
+        code, remedy = ErrorCode.TENSOR_ERROR_INVALID_TENSOR_PARAM, "give a tuple of integers; divide sizes with `//`."
+        raise QnnError(code, f"{given!r} is not a shape.", remedy=remedy) from None
+
+
+def format_shape(shape: Shape) -> str:
+    """A shape as messages show it."""
+    return f"[{', '.join(map(str, shape))}]"

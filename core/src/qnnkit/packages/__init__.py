@@ -1,0 +1,1 @@
+"""Op packages, and the catalog of ops that a backend knows."""

@@ -1,0 +1,66 @@
+"""What a plugin implements to read a model format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError, listed
+from qnnkit.ir.dtypes import Array
+from qnnkit.ir.program import Program
+from qnnkit.ir.tensor_type import TensorType
+from qnnkit.packages.catalog import Catalog
+
+
+class UnknownValueError(QnnError):
+    """The values of some inputs decide the graph itself: a shape, an axis or a branch."""
+
+    inputs: Sequence[str] = ()
+
+
+class SourceModel(ABC):
+    """A model that has been read, but not yet turned into QNN ops."""
+
+    inputs: Mapping[str, TensorType]
+    """In the model's order. A size that the model leaves open is a symbol."""
+    read_files: Mapping[Hashable, str] = MappingProxyType({})
+    """The files that it came from, as `overwrites.guarding` gives them, so that nothing is saved over them."""
+
+    @abstractmethod
+    def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
+        """The model for inputs of these types, with the model's own names, layouts and types at its edges.
+
+        If it needs the value of a dynamic axis, or a guard fails in a run, the caller asks again with fixed sizes.
+        """
+
+    def with_constants(self, values: Mapping[str, Array]) -> "SourceModel":
+        """The model with constants in place of some inputs. Only one that raises `UnknownValueError` is asked."""
+        raise QnnError(
+            ErrorCode.COMMON_ERROR_NOT_SUPPORTED,
+            f"the value of input {listed(values)} decides this model's graph, and cannot be built into it here.",
+            remedy="export the model with a constant in that input's place.",
+        )
+
+
+class Importer(ABC):
+    """A model format."""
+
+    name: str
+    """What messages call a file of this format, such as "an ONNX model"."""
+
+    @abstractmethod
+    def accepts(self, source: object) -> bool:
+        """Whether a source looks like this format. It is a `Path` to a file that exists, or any other object."""
+
+    @abstractmethod
+    def read(self, source: object) -> SourceModel:
+        """Parse a source that was accepted. The model must not depend on its files afterwards."""
+
+    def read_in_place(self, source: object) -> SourceModel:
+        """As `read`, but the model may go on using its files, which the caller will not change."""
+        return self.read(source)
+
+    def read_tensor(self, path: Path) -> Array | None:
+        """The array in a file, if this format has files of one tensor and this is one."""
+        return None

@@ -1,0 +1,1 @@
+"""qnnkit as a QNN backend library, for C clients."""

@@ -1,0 +1,290 @@
+"""The rewrite engine: applies rules to a program, pass by pass."""
+
+import inspect
+import itertools
+import logging
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError, listed
+from qnnkit.ir.builder import Builder, OpRegistry
+from qnnkit.ir.program import Node, Program, Tensor
+from qnnkit.rewrite.patterns import Capture, Captures, OpPattern, Pattern, Rest, describe_capture, match_node
+from qnnkit.rewrite.rules import Flag, Rule, wanted_names
+from qnnkit.sizes import Expr, Guard, UnknownSizeError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Firing:
+    """One application of a rule."""
+
+    priority: int
+    rule: str
+    node: str
+    op_type: str
+
+
+class Observer:
+    """Watches the engine. This one does nothing."""
+
+    def begin_pass(self, program: Program, rules: Sequence["CompiledRule"], flags: Collection[Flag]) -> None:
+        """A pass starts. `rules` includes those whose flag is off."""
+
+    def fired(self, rule: "CompiledRule", firing: Firing, node: Node, results: Sequence[Tensor]) -> None:
+        """A node has left the program, and `results` have taken its outputs' place."""
+
+    def end_pass(self, program: Program) -> None:
+        """None of the pass's rules applies any more."""
+
+
+def rewrite(
+    program: Program,
+    rules: Iterable[type[Rule]],
+    catalog: OpRegistry,
+    flags: Collection[Flag] = (),
+    after_pass: Callable[[Program], None] | None = None,
+    observer: Observer | None = None,
+) -> list[Firing]:
+    """Apply rules in place, lowest priority first and in the given order within one.
+
+    `after_pass` is called after each pass that changed something.
+    """
+    observer = observer or Observer()
+    firings: list[Firing] = []
+    for _, group in itertools.groupby(sorted(rules, key=lambda rule: rule.priority), key=lambda rule: rule.priority):
+        compiled = [CompiledRule(rule, catalog) for rule in group]
+        observer.begin_pass(program, compiled, flags)
+        enabled = [each for each in compiled if each.flag is None or each.flag in flags]
+        fired = _Pass(program, enabled, catalog, observer).run() if enabled else []
+        observer.end_pass(program)
+        firings += fired
+        if fired and after_pass:
+            after_pass(program)
+    return firings
+
+
+def replace_node(
+    program: Program, catalog: OpRegistry, node: Node, build: Callable[[Builder], Any], author: str
+) -> list[Node]:
+    """Put what `build` returns in the place of a node's outputs, and return the new nodes in order."""
+    return _replace(program, catalog, node, build, author)[1]
+
+
+def _replace(
+    program: Program, catalog: OpRegistry, node: Node, build: Callable[[Builder], Any], author: str
+) -> tuple[list[Tensor], list[Node]]:
+    anchor = program.before(node)
+    try:
+        g = Builder(program, catalog, replacing=node)
+        built = build(g)
+        results = list(built) if isinstance(built, Sequence) else [built]
+        results[: len(node.outputs)] = map(partial(_restated, g), results, node.outputs)
+    except UnknownSizeError as error:
+        raise error.asked_by(f"{author}, on {node},") from error
+    except Exception as error:
+        if isinstance(error, QnnError) and error.code == ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE:
+            raise
+        raise _failure(author, node, str(error) if isinstance(error, QnnError) else repr(error)) from error
+    added = dict.fromkeys(itertools.takewhile(lambda other: other is not node, _walk(program, anchor)))
+    _check_replacement(node, results, added, author)
+    for old, new in zip(node.outputs, results, strict=True):
+        if new.producer in added:
+            new.name = old.name
+        program.redirect(old, new)
+    program.remove_unused([*added, node], replaced=node)
+    return results, [other for other in added if any(tensor.uses for tensor in other.outputs)]
+
+
+def _restated(g: Builder, new: Any, old: Tensor) -> Any:
+    """One dynamic size has many forms, such as `n - 1` and `max(n - 1, 0)`. Readers keep the form that they know."""
+    if not isinstance(new, Tensor) or new.rank != old.rank or new.type.sparsity:
+        return new
+    differing = [(a, b) for a, b in zip(new.shape, old.shape, strict=True) if a != b]
+    if not differing or any(isinstance(a - b, int) for a, b in differing):
+        return new
+    reason = f"{old.producer} was replaced by something of another shape."
+    margins = [margin for a, b in differing for margin in (a - b, b - a) if isinstance(margin, Expr)]
+    g.program.guards.update(dict.fromkeys(Guard(margin, reason) for margin in margins))
+    return g.Reshape(new, shape=old.shape)
+
+
+def _walk(program: Program, start: Node | None) -> Iterable[Node]:
+    while start := program.after(start):
+        yield start
+
+
+def _check_replacement(node: Node, results: list[Any], added: dict[Node, None], author: str) -> None:
+    if len(results) != len(node.outputs) or not all(isinstance(result, Tensor) for result in results):
+        raise _failure(author, node, f"it must return {len(node.outputs)} tensor(s), and returned {results}.")
+    for old, new in zip(node.outputs, results, strict=True):
+        if new.program is not old.program:
+            raise _failure(author, node, f"the replacement '{new.name}' belongs to another graph.")
+        if new.type != old.type:
+            encoded = " with another encoding" if str(new.type) == str(old.type) else ""
+            raise _failure(author, node, f"the replacement is {new.type}{encoded}, and '{old.name}' is {old.type}.")
+        if new.producer is node or not added.keys().isdisjoint(old.consumers.keys()):
+            raise _failure(author, node, f"the replacement reads '{old.name}', the very tensor that it replaces.")
+
+
+def _failure(author: str, node: Node, cause: str) -> QnnError:
+    return QnnError(
+        ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED, f"{author} failed on {node}.", cause, f"correct {author}."
+    )
+
+
+class CompiledRule:
+    """A rule with its patterns built and its functions' signatures read."""
+
+    def __init__(self, rule: type[Rule], catalog: OpRegistry) -> None:
+        self.name, self.priority, self.flag = rule.__name__, rule.priority, rule.flag
+        try:
+            self._read(rule, catalog)
+        except Exception as error:
+            cause = f"{error.summary} {error.remedy}" if isinstance(error, QnnError) else f"{error}."
+            code = ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED
+            raise QnnError(code, f"rule {self.name} is not valid.", cause, f"correct rule {self.name}.") from error
+
+    def _read(self, rule: type[Rule], catalog: OpRegistry) -> None:
+        self._rule = rule()
+        captures = [
+            Rest(wanted.name) if wanted.kind is wanted.VAR_POSITIONAL else Capture(wanted.name)
+            for wanted in wanted_names(self._rule.match, skip=1)
+        ]
+        built = self._rule.match(Pattern(catalog), *captures)
+        self.patterns: list[OpPattern] = list(built) if built and isinstance(built, list | tuple) else [built]
+        self._constraint = wanted_names(self._rule.constraint) if rule.constraint is not Rule.constraint else []
+        self._replace = wanted_names(self._rule.replace, skip=1)
+        for pattern in self.patterns:
+            if not isinstance(pattern, OpPattern):
+                raise TypeError(f"`match` must return a pattern such as `g.Relu(x)`, and returned {pattern!r}")
+            if reserved := {"node", "out"}.intersection(pattern.names()):
+                raise TypeError(f"a capture cannot be named {listed(reserved)}: that stands for the pattern's root")
+            offered = [*dict.fromkeys(pattern.names()), "out", "node"]
+            if (first := wanted_names(self._rule.replace)[0].name) in offered:
+                raise TypeError(f"`replace` must take the builder, `g`, before '{first}'")
+            for wanted in (*self._constraint, *self._replace):
+                if wanted.name not in offered and wanted.default is wanted.empty:
+                    raise TypeError(f"it asks for '{wanted.name}', and its pattern offers {listed(offered)}")
+
+    def may_match(self, op: type[Node]) -> bool:
+        """Whether one of its patterns ends in this op."""
+        return any(issubclass(op, pattern.ops) for pattern in self.patterns)
+
+    def find(self, node: Node, misses: list[str] | None = None) -> Captures | None:
+        """The first match at a node that meets the constraint. `misses` collects why the others were refused."""
+        if self.flag is Flag.RELAXED_PRECISION and node.keeps_precision:
+            if misses is not None:
+                misses.append("the node must keep its precision")
+            return None
+        for pattern in self.patterns:
+            if not isinstance(node, pattern.ops) or (misses is None and not pattern.may_fit_inputs(node)):
+                continue
+            for captures in match_node(pattern, node, {"node": node, "out": node.out}, misses):
+                if self._allows(node, captures):
+                    return captures
+                if misses is not None:
+                    given = (f"{name} = {describe_capture(captures[name])}" for name in captures if name != "node")
+                    misses.append(f"the constraint is false for {', '.join(given)}")
+        return None
+
+    def build(self, captures: Captures, g: Builder) -> Any:
+        """The replacement for a match."""
+        return _call(partial(self._rule.replace, g), self._replace, captures)
+
+    def author(self, node: Node) -> str:
+        """Whom to name if the replacement of a node that has just matched fails."""
+        return self._rule._author(node)
+
+    def _allows(self, node: Node, captures: Captures) -> bool:
+        try:
+            return bool(_call(self._rule.constraint, self._constraint, captures))
+        except UnknownSizeError as error:
+            raise error.asked_by(f"rule {self.name}, on {node},") from error
+        except QnnError:
+            raise
+        except Exception as error:
+            raise _failure(f"rule {self.name}", node, f"its constraint raised {error!r}.") from error
+
+
+def _call(function: Callable[..., Any], wanted: list[inspect.Parameter], captures: Captures) -> Any:
+    """Pass a function the captures that it names. One that only another alternative has takes its default."""
+    arguments: list[Any] = []
+    keywords = {}
+    for parameter in wanted:
+        value = captures.get(parameter.name, parameter.default)
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            arguments += value
+        elif parameter.kind is parameter.KEYWORD_ONLY:
+            keywords[parameter.name] = value
+        else:
+            arguments.append(value)
+    return function(*arguments, **keywords)
+
+
+class _Pass:
+    """Sweeps a program with the rules of one priority until none applies."""
+
+    def __init__(self, program: Program, rules: list[CompiledRule], catalog: OpRegistry, observer: Observer) -> None:
+        self._program = program
+        self._rules = rules
+        self._catalog = catalog
+        self._observer = observer
+        self._candidates: dict[type[Node], list[CompiledRule]] = {}
+        self._generation: dict[Node, int] = {}
+        # Even a rule that carries a node from one end of the graph to the other stays below this.
+        self._generation_limit = len(program) + 256
+        self._firings: list[Firing] = []
+        self._recent_authors: deque[str] = deque(maxlen=64)
+
+    def run(self) -> list[Firing]:
+        """Every firing, in order."""
+        # Sweeps alternate, so that a rule that looks at a tensor's readers also crosses the graph in one.
+        forwards = True
+        while self._sweep(forwards):
+            forwards = not forwards
+        return self._firings
+
+    def _sweep(self, forwards: bool) -> bool:
+        before = len(self._firings)
+        order = -1 if forwards else 1
+        pending = list(self._program)[::order]
+        while pending:
+            if (node := pending.pop()) in self._program:
+                pending += self._visit(node)[::order]
+        return len(self._firings) > before
+
+    def _visit(self, node: Node) -> list[Node]:
+        for rule in self._rules_for(type(node)):
+            if (captures := rule.find(node)) is None:
+                continue
+            log.debug("rule %s fires on %s", rule.name, node)
+            self._firings.append(Firing(rule.priority, rule.name, node.source, node.op_type))
+            generation = self._generation.pop(node, 0) + 1
+            self._recent_authors.append(author := rule.author(node))
+            if generation > self._generation_limit:
+                raise self._endless(node)
+            build = partial(rule.build, captures)
+            results, added = _replace(self._program, self._catalog, node, build, author)
+            self._observer.fired(rule, self._firings[-1], node, results)
+            self._generation.update(dict.fromkeys(added, generation))
+            return added
+        return []
+
+    def _rules_for(self, op: type[Node]) -> list[CompiledRule]:
+        if op not in self._candidates:
+            self._candidates[op] = [rule for rule in self._rules if rule.may_match(op)]
+        return self._candidates[op]
+
+    def _endless(self, node: Node) -> QnnError:
+        return QnnError(
+            ErrorCode.GRAPH_ERROR_OPTIMIZATION_FAILED,
+            f"the rewriting of {node} never ends.",
+            f"what replaces it is replaced again and again, by {' and '.join(sorted(set(self._recent_authors)))}.",
+            "add a constraint that the replacement no longer meets, or give the rules different priorities.",
+        )

@@ -1,0 +1,111 @@
+"""How a rewrite rule is declared: priority, flag, match, constraint and replacement."""
+
+import inspect
+from collections.abc import Callable
+from enum import Enum, IntEnum
+from numbers import Integral
+from typing import Any, ClassVar, TypeVar
+
+from qnnkit.base.codes import ErrorCode
+from qnnkit.base.errors import QnnError
+from qnnkit.ir.builder import Builder
+from qnnkit.ir.dtypes import DType
+from qnnkit.ir.opdef import OpDef, check_op_class
+from qnnkit.ir.program import Node, Tensor
+from qnnkit.rewrite.patterns import Pattern
+
+
+class Pass(IntEnum):
+    """Named priorities. Rules run lowest first, one pass for each number; `Pass.EARLY + 4` is a priority too."""
+
+    GRAPH_CLEANUP = 0
+    EARLY = 2000
+    MIDDLE = 3000
+    LATE = 4000
+
+
+class Flag(Enum):
+    """A switch that a rule waits for."""
+
+    RELAXED_PRECISION = "relaxed_precision"
+
+
+class Rule:
+    """Replaces a pattern of nodes with an equivalent one.
+
+    `constraint` and `replace` name the captures they want, and may also ask for `out` and `node`: the pattern's last
+    tensor and its producer. Inner nodes that something else reads stay in the graph.
+    """
+
+    priority: ClassVar[int] = Pass.MIDDLE
+    flag: ClassVar[Flag | None] = None
+
+    match: Callable[..., Any]
+    """`match(self, g, ...)` returns a pattern, or a list of alternatives. Its other arguments are the captures."""
+    replace: Callable[..., Any]
+    """`replace(self, g, ...)` builds and returns what takes the place of the matched node's outputs."""
+
+    def constraint(self, *args: Any, **kwargs: Any) -> bool:
+        """Whether a match may be replaced. By default, every one."""
+        return True
+
+    def _author(self, node: Node) -> str:
+        """Who is to blame if the node that it last matched is replaced wrongly."""
+        return f"rule {type(self).__name__}"
+
+
+RuleClass = TypeVar("RuleClass", bound=type[Rule])
+
+
+def rule(priority: int, flag: Flag | None = None) -> Callable[[RuleClass], RuleClass]:
+    """Give a rule its pass and, if it needs one, its flag."""
+    if not isinstance(priority, Integral) or not isinstance(flag, Flag | None):
+        raise QnnError(
+            ErrorCode.OP_PACKAGE_ERROR_INVALID_INFO,
+            f"a rule cannot have the priority {priority!r} and the flag {flag!r}.",
+            remedy="write `@rule(Pass.EARLY)`, or `@rule(Pass.EARLY, Flag.RELAXED_PRECISION)`.",
+        )
+
+    def declare(cls: RuleClass) -> RuleClass:
+        cls.priority, cls.flag = priority, flag
+        return cls
+
+    return declare
+
+
+def wanted_names(function: Callable[..., Any], skip: int = 0) -> list[inspect.Parameter]:
+    """The arguments that a plugin's function asks for by name."""
+    return list(inspect.signature(function).parameters.values())[skip:]
+
+
+def reads_float32(node: Node) -> bool:
+    """Whether relaxed precision has anything to narrow in a node."""
+    return any(tensor.dtype is DType.FLOAT32 for tensor in node.operands)
+
+
+def in_float16(g: Builder, node: Node) -> list[Tensor]:
+    """Build a node again between casts, so that it computes in float16 and its neighbours still see float32."""
+    inputs = [g.Cast(x, dtype=DType.FLOAT16) if x and x.dtype is DType.FLOAT32 else x for x in node.inputs]
+    results = g.like(node, *inputs)
+    pairs = zip(results if isinstance(results, tuple) else [results], node.outputs, strict=True)
+    return [new if new.dtype is old.dtype else g.Cast(new, dtype=old.dtype) for new, old in pairs]
+
+
+def float16_rule(*ops: type[OpDef]) -> type[Rule]:
+    """The standard rule that moves float32 nodes of these ops to float16 under relaxed precision."""
+    for each in ops:
+        check_op_class(each, "`float16_rule(TheOp, AnotherOp)`")
+
+    @rule(Pass.GRAPH_CLEANUP, Flag.RELAXED_PRECISION)
+    class InFloat16(Rule):
+        def match(self, g: Pattern, *inputs: Tensor) -> Any:
+            return g.op(ops, *inputs)
+
+        def constraint(self, node: Node) -> bool:
+            return reads_float32(node)
+
+        def replace(self, g: Builder, node: Node) -> list[Tensor]:
+            return in_float16(g, node)
+
+    InFloat16.__name__ = f"{'And'.join(definition.__name__ for definition in ops)}InFloat16"
+    return InFloat16

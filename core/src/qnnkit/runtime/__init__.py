@@ -1,0 +1,1 @@
+"""What users hold: backends, contexts, graphs and models."""

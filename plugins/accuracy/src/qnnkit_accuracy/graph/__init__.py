@@ -1,0 +1,1 @@
+"""Questions about an ONNX graph's structure."""

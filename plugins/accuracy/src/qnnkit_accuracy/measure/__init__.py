@@ -1,0 +1,1 @@
+"""Running a model in two precisions and comparing every tensor."""

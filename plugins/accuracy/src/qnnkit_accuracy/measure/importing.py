@@ -1,0 +1,100 @@
+"""Reads a model through the importer plugins, and gives one of any format the graph that a check reasons about."""
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import qnnkit_onnx
+from qnnkit import Array, Node, Plugins, TensorType
+from qnnkit.extend import Catalog, Program, SourceModel, files, with_shapes
+from qnnkit_accuracy.measure.segments import RunConfig
+from qnnkit_onnx.api import ONNX_TYPES, OnnxGraph, OnnxModel, OnnxNode, Stored, Translation, ValueLocation
+
+_ONNX_NAMES = {
+    "Argmax": "ArgMax",
+    "Argmin": "ArgMin",
+    "Divide": "Div",
+    "Maximum": "Max",
+    "Minimum": "Min",
+    "Multiply": "Mul",
+    "Power": "Pow",
+    "Select": "Where",
+    "StridedSlice": "Slice",
+    "Subtract": "Sub",
+}
+"""What ops do to large values is known under ONNX's names. Most others are the same in QNN."""
+
+
+class ImportedModel(SourceModel):
+    """A model of another format than ONNX. The QNN nodes that it builds stand for its own."""
+
+    def __init__(self, model: SourceModel, catalog: Catalog, shapes: Mapping[str, Sequence[int]]) -> None:
+        self._model = model
+        self.inputs = model.inputs
+        self.graph = _graph_of(self.build(catalog, with_shapes(model.inputs, shapes)))
+
+    def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
+        """The program, with a source of its own for each node, and with its edges' names on their tensors."""
+        program, sources = self._model.build(catalog, inputs), set()
+        for node in program:
+            if not node.source or node.source in sources:
+                node.source = node.name
+            sources.add(node.source)
+        for name, tensor in (*program.outputs.items(), *program.inputs.items()):
+            tensor.name = name
+        return program
+
+    def with_constants(self, values: Mapping[str, Array]) -> "ImportedModel":
+        duplicate = copy.copy(self)
+        duplicate._model = self._model.with_constants(values)
+        duplicate.inputs = duplicate._model.inputs
+        return duplicate
+
+    def translate(self, catalog: Catalog, inputs: Mapping[str, TensorType], *, fuse: bool = True) -> Translation:
+        """The program and its tensors. Only its importer knows what it fused, so `fuse` changes nothing."""
+        program = self.build(catalog, inputs)
+        return Translation(
+            program, {x.name: ValueLocation(x, tuple(range(x.rank))) for node in program for x in node.outputs}
+        )
+
+
+CheckedModel: TypeAlias = OnnxModel | ImportedModel
+
+
+def opened(source: object, engine: RunConfig, shapes: Mapping[str, Sequence[int]]) -> CheckedModel:
+    """A model, read by the importer that `load` would choose, if it has not been read."""
+    if isinstance(source, str | os.PathLike):
+        source = files.existing_file(source)
+    if not isinstance(source, SourceModel):
+        importers = (engine.plugins or Plugins.installed()).importers
+        importer = next((importer for importer in importers if importer.accepts(source)), None)
+        source = importer.read(source) if importer else qnnkit_onnx.read(source)  # The latter says what is wrong.
+    return source if isinstance(source, CheckedModel) else ImportedModel(source, engine.catalog(), shapes)
+
+
+def is_plain_onnx(source: object) -> bool:
+    """Whether a source is ONNX as it stands, with no other importer's help."""
+    found = files.existing_file(source) if isinstance(source, str | os.PathLike) else source
+    return qnnkit_onnx.OnnxImporter().accepts(found)
+
+
+def _graph_of(program: Program) -> OnnxGraph:
+    nodes = [_node_of(node, position) for position, node in enumerate(program)]
+    for name, tensor in program.outputs.items():
+        if name != tensor.name:  # It has a second name.
+            nodes.append(OnnxNode(name, len(nodes), "", "Identity", "", (tensor.name,), (name,), {}))
+    constants = {
+        x.name: Stored(ONNX_TYPES[x.dtype], x.data)
+        for node in program
+        for x in node.operands
+        if x.data is not None and x.dtype in ONNX_TYPES
+    }
+    needed = frozenset(name for node in nodes for name in (*node.inputs, *node.outputs))
+    return OnnxGraph(tuple(program.inputs), tuple(program.outputs), constants, tuple(nodes), needed, ())
+
+
+def _node_of(node: Node, position: int) -> OnnxNode:
+    op_type = node.op_type.removeprefix("ElementWise")
+    inputs, outputs = (tuple(x.name for x in tensors) for tensors in (node.operands, node.outputs))
+    return OnnxNode(node.source, position, "", _ONNX_NAMES.get(op_type, op_type), "", inputs, outputs, {})

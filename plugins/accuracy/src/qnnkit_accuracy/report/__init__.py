@@ -1,0 +1,1 @@
+"""The report, as a record, as text and as a page."""

@@ -1,0 +1,1 @@
+"""The importer's errors and limits."""

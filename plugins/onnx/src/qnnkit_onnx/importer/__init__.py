@@ -1,0 +1,1 @@
+"""Translating ONNX nodes into QNN's standard ops."""

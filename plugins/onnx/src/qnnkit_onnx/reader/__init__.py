@@ -1,0 +1,1 @@
+"""Parsing and checking an ONNX file without copying its weights."""
