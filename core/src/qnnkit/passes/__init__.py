@@ -11,6 +11,7 @@ from qnnkit.passes.decompose import (
     unsupported,
 )
 from qnnkit.passes.float16_constants import fit_constants_to_float16
+from qnnkit.passes.qdq import QDQ_FUSIONS
 from qnnkit.passes.quantized_regions import mark_quantized_regions
 from qnnkit.passes.tracing import Offer, Recorder
 from qnnkit.rewrite.engine import CompiledRule, replace_node, rewrite
@@ -18,6 +19,7 @@ from qnnkit.rewrite.patterns import Capture, OpPattern, Rest
 from qnnkit.rewrite.rules import in_float16, reads_float32
 
 __all__ = [
+    "QDQ_FUSIONS",
     "Capture",
     "CompiledRule",
     "Evaluate",
