@@ -1,5 +1,6 @@
 """One suite of graphs on every backend, held to the cpu backend's results."""
 
+import platform
 from pathlib import Path
 
 import numpy as np
@@ -60,11 +61,14 @@ def test_nor_does_it_with_dynamic_sizes_or_encodings(backends, example):
     if all(array.size for array in expected):  # QNN cannot declare a dynamic tensor with an empty axis.
         assert_same(example.run(published, dynamic=True), expected)
     encodings = example.quantized(expected, DType.UFIXED8)
-    try:
-        expected = example.run(cpu, encodings=encodings)
-    except QnnError:
-        return  # The op has no fixed-point form.
-    assert_same(example.run(published, encodings=encodings), expected)
+    if example.op != "Quantize":  # It alone cannot read fixed-point tensors.
+        assert_same(example.run(published, encodings=encodings), example.run(cpu, encodings=encodings))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Qualcomm's emulator is for x86-64")
+def test_the_vendors_library_is_there_to_be_tested():
+    """Its suites skip themselves without it, which would leave a run green."""
+    qnnkit.open_backend("qualcomm").close()
 
 
 def verdict(example, backend, expected):

@@ -38,7 +38,7 @@ ROWS = {
     "provider": {
         "package": "core",
         "srcs": ["provider/*.c"],
-        "hdrs": ["provider/*.h", "provider/include/*.h"],
+        "hdrs": ["provider/*.h", "provider/*.inc", "provider/include/*.h"],
         "includes": ["provider/include"],
         "deps": ["core_headers"],
         "publish": {"provider/include": "src/qnnkit/provider/include"},

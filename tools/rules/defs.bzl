@@ -49,7 +49,7 @@ def component(name, deps = [], data = [], visibility = []):
         deps = [name],
     )
 
-def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], sizes = {}):
+def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], shards = {}):
     """Declares a test for each test_*.py under a folder. Tests may use all of //:testing.
 
     The folder's other files, helpers and data, make the library `test_support`. A component's is part of //:testing.
@@ -59,7 +59,7 @@ def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], sizes
       folder: Where the tests are; "" for the package's own folder.
       deps: More libraries.
       data: Files from elsewhere that the tests read.
-      sizes: File -> Bazel's size, for a file that needs more than medium's five minutes.
+      shards: File -> the number of parts to run it in, so that each stays far below Bazel's five minutes.
     """
     prefix = folder + "/**/" if folder else "**/"
     files = native.glob([prefix + "test_*.py"], allow_empty = True)
@@ -74,11 +74,11 @@ def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], sizes
     for test, file in tests.items():
         py_test(
             name = test,
-            size = sizes.get(file, "medium"),
             srcs = [file, Label(":run_pytest.py")],
             args = ["$(rootpath %s)" % file],
             env = {"OPENBLAS_NUM_THREADS": "1"},  # Bazel already runs a test on each core.
             main = Label(":run_pytest.py"),
+            shard_count = shards.get(file),
             deps = deps + [":test_support", Label("//:testing")],
         )
     native.test_suite(name = name, tests = tests.keys())

@@ -129,7 +129,7 @@ def test_a_pool_gives_the_place_of_each_first_maximum(options):
         ("AveragePool<count_include_pad=1, pads=[1,0,0,2], ", "7,6"),
     ],
 )
-def test_a_window_far_larger_than_the_image_costs_no_more_than_a_global_pool(pool, sizes):
+def test_a_window_far_larger_than_the_image_is_a_global_pool(pool, sizes):
     """Hugging Face's EfficientNet ends in one."""
     call = f"y = {pool}kernel_shape=[30000,30000], strides=[30000,30000], ceil_mode=1>(x)"
     check(parse(f"(float[1,64,{sizes}] x) => (float y)", call, opset=19), {"x": random(1, 64, 7, 6)})

@@ -25,4 +25,4 @@ def test_node_cases_are_right_or_listed(backend):
     outcomes = {name: outcome(case, backend) for name, case in cases().items()}
     surprises = {name: found for name, found in outcomes.items() if found[0] != expected.get(name, "right")}
     assert not surprises, "if a refusal is meant to come or go, run `python -m plugins.onnx.tests.node_cases`"
-    assert sum(verdict == "right" for verdict, _ in outcomes.values()) >= 750
+    assert sum(verdict == "right" for verdict, _ in outcomes.values()) >= 1200

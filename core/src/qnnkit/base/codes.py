@@ -1,4 +1,4 @@
-"""QNN's error codes."""
+"""QNN's error codes. Written by `python -m tools.error_tables`, from qnn_codes.h."""
 
 from enum import IntEnum
 
