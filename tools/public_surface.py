@@ -48,7 +48,7 @@ INTERNAL = {
 """By class, the members and arguments that qnnkit's components share, and that users have no need of."""
 _MADE_BY_USERS = {
     *("CFunction", "Command", "Description", "Example", "Kernel", "OpPackage", "Plugins", "QnnError"),
-    *("Quantization", "Slot", "TensorType", "Trace"),
+    *("Option", "Quantization", "Slot", "TensorType", "Trace"),
 }
 """The classes whose constructors are public. The others are handed out by qnnkit, or derived from."""
 

@@ -125,6 +125,28 @@ typedef struct {
 #define QNN_HTP_GRAPH_CUSTOM_CONFIG_INIT \
   {QNN_HTP_GRAPH_CONFIG_OPTION_UNKNOWN, {QNN_HTP_GRAPH_OPTIMIZATION_OPTION_INIT}}
 
+/* ---- What a context binary records of a graph: the System interface's graphBlobInfo ---- */
+
+typedef enum {
+  QNN_SYSTEM_CONTEXT_HTP_GRAPH_INFO_BLOB_VERSION_V1 = 1,
+  QNN_SYSTEM_CONTEXT_HTP_GRAPH_INFO_BLOB_UNDEFINED = 0x7FFFFFFF,
+} QnnHtpSystemContext_GraphInfoBlobVersion_t;
+
+typedef struct {
+  uint64_t spillFillBufferSize;
+  uint32_t vtcmSize; /* in bytes */
+  uint32_t optimizationLevel;
+  uint8_t htpDlbc;
+  uint64_t numHvxThreads;
+} QnnHtpSystemContext_GraphBlobInfoV1_t;
+
+typedef struct {
+  QnnHtpSystemContext_GraphInfoBlobVersion_t version;
+  union {
+    QnnHtpSystemContext_GraphBlobInfoV1_t contextBinaryGraphBlobInfoV1;
+  };
+} QnnHtpSystemContext_GraphBlobInfo_t;
+
 /* ---- Registered memory: several tensors at offsets into one descriptor ---- */
 
 typedef enum {

@@ -19,6 +19,7 @@ from qnnkit.packages.package import Lowering
 from qnnkit.plugin.driver import Driver, Executable, GraphOptions, RunControl, Target
 from qnnkit.plugin.hookspecs import Command
 from qnnkit.plugin.importers import Importer, SourceModel, UnknownValueError
+from qnnkit.plugin.options import Option
 from qnnkit.runtime.model import read_model, with_shapes
 from qnnkit.sizes import symbol
 
@@ -40,6 +41,7 @@ __all__ = [
     "Lowering",
     "Number",
     "Operand",
+    "Option",
     "Param",
     "Program",
     "Reference",

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from types import MappingProxyType
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from qnnkit.ir.tensor_type import TensorType
 from qnnkit.packages.catalog import Catalog
 from qnnkit.passes.decompose import QuantizedInFloat32, decompose_unless
 from qnnkit.passes.description import Description
+from qnnkit.plugin.options import Option
 from qnnkit.rewrite.engine import rewrite
 from qnnkit.rewrite.rules import Flag, Rule
 
@@ -95,6 +97,10 @@ class Driver(ABC):
     """Whether its runs heed `RunControl.attention`. If so, the core adds pre-emption and signals."""
     devices: ClassVar[tuple[str, ...]] = ("host",)
     """The names that `create_device` accepts."""
+    declared_options: ClassVar[tuple[Option, ...]] = ()
+    """What users may set with `options=`."""
+    option_values: Mapping[str, Any] = MappingProxyType({})
+    """Each declared option's checked value, or its default. The core sets this just after `__init__`."""
 
     def __init__(self, catalog: Catalog, threads: int | None) -> None:
         self.catalog = catalog

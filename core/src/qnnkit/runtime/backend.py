@@ -1,7 +1,7 @@
 """Opening a backend: the root of QNN's handles."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral
 
 from qnnkit.base import files, overwrites
@@ -13,6 +13,7 @@ from qnnkit.packages.catalog import Catalog
 from qnnkit.packages.package import OpPackage
 from qnnkit.plugin.driver import Driver, Target
 from qnnkit.plugin.manager import Plugins
+from qnnkit.plugin.options import option_values
 from qnnkit.runtime.context import QUEUE_DEPTH, Context, Device
 from qnnkit.runtime.handles import Handle
 from qnnkit.runtime.profiling import Profile
@@ -117,8 +118,12 @@ def open_backend(
     *,
     threads: int | None = None,
     plugins: Plugins | None = None,
+    options: Mapping[str, object] | None = None,
 ) -> Backend:
-    """Open a backend by its name or its class, or any QNN library by its path. `threads` defaults to every core."""
+    """Open a backend by its name or its class, or any QNN library by its path.
+
+    `threads` defaults to every core. `options` are the backend's own, which `qnnkit backends` lists.
+    """
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise QnnError(
             ErrorCode.BACKEND_ERROR_INVALID_CONFIG,
@@ -138,6 +143,7 @@ def open_backend(
         driver = plugins.backend(name)(catalog, threads)
     backend = Backend(driver, plugins)
     try:
+        driver.option_values = option_values(driver.declared_options, options or {}, driver.name)
         for package in [op_packages] if isinstance(op_packages, str | OpPackage) else op_packages or ():
             backend.register_op_package(package)
     except BaseException:

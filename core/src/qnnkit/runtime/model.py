@@ -242,23 +242,25 @@ def load(
     saturate: bool = False,
     plugins: Plugins | None = None,
     in_place: bool = False,
+    options: Mapping[str, object] | None = None,
 ) -> Model:
     """Load an ONNX file, an `onnx.ModelProto` or a context binary.
 
     `shapes` fixes the sizes of inputs; those that the model leaves open are otherwise taken from each run.
     With `in_place`, a context binary or external data is not copied, and must not change while the model is open.
+    `options` are the backend's own, as for `open_backend`.
     """
     plugins = plugins or Plugins.installed()
     with overwrites.guarding() as read_files:
         if isinstance(source, str | os.PathLike):
             source = files.existing_file(source)
-        opened = open_backend(backend, op_packages, threads=threads, plugins=plugins)
+        opened = open_backend(backend, op_packages, threads=threads, plugins=plugins, options=options)
         try:
             place = opened.create_device(device, soc)
             if parsed := read_model(source, plugins, in_place=in_place):
                 read_files |= parsed.read_files
-                options = GraphOptions("model", place.target, relaxed_precision, saturate)
-                model = Model(place, with_shapes(parsed.inputs, shapes or {}), options)
+                graph_options = GraphOptions("model", place.target, relaxed_precision, saturate)
+                model = Model(place, with_shapes(parsed.inputs, shapes or {}), graph_options)
                 model._import(parsed)
             else:
                 model = _restored(open_binary(source, place, plugins, in_place=in_place), shapes or {})

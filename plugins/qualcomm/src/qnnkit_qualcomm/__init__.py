@@ -4,6 +4,7 @@ from typing import Any
 
 from qnnkit import hookimpl
 from qnnkit.extend import Driver
+from qnnkit_qualcomm.options import OPTIONS
 
 
 class Qualcomm(Driver):
@@ -12,6 +13,7 @@ class Qualcomm(Driver):
     name = "qualcomm"
     summary = "Qualcomm's own HTP library: its emulator, and context binaries for the NPU"
     provider_name = "HTP_QTI_AISW"
+    declared_options = OPTIONS
 
     def __new__(cls, *arguments: Any) -> Any:
         from qnnkit_qualcomm.driver import QualcommDriver

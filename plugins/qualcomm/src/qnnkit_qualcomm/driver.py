@@ -14,6 +14,7 @@ from qnnkit_qualcomm import byte_casts, functions, narrowing, ranks, resizing, u
 from qnnkit_qualcomm.known_bugs import known_fault
 from qnnkit_qualcomm.legalization import rules_of
 from qnnkit_qualcomm.locate import find_library
+from qnnkit_qualcomm.options import OPTIONS
 
 
 class HtpDialect(Dialect):
@@ -29,11 +30,19 @@ class HtpDialect(Dialect):
         return ["rotary_embedding_dim"] if node.params.get("rotary_embedding_dim") == 0 else []
 
 
+def _graph_option(option: str, member: str, value: object) -> CData:
+    custom = new("QnnHtpGraph_CustomConfig_t")
+    custom.option = getattr(C, f"QNN_HTP_GRAPH_CONFIG_OPTION_{option}")
+    setattr(custom, member, value)
+    return custom
+
+
 class QualcommDriver(LibraryDriver):
     """On x86 the library emulates the HTP, and prepares context binaries for the real one."""
 
     name = "qualcomm"
     log = logging.getLogger("qnnkit_qualcomm")
+    declared_options = OPTIONS
     dialect = HtpDialect()
     survives_fork = False
     fusions = (*QDQ_FUSIONS, *rules_of(byte_casts))
@@ -52,6 +61,20 @@ class QualcommDriver(LibraryDriver):
         entry.option, entry.customConfig = C.QNN_DEVICE_CONFIG_OPTION_CUSTOM, custom
         keep += custom, entry
         return [entry, NULL]
+
+    def graph_config(self, options: GraphOptions) -> list[CData]:
+        chip, values = find_chip(options.target.soc or DEFAULT_CHIP), self.option_values
+        vtcm_mb = values["vtcm_mb"] or chip.vtcm_mb  # Left out, the library asks for 4 MB on every chip.
+        if chip.vtcm_mb and vtcm_mb > chip.vtcm_mb:
+            summary = f"vtcm_mb is {vtcm_mb}, and {chip.name} has {chip.vtcm_mb} MB: it would refuse the binary."
+            raise QnnError(ErrorCode.BACKEND_ERROR_INVALID_CONFIG, summary, remedy="leave it out, to use all there is.")
+        customs = [*super().graph_config(options), _graph_option("VTCM_SIZE", "vtcmSizeInMB", vtcm_mb)]
+        if level := values["optimization_level"]:
+            flag = C.QNN_HTP_GRAPH_OPTIMIZATION_TYPE_FINALIZE_OPTIMIZATION_FLAG
+            customs.append(_graph_option("OPTIMIZATION", "optimizationOption", (flag, level)))
+        if threads := values["hvx_threads"]:
+            customs.append(_graph_option("NUM_HVX_THREADS", "numHvxThreads", threads))
+        return customs
 
     def validate(self, node: Node) -> None:
         with self._chip_selected():

@@ -52,6 +52,14 @@ def add_model_flags(parser: ArgumentParser, *, backend: bool = True) -> None:
     group.add_argument(
         "--shape", action="extend", nargs=1, type=_shape, default=[], metavar="NAME=1,128", help="fix an input's sizes"
     )
+    group.add_argument(
+        "--option",
+        action="append",
+        type=_option,
+        default=[],
+        metavar="KEY=VALUE",
+        help="an option of the backend; `qnnkit backends` lists them",
+    )
     group.add_argument("--threads", type=positive(int), metavar="N", help="default: every core")
     group.add_argument("--op_packages", default="", metavar="A,B", help="op packages to load, by name")
     group.add_argument("--float32", action="store_true", help="do not compute in float16 (the real HTP must)")
@@ -101,12 +109,15 @@ def open_graphs(arguments: Namespace, backend: str, taps: Taps | None = None) ->
                         soc,
                         relaxed_precision=not arguments.float32 and config.relaxed_precision(path.stem, len(paths)),
                         saturate=arguments.saturate,
+                        options=dict(arguments.option),
                     )
                     del source  # Its float32 weights may be large.
                     stack.enter_context(model)
                     graphs.append(Opened(path.stem, model.inputs, model.backend, model.run, model, False))
                     continue
-                opened = stack.enter_context(open_backend(backend, packages, threads=arguments.threads))
+                opened = stack.enter_context(
+                    open_backend(backend, packages, threads=arguments.threads, options=dict(arguments.option))
+                )
                 context = open_binary(
                     path, opened.create_device(arguments.device, soc), plugins, in_place=arguments.in_place
                 )
@@ -132,6 +143,13 @@ def only_graph(graphs: list[Opened], command: str) -> Opened:
 
 def _shapes(arguments: Namespace, inputs: dict[str, TensorType]) -> dict[str, tuple[int, ...]]:
     return {find_name(name, inputs, "input"): shape for name, shape in arguments.shape}
+
+
+def _option(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ArgumentTypeError(f"'{text}' is not like KEY=VALUE")
+    return key.strip(), value.strip()
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:

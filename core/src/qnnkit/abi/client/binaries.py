@@ -20,6 +20,8 @@ class BinaryInfo:
     build_id: str
     soc_model: int | None
     graphs: dict[str, Ends]
+    graph_blobs: dict[str, bytes]
+    """What the backend records of each graph, in a struct of its own."""
 
 
 def read_binary_info(library: Path, binary: memoryview) -> BinaryInfo:
@@ -37,9 +39,12 @@ def read_binary_info(library: Path, binary: memoryview) -> BinaryInfo:
         if info is None:
             summary = f"'{path}' describes binaries in a form newer than qnnkit knows, version {found[0].version}."
             raise QnnError(ErrorCode.CONTEXT_ERROR_BINARY_VERSION, summary, remedy="upgrade qnnkit.")
-        graphs = (info.graphs[index].graphInfoV1 for index in range(info.numGraphs))
+        graphs = {text(graph.graphInfoV1.graphName): graph for graph in info.graphs[0 : info.numGraphs]}
         return BinaryInfo(
-            text(info.buildId), getattr(info, "socModel", None), {text(each.graphName): _graph(each) for each in graphs}
+            text(info.buildId),
+            getattr(info, "socModel", None),
+            {name: _graph(graph.graphInfoV1) for name, graph in graphs.items()},
+            {name: _blob(graph) for name, graph in graphs.items()},
         )
     finally:
         system.systemContextFree(handle)
@@ -47,6 +52,12 @@ def read_binary_info(library: Path, binary: memoryview) -> BinaryInfo:
 
 def _graph(graph: CData) -> Ends:
     return Ends(_ends(graph.graphInputs, graph.numGraphInputs), _ends(graph.graphOutputs, graph.numGraphOutputs))
+
+
+def _blob(graph: CData) -> bytes:
+    if graph.version != C.QNN_SYSTEM_CONTEXT_GRAPH_INFO_VERSION_3 or not graph.graphInfoV3.graphBlobInfo:
+        return b""
+    return bytes(ffi.buffer(graph.graphInfoV3.graphBlobInfo, graph.graphInfoV3.graphBlobInfoSize))
 
 
 def _ends(tensors: CData, count: int) -> dict[str, End]:

@@ -88,6 +88,15 @@ class LibraryDriver(Driver):
             raise QnnError(ErrorCode.DEVICE_ERROR_INVALID_CONFIG, summary, remedy="leave it out, or use 'qualcomm'.")
         return None
 
+    def graph_config(self, options: GraphOptions) -> list[CData]:
+        """The library's own structs for graphCreate, each of which becomes a CUSTOM option."""
+        if self.provider.backend_id != C.QNN_BACKEND_ID_HTP:
+            return []
+        custom = new("QnnHtpGraph_CustomConfig_t")
+        custom.option = C.QNN_HTP_GRAPH_CONFIG_OPTION_PRECISION
+        custom.precision = C.QNN_PRECISION_FLOAT16 if options.relaxed_precision else C.QNN_PRECISION_FLOAT32
+        return [custom]
+
     def for_context(self, target: Target) -> Driver:
         duplicate = copy.copy(self)
         duplicate._keep = []
@@ -219,13 +228,11 @@ class LibraryDriver(Driver):
         return handle, composer
 
     def _create_graph(self, context: CData, options: GraphOptions) -> CData:
-        config = None
-        if self.provider.backend_id == C.QNN_BACKEND_ID_HTP:
-            precision, entry = new("QnnHtpGraph_CustomConfig_t"), new("QnnGraph_Config_t")
-            precision.option = C.QNN_HTP_GRAPH_CONFIG_OPTION_PRECISION
-            precision.precision = C.QNN_PRECISION_FLOAT16 if options.relaxed_precision else C.QNN_PRECISION_FLOAT32
-            entry.option, entry.customConfig = C.QNN_GRAPH_CONFIG_OPTION_CUSTOM, precision
-            config = [entry, NULL]
+        customs = self.graph_config(options)
+        entries = [new("QnnGraph_Config_t") for _ in customs]
+        for entry, custom in zip(entries, customs, strict=True):
+            entry.option, entry.customConfig = C.QNN_GRAPH_CONFIG_OPTION_CUSTOM, custom
+        config = [*entries, NULL] if entries else None
         handle = ffi.new("Qnn_GraphHandle_t *")
         self.session.call("graphCreate", context, options.name, config, handle)
         return handle[0]

@@ -49,6 +49,7 @@ def _probe(driver: type[Driver]) -> dict[str, Any]:
         "error": error,
         "devices": driver.devices,
         "capabilities": capabilities,
+        "options": [{"name": one.name, "takes": one.takes, "doc": one.doc} for one in driver.declared_options],
     }
 
 
@@ -62,6 +63,8 @@ def _print(report: dict[str, Any]) -> None:
         if backend["available"]:
             field("devices", ", ".join(backend["devices"]))
             field("capabilities", ", ".join(backend["capabilities"]) or "none")
+            for option in backend["options"]:
+                field("option", f"{option['name']} ({option['takes']}): {option['doc']}")
         else:
             field("unavailable", backend["error"])
     sections = {

@@ -63,6 +63,8 @@ def _stored_report(name: str, graph: dict[str, Any], held: dict[str, Any]) -> di
     return {
         "name": name,
         **{key: value for key, value in held.items() if key != "graphs"},
+        **(options := graph.get("options", {})),
+        "options": options,
         "needs_shapes": False,
         "inputs": [_tensor(*each) for each in graph["inputs"].items()],
         "outputs": [_tensor(*each) for each in graph["outputs"].items()],
@@ -116,6 +118,8 @@ def _print(report: dict[str, Any], *, every_node: bool) -> None:
     print(styled(f"graph '{printable(report['name'])}' on {report['backend']}", Style.HEADING), end="\n\n")
     if "needs" in report:
         print(f"It needs {printable(report['needs'])}.", end="\n\n")
+    if options := [f"{name}={value}" for name, value in report.get("options", {}).items() if value is not None]:
+        print(f"It was prepared with {', '.join(options)}.", end="\n\n")
     edges = [(kind, each["name"], each["type"]) for kind in ("input", "output") for each in report[f"{kind}s"]]
     print_table(["", "name", "type"], edges)
     if report["needs_shapes"]:
