@@ -30,7 +30,7 @@ typedef struct {
   QnnHtpDevice_Arch_t arch;
 } QnnHtpDevice_Minimum_Arch_t;
 
-/* As in SDK 2.51, where the union starts at offset 8. In SDK 2.43 it starts at offset 4. */
+/* As in SDK 2.51, where the union starts at offset 8. */
 typedef struct {
   QnnHtpDevice_ConfigOption_t option;
   union {

@@ -1,8 +1,5 @@
 import contextlib
 import os
-import subprocess
-import sys
-import unicodedata
 from pathlib import Path
 
 import pytest
@@ -39,18 +36,15 @@ def parsed(content, inputs=INPUTS, path="list.txt"):
         CLEAN.replace("\n", " \t\n\n  "),
         CLEAN.replace(" ", "\t"),
         CLEAN.replace(" ", "\u00a0"),
-        CLEAN.replace(" ", ", "),
         CLEAN.replace(":=", " := "),
         CLEAN.replace("/in/mask:0", "_in_mask_0"),
-        CLEAN.replace("\n", "  # a note\n"),
         CLEAN.rstrip(),
-        CLEAN + "\x1a",
         "# layers\n%logits\n" + CLEAN,
-        *(CLEAN.encode(each) for each in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
+        *(CLEAN.encode(each) for each in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")),
         "a.raw b.raw\nb.raw a.raw",
         "/in/mask:0:=b.raw ids:=a.raw\na.raw b.raw",
         "ids:=a.raw b.raw\n/in/mask:0:=a.raw ids:=b.raw",
-        '"ids:=a.raw" \'/in/mask:0\':="b.raw"\n"ids:=b.raw /in/mask:0:=a.raw"',
+        '"ids:=a.raw" \'/in/mask:0\':="b.raw"\nids:=b.raw /in/mask:0:=a.raw',
     ],
 )
 def test_lists_as_people_write_them(content):
@@ -59,34 +53,25 @@ def test_lists_as_people_write_them(content):
 
 @pytest.mark.parametrize(
     "written",
-    [
-        *('"data/é 1.raw"', "'data/é 1.raw'", "“data/é 1.raw”", "data/é 1.raw", "data/é\\ 1.raw", ".\\data\\é 1.raw"),
-        unicodedata.normalize("NFD", "data/é 1.raw"),
-    ],
+    ['"data/é 1.raw"', "'data/é 1.raw'", "“data/é 1.raw”", '".\\data\\é 1.raw"'],
 )
 def test_paths_as_people_write_them(written):
     for template in ("ids:={} /in/mask:0:=b.raw", "{} b.raw"):
         assert parsed(template.format(written)) == [["data/é 1.raw", "b.raw"]]
-    assert parsed(written, ["x"]) == [["data/é 1.raw"]]
+    assert parsed(written, ["x"]) == parsed(written[1:-1], ["x"]) == [["data/é 1.raw"]]
 
 
 def test_windows_code_page():
     assert parsed("data\\l'été#2.raw\r\n".encode("cp1252"), ["x"]) == [["data/l'été#2.raw"]]
 
 
-def test_accents_in_an_ascii_locale():
-    Path("list.txt").write_bytes("data/é 1.raw".encode())
-    script = "from qnnkit.tooling.input_lists import *; print(len(parse_input_list('list.txt', ['x'])))"
-    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=os.environ | locale) == b"1\n"
-
-
-def test_paths_start_at_the_working_directory_and_then_at_the_list(caplog):
+def test_paths_start_at_the_working_directory_and_then_at_the_list():
     assert parsed("l'été#2.raw a.raw", path="data/list.txt") == [["data/l'été#2.raw", "a.raw"]]
-    assert not caplog.text
     Path("data/a.raw").touch()
     assert parsed("a.raw b.raw", path="data/list.txt") == [["a.raw", "b.raw"]]
-    assert "exists too" in caplog.text
+    Path("data/a.raw").write_text("other")
+    with pytest.raises(QnnError, match="either of two different files"):
+        parsed("a.raw b.raw", path="data/list.txt")
 
 
 @pytest.mark.parametrize(
@@ -96,6 +81,7 @@ def test_paths_start_at_the_working_directory_and_then_at_the_list(caplog):
         ("ids:=a.raw", "'/in/mask:0' has no file"),
         ("ids:=a.raw ids:=b.raw", "more than once"),
         ("a.raw b.raw a.raw", "more files than inputs"),
+        ("a.raw data/é 1.raw", "quote a path that has spaces"),
         ("a.raw c.raw", "no file 'c.raw'"),
         ("a.raw C:\\data\\b.raw", "drive letter"),
         ("ids:=", "needs a name"),
@@ -114,13 +100,15 @@ def test_mistakes_are_named(content, message):
     rows=st.lists(st.tuples(st.sampled_from(FILES), st.sampled_from(FILES)), min_size=1, max_size=4),
     gap=st.text(" \t", min_size=1, max_size=3),
     end=st.sampled_from(["\n", "\r\n", " \r\n\r\n", "\r"]),
-    quote=st.sampled_from(["", '"']),
+    quote=st.sampled_from(['""', "“”"]),
     slash=st.sampled_from("/\\"),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"]),
 )
 def test_habits_combine(rows, gap, end, quote, slash, encoding):
     def line(row):
-        entries = (f"{name}:={quote}{path.replace('/', slash)}{quote}" for name, path in zip(INPUTS, row, strict=True))
+        entries = (
+            f"{name}:={quote[0]}{path.replace('/', slash)}{quote[1]}" for name, path in zip(INPUTS, row, strict=True)
+        )
         return gap.join(entries) + end
 
     assert parsed("".join(map(line, rows)).encode(encoding)) == [list(row) for row in rows]

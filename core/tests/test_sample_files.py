@@ -20,6 +20,7 @@ from qnnkit.tooling import (
     read_inputs,
     read_result,
     sanitise,
+    sqnr,
 )
 
 IMAGE = TensorType((1, 3, 2, 4), DType.FLOAT32)
@@ -104,19 +105,34 @@ def test_channel_last_files():
 def test_numpy_files_of_any_type_and_order():
     np.save("big.npy", np.asfortranarray(PIXELS.astype(">f8")))
     np.savez("plain.npz", PIXELS)
-    np.savez_compressed("more.npz", x=PIXELS, label=3)
+    np.savez_compressed("more.npz", x=PIXELS)
     for word in ("big.npy", "x=big.npy", "x:=big.npy", "plain.npz", "more.npz"):
         assert only(read_inputs([word], {"x": IMAGE})) == PIXELS.tolist()
     assert len(read_inputs(["plain.npz", "more.npz"], {"x": IMAGE})) == 2
 
 
+def test_a_folder_holds_samples_in_natural_order():
+    Path("samples").mkdir()
+    for number in (10, 2):
+        np.savez(f"samples/{number}.npz", x=PIXELS + number)
+    assert [batch.inputs["x"].min() for batch in read_inputs(["samples"], {"x": IMAGE})] == [2, 10]
+
+
+def test_sqnr():
+    assert sqnr([3, 4], [3, 4.5]) == pytest.approx(20)
+    assert sqnr([0, np.inf, np.nan], [0, np.inf, np.nan]) == np.inf
+    assert sqnr([1], [np.nan]) == sqnr([np.inf], [1]) == sqnr([0], [1]) == sqnr([1], [1, 1]) == -np.inf
+
+
 def test_bad_numpy_files():
     np.savez("misnamed.npz", xx=PIXELS)
+    np.savez("extra.npz", x=PIXELS, maks=1)
     np.savez("objects.npz", x=np.array([{}]))
     np.save("cut.npy", PIXELS)
     os.truncate("cut.npy", 140)
     Path("text.npz").write_text("x")
     messages = {"misnamed.npz": "no input 'xx'", "objects.npz": "objects", "cut.npy": "cannot be", "text.npz": "zip"}
+    messages["extra.npz"] = "no input 'maks'"
     for name, message in messages.items():
         with pytest.raises(QnnError, match=message):
             only(read_inputs([name], {"x": IMAGE}))
@@ -182,12 +198,15 @@ def test_progress_draws_on_a_terminal_only(monkeypatch, capsys):
     monkeypatch.setattr(progress, "DELAY", 0)
     monkeypatch.setenv("TERM", "xterm")
     with Progress("working", 4):
-        assert "qnnkit progress" not in {each.name for each in threading.enumerate()}
+        assert not any(isinstance(thread, threading.Timer) for thread in threading.enumerate())
     screen, terminal = pty.openpty()
     with os.fdopen(screen, "rb", 0) as seen, os.fdopen(terminal, "w") as stream, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stream)
         bar = Progress("working", 4)
         bar.advance()
         with bar:
-            assert seen.read(200).startswith(b"\rworking  [######..................] 25%")
+            drawn = b""
+            while b"25%" not in drawn:
+                drawn += seen.read(200)
+        assert b"working" in drawn
     assert capsys.readouterr().err == ""

@@ -13,8 +13,9 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 import qnnkit
+from qnnkit.tooling import sqnr
 from tools.benchmarks.models import HEADLINE, MODELS, fetch
-from tools.benchmarks.timing import heading, median_milliseconds, onnxruntime_session, sqnr
+from tools.benchmarks.timing import heading, median_milliseconds, onnxruntime_session
 
 GROUPS = {"headline": HEADLINE, "all": tuple(MODELS)}
 

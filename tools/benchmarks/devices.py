@@ -19,6 +19,7 @@ import numpy as np
 import qnnkit
 import qnnkit_relu_fp16
 from qnnkit import CFunction, Cost, Kernel, OpPackage
+from qnnkit.tooling import sqnr
 from qnnkit_htp.emulation.executable import EmulatedExecutable
 
 _RELU_SOURCE = Path(__file__).parents[2] / "oppackages/relu_fp16/kernels/relu.c"
@@ -62,9 +63,7 @@ def on_android(path: Path, inputs: dict[str, np.ndarray]) -> dict[str, float]:
     with qnnkit.load(path) as here, qnnkit.load(path, device="android-qemu") as there:
         expected, start = here.run(inputs), time.perf_counter()
         actual, seconds = there.run(inputs), time.perf_counter() - start
-    pairs = [(expected[name].astype(np.float64), actual[name]) for name in expected]
-    with np.errstate(divide="ignore"):
-        worst = min(10 * np.log10(np.sum(wanted**2) / np.sum((wanted - got) ** 2)) for wanted, got in pairs)
+    worst = min(sqnr(expected[name], actual[name]) for name in expected)
     return {"emulated_seconds": seconds, "decibels": float(worst)}
 
 

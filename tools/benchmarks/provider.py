@@ -11,8 +11,9 @@ import onnxruntime
 import onnxruntime_qnn
 
 import qnnkit
+from qnnkit.tooling import sqnr
 from tools.benchmarks.models import MODELS, Arrays, fetch
-from tools.benchmarks.timing import median_milliseconds, sqnr
+from tools.benchmarks.timing import median_milliseconds
 
 
 def open_through_provider(path: Path, plain: Any, inputs: Arrays) -> Any:

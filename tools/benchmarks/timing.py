@@ -2,17 +2,13 @@
 
 import argparse
 import json
-import math
 import re
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import onnxruntime
-from numpy.typing import NDArray
 
 ROUNDS = 7
 # Both runtimes' threads spin for a while after a run, and would take a core from the other's block.
@@ -20,16 +16,6 @@ SETTLE_SECONDS = 0.25
 
 Measure = Callable[[str, int], Mapping[str, float]]
 """Takes a backend's name and a thread count, and gives named figures."""
-
-
-def sqnr(expected: NDArray[Any], actual: NDArray[Any]) -> float:
-    """Signal to noise in decibels; minus infinity if `actual` has the wrong shape or is not finite."""
-    if actual.shape != expected.shape or not np.isfinite(actual).all():
-        return -math.inf
-    signal = expected.astype(np.float64)
-    noise = np.square(signal - actual).sum()
-    with np.errstate(divide="ignore"):
-        return float(10 * np.log10(np.square(signal).sum() / noise)) if noise else math.inf
 
 
 def milliseconds(action: Callable[..., object], *arguments: object) -> float:

@@ -2,13 +2,14 @@
 
 import importlib.util
 import platform
+from types import SimpleNamespace
 
 import pytest
 
 import qnnkit
 from qnnkit import QnnError
 from qnnkit.targets.chips import CHIPS, find_chip
-from qnnkit_qualcomm.locate import find_library
+from qnnkit_qualcomm.locate import find_library, supported
 
 
 def test_without_the_library_it_says_how_to_get_it(monkeypatch):
@@ -26,6 +27,11 @@ def test_an_sdk_comes_first_and_a_wrong_one_is_not_passed_over(tmp_path, monkeyp
         (tmp_path / "lib" / folder).mkdir(parents=True)
         (tmp_path / "lib" / folder / "libQnnHtp.so").touch()
     assert find_library().parent.name.startswith(platform.machine()) and "linux" in find_library().parent.name
+
+
+def test_an_old_sdk_is_refused():
+    with pytest.raises(QnnError, match=r"older than 2\.51"):
+        supported(SimpleNamespace(api_version=(2, 32, 0), library="libQnnHtp.so"))
 
 
 @pytest.mark.parametrize("typed", ["SM8650", " sm8650 ", "Snapdragon 8 Gen 3", "8gen3", "57", 57])

@@ -180,3 +180,15 @@ def test_specialised_graphs_draw_new_numbers_and_are_not_saved(backend):
         assert len(set(draws)) == len(draws)
         with pytest.raises(qnnkit.QnnError, match="each value of input 'k'"):
             model.save("m.bin")
+
+
+def test_a_context_is_not_saved_over_what_it_came_from():
+    save_product()
+    with qnnkit.load("m.onnx") as model, qnnkit.open_backend("htp") as backend:
+        model.save("m.qnnctx")
+        before, context = snapshot(), model.graph.context
+        for saved, victim in ((context, "m.onnx"), (context, "m.data"), (backend.load_context("m.qnnctx"), "m.qnnctx")):
+            with pytest.raises(qnnkit.QnnError, match="would replace"):
+                saved.save(victim)
+        assert snapshot() == before
+        context.save("m.qnnctx")

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from qnnkit_cli import terminal
+from qnnkit.tooling import terminal
 
 from . import models
 

@@ -108,6 +108,14 @@ def test_profile_names_the_models_nodes(run):
     assert "conv" in {bar["name"] for bar in json.loads(Path("output/profile.json").read_text())["traceEvents"]}
 
 
+def test_an_earlier_profile_goes_with_its_results_and_another_file_stays(run):
+    assert run("--profiling_level", "basic").status == run("--profiling_level", "basic").status == run().status == 0
+    assert [path.name for path in Path("output").iterdir()] == ["Result_0"]
+    Path("output/profile.json").write_text("mine")
+    assert (run().status, run("--profiling_level", "basic").status) == (0, 2)
+    assert Path("output/profile.json").read_text() == "mine"
+
+
 def test_names_stay_in_the_folder_and_apart(cli):
     names = ["../../up", "/up", "up\x1b[2J"]
     models.save([helper.make_node("Neg", ["x"], [name]) for name in names], {"x": (TensorProto.FLOAT, [1])}, names)
@@ -125,7 +133,7 @@ def test_names_stay_in_the_folder_and_apart(cli):
         (["--backend", "libQnnCpu.so"], 0, "qnnkit's own 'cpu' backend"),
         (["--backend", "sdk/lib/libQnnCpu.so"], 2, "cannot read 'sdk/lib/libQnnCpu.so'"),
         (["--batch_multiplier", "2"], 2, "--batch_multiplier is not supported"),
-        (["--op_packages", "libMine.so:provider"], 2, "--op_packages cannot load"),
+        (["--op_packages", "libMine.so:provider"], 2, "it cannot load the library"),
         (["--native_input_tensor_names", "g:x"], 2, "no flag --native_input_tensor_names"),
         (["--debug", "--set_output_tensors", "x"], 2, "not allowed with"),
         (["--set_output_tensors", "/conv/out:1"], 2, "no tensor '/conv/out:1'"),

@@ -34,6 +34,11 @@ class QnnError(Exception):
         return "\n".join([self.summary, *(f"  {label} {text}" for label, text in details if text)])
 
 
+def usage_error(summary: str, remedy: str, cause: str = "") -> QnnError:
+    """The error for a command or a function that was called wrongly."""
+    return QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, cause, remedy)
+
+
 @contextlib.contextmanager
 def needing_memory(activity: str) -> Iterator[None]:
     """Turn a `MemoryError` into a `QnnError`. This also serves as a decorator."""

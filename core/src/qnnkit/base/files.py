@@ -58,6 +58,11 @@ def contents(source: PathLike | bytes | memoryview, *, in_place: bool = False) -
     return copy.data.toreadonly()
 
 
+def cache_folder(name: str) -> Path:
+    """Where files of one kind, which can be made again, are kept. The folder may not exist yet."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "qnnkit" / name
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only once it is whole. A pipe or a device is written directly."""

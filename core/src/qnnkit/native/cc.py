@@ -100,7 +100,7 @@ def _digest(source: Path | str, target: CTarget) -> str:
 
 
 def _cached(name: str, build: Callable[[Path], None]) -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "qnnkit" / "kernels"
+    folder = files.cache_folder("kernels")
     try:
         if not (folder / name).exists():
             folder.mkdir(parents=True, exist_ok=True)

@@ -25,7 +25,7 @@ def library_path(backend: str = "htp") -> str:
     folders = [os.path.abspath(folder) for folder in sys.path]  # noqa: PTH100 (links must stay as they are)
     strings = [_libpython(), sys.executable, backend, *dict.fromkeys(folders)]
     record = b"".join(os.fsencode(string) + b"\0" for string in strings)
-    folder = _cache() / hashlib.sha256(code + record).hexdigest()[:16]
+    folder = files.cache_folder("libraries") / hashlib.sha256(code + record).hexdigest()[:16]
     library = folder / f"libqnnkit_{''.join(each if each.isalnum() else '_' for each in backend)}.so"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -45,10 +45,6 @@ def library_path(backend: str = "htp") -> str:
             "set XDG_CACHE_HOME to a folder that you can write to.",
         ) from None
     return str(library)
-
-
-def _cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "qnnkit/libraries"
 
 
 def _libpython() -> str:

@@ -32,6 +32,7 @@ class Backend(Handle):
         """What `open_backend` knows it by."""
         self.catalog = driver.catalog
         self._plugins = plugins
+        self._read_files: overwrites.FileNames = {}  # No context of it may be saved over these.
 
     def has_capability(self, capability: Capability) -> bool:
         """Whether this backend has one of QNN's optional features."""
@@ -60,7 +61,9 @@ class Backend(Handle):
         with self._lock:
             self._check_open()
             found = package if isinstance(package, OpPackage) else self._plugins.op_package(package)
-            overwrites.will_read(*found._files())
+            with overwrites.guarding() as read_files:
+                overwrites.will_read(*found._files())
+            self._read_files |= read_files
             self.catalog.add(found)
 
     def create_device(self, name: str = "host", soc: str | None = None) -> Device:
@@ -99,8 +102,10 @@ class Backend(Handle):
         in_place: bool = False,
     ) -> Context:
         """Open a context binary, from a path or from memory. With `in_place` it is not copied, and must not change."""
-        data = files.contents(binary, in_place=in_place)
+        with overwrites.guarding() as read_files:
+            data = files.contents(binary, in_place=in_place)
         context = self.create_context(device, priority=priority, queue_depth=queue_depth)
+        context._read_files = read_files
         try:
             context._restore(data)
         except BaseException:

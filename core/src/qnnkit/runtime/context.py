@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from numpy.typing import DTypeLike
 
-from qnnkit.base import files
+from qnnkit.base import files, overwrites
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError, needing_memory, suggest
 from qnnkit.base.priority import Priority, as_priority
@@ -61,6 +61,7 @@ class Context(Handle):
         self._graphs: dict[str, Graph] = {}
         self._memories: dict[tuple[int, ...], Memory] = {}
         self._restored = False
+        self._read_files: overwrites.FileNames = {}
         with device._lock:
             device._check_open()
             self.driver = self.backend.driver.for_context(device.target)
@@ -127,8 +128,9 @@ class Context(Handle):
             return b"".join(self.driver.save(executables))
 
     def save(self, path: files.PathLike) -> None:
-        """Write the context binary to a file."""
-        with self._executables() as executables, files.replacing(path) as file:
+        """Write the context binary to a file, other than one that its graphs came from."""
+        guard = overwrites.guarding(self.backend._read_files | self._read_files)
+        with guard, self._executables() as executables, files.replacing(path) as file:
             file.writelines(self.driver.save(executables))
 
     @contextlib.contextmanager

@@ -65,7 +65,6 @@ class Model(Handle):
         self._sizes_stay_open = self.backend.has_capability(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
         self._priority = Priority.NORMAL
         self._graphs_prepared = 0
-        self._read_files: overwrites.FileNames = {}
         super().__init__()
         self._adopt(self.backend)
 
@@ -143,8 +142,7 @@ class Model(Handle):
                 "that value decides a shape or a branch, and a context binary would keep only one.",
                 "export the model with a constant in that input's place.",
             )
-        with overwrites.guarding(self._read_files):
-            self.graph.context.save(path)
+        self.graph.context.save(path)
 
     def _import(self, source: SourceModel) -> None:
         dynamic = any(any(each.dynamic) for each in self.inputs.values())
@@ -267,7 +265,7 @@ def load(
         except BaseException:
             opened.close()
             raise
-    model._read_files = read_files
+    opened._read_files |= read_files
     return model
 
 

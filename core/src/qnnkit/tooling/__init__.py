@@ -1,14 +1,28 @@
-"""What commands share: qnn-net-run's input lists, tensor files and result folders, safe writing, and a progress bar.
+"""What commands share: flags, samples, qnn-net-run's files, SQNR, and what is printed.
 
 `import qnnkit` does not load this.
 """
 
+from qnnkit.base.errors import usage_error
 from qnnkit.tooling.batch_axes import find_batch_axes
+from qnnkit.tooling.flags import (
+    add_input_flags,
+    add_json_flag,
+    add_preparation_flags,
+    file_format,
+    given_inputs,
+    given_shapes,
+    model_among_inputs,
+    positive,
+)
+from qnnkit.tooling.metrics import sqnr, sqnr_of_energies
 from qnnkit.tooling.names import NATIVE_SUFFIX, file_stems, find_name, sanitise
 from qnnkit.tooling.progress import Progress
 from qnnkit.tooling.results import ResultWriter, read_result
-from qnnkit.tooling.samples import Batch, Samples, read_input_list, read_inputs
+from qnnkit.tooling.samples import Batch, Samples
+from qnnkit.tooling.sources import read_input_list, read_inputs, read_samples
 from qnnkit.tooling.tensor_files import FileFormat, read_described, real_values
+from qnnkit.tooling.terminal import Style, counted, decibels, print_json, print_table, printable, styled, to_json
 
 __all__ = [
     "NATIVE_SUFFIX",
@@ -17,13 +31,33 @@ __all__ = [
     "Progress",
     "ResultWriter",
     "Samples",
+    "Style",
+    "add_input_flags",
+    "add_json_flag",
+    "add_preparation_flags",
+    "counted",
+    "decibels",
+    "file_format",
     "file_stems",
     "find_batch_axes",
     "find_name",
+    "given_inputs",
+    "given_shapes",
+    "model_among_inputs",
+    "positive",
+    "print_json",
+    "print_table",
+    "printable",
     "read_described",
     "read_input_list",
     "read_inputs",
     "read_result",
+    "read_samples",
     "real_values",
     "sanitise",
+    "sqnr",
+    "sqnr_of_energies",
+    "styled",
+    "to_json",
+    "usage_error",
 ]

@@ -2,17 +2,14 @@
 
 import itertools
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from typing import Literal
 
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError, listed, suggest
 
 NATIVE_SUFFIX = "_native"
 _LONGEST_STEM = 200  # File systems allow 255 bytes, with the suffixes.
-_LONG_NON_ASCII_RUN = re.compile(r"(?<![^\0-\x7f])[^\0-\x7f]{256}")
 
 
 def sanitise(name: str) -> str:
@@ -21,18 +18,11 @@ def sanitise(name: str) -> str:
     return f"_{clean}" if not clean or clean[0].isdigit() else clean
 
 
-def normalised(text: str, form: Literal["NFC", "NFD"] = "NFC") -> str:
-    """Text in one of Unicode's normal forms, unless it may have a vast run of accents: that takes quadratic time."""
-    return text if _LONG_NON_ASCII_RUN.search(text) else unicodedata.normalize(form, text)
-
-
 def matching_names(typed: str, known: Collection[str]) -> list[str]:
     """The names that `typed` may stand for, where either side may have been sanitised."""
     if typed in known:
         return [typed]
-    composed, clean = normalised(typed), sanitise(typed)
-    same = [name for name in known if normalised(name) == composed]
-    return same or [name for name in known if sanitise(name) == typed or name == clean]
+    return [name for name in known if sanitise(name) == typed or name == sanitise(typed)]
 
 
 def find_name(typed: str, known: Collection[str], kind: str) -> str:

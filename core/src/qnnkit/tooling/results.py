@@ -5,6 +5,7 @@ import hashlib
 import json
 import logging
 import math
+import os
 import re
 import secrets
 import shutil
@@ -18,12 +19,14 @@ from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError
 from qnnkit.ir.dtypes import Array, DType
 from qnnkit.ir.tensor_type import TensorType
+from qnnkit.runtime.profiling import Profile
 from qnnkit.tooling.names import NATIVE_SUFFIX, file_stems, sanitise
 from qnnkit.tooling.tensor_files import FileFormat, raw_size_error, read_described, real_values
 
 log = logging.getLogger(__name__)
 
-_RECORD = ".qnnkit.json"  # In each Result_N: the digest of every file that qnnkit wrote there.
+_RECORD = ".qnnkit.json"  # In each Result_N, and beside a profile: the digest of every file that qnnkit wrote there.
+_PROFILE = "profile.json"
 
 
 class ResultWriter:
@@ -39,11 +42,33 @@ class ResultWriter:
         self._stems: dict[str, str] = {}
         results = [path for path in self._folder.glob("Result_*") if re.fullmatch(r"Result_[0-9]+", path.name)]
         self._earlier = {result: _own_files(result) for result in sorted(results)}
+        self._earlier_profile = _is_recorded(self._folder / _PROFILE, _record(self._folder))
+        if self._earlier_profile:
+            overwrites.require_not_input(self._folder / _PROFILE)
+
+    def expect_profile(self) -> None:
+        """Refuse now, before any work, what would keep `write_profile` from writing."""
+        overwrites.will_write(path := self._folder / _PROFILE)
+        if os.path.lexists(path) and not self._earlier_profile:
+            raise _not_ours(path)
+
+    def write_profile(self, profile: Profile) -> Path:
+        """Write a Chrome trace beside the results, and return its file."""
+        self.remove_earlier()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        profile.save_chrome_trace(path := self._folder / _PROFILE)
+        with files.replacing(self._folder / _RECORD) as file:
+            file.write(json.dumps({_PROFILE: _digest(path)}).encode())
+        return path
 
     def remove_earlier(self) -> None:
         """Remove the earlier run's results, as the first `write` does."""
         while self._earlier:
             _remove(*self._earlier.popitem())
+        if self._earlier_profile:
+            self._earlier_profile = False
+            for name in (_PROFILE, _RECORD):
+                (self._folder / name).unlink(missing_ok=True)
 
     def write(self, number: int, outputs: Mapping[str, Array], types: Mapping[str, TensorType]) -> dict[str, Path]:
         """Write `Result_<number>`, and return each tensor's file. `types` has every output, produced or not."""
@@ -111,16 +136,24 @@ def _own_files(result: Path) -> list[Path]:
     """The files of a Result_N folder, after checking that each is as qnnkit wrote it and is not an input now."""
     if result.is_symlink() or not result.is_dir():
         raise _not_ours(result)
-    try:
-        record = dict(json.loads((result / _RECORD).read_bytes()))
-    except (OSError, TypeError, ValueError):
-        record = {}
+    record = _record(result)
     found = sorted(path for path in result.iterdir() if not path.name.startswith("."))
     for path in found:
         overwrites.require_not_input(path)
-        if path.name not in record or path.is_symlink() or not path.is_file() or record[path.name] != _digest(path):
+        if not _is_recorded(path, record):
             raise _not_ours(path)
     return found
+
+
+def _record(folder: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((folder / _RECORD).read_bytes()))
+    except (OSError, TypeError, ValueError):
+        return {}
+
+
+def _is_recorded(path: Path, record: Mapping[str, str]) -> bool:
+    return path.name in record and not path.is_symlink() and path.is_file() and record[path.name] == _digest(path)
 
 
 def _remove(result: Path, own_files: list[Path]) -> None:

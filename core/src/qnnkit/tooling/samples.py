@@ -2,22 +2,20 @@
 
 import logging
 import math
-import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from qnnkit.base import files, overwrites
+from qnnkit.base import overwrites
 from qnnkit.base.codes import ErrorCode
-from qnnkit.base.errors import QnnError, listed
+from qnnkit.base.errors import QnnError, listed, usage_error
 from qnnkit.ir.binding import bind_sizes, check_names, fits
 from qnnkit.ir.dtypes import Array
 from qnnkit.ir.tensor_type import TensorType, format_shape
-from qnnkit.tooling.input_lists import Entry, Line, PathFinder, assign, located, parse_input_list
-from qnnkit.tooling.names import find_name, matching_names
+from qnnkit.tooling.input_lists import Line, located
+from qnnkit.tooling.names import find_name
 from qnnkit.tooling.raw_checks import EXACT_INTEGERS, other_element_type
 from qnnkit.tooling.tensor_files import (
     FileFormat,
@@ -146,21 +144,17 @@ class Samples:
 
     def _from_archive(self, name: str, paths: Mapping[str, Path]) -> Array:
         path = paths[name]
-        served = [each for each in self._types if paths[each] == path]
+        served = [other for other in self._types if paths[other] == path]
         with open_archive(path) as archive, located(f"'{path}'"):
             keys = list(archive)
             if keys == [f"arr_{i}" for i in range(len(served))] and name not in keys:  # Saved with no names.
                 return np.asarray(archive[keys[served.index(name)]])
-            owners = {key: matching_names(key, self._types) for key in keys}
-            unknown = [key for key, names in owners.items() if len(names) != 1]
-            own = [key for key, names in owners.items() if names == [name]]
-            if not own:
-                if unknown:
-                    find_name(unknown[0], self._types, "input")
+            by_input = {find_name(key, self._types, "input"): key for key in keys}
+            if len(by_input) < len(keys):
+                raise usage_error(f"two of its arrays, {listed(keys)}, stand for one input.", "remove one of them.")
+            if name not in by_input:
                 check_names({}, {name: self._types[name]}, "input", complete=True)
-            if unknown and all([each] in owners.values() for each in served):
-                self._say(f"the model has no input {listed(unknown)}: that part of a .npz file is not used")
-            return np.asarray(archive[name if name in own else own[0]])
+            return np.asarray(archive[by_input[name]])
 
     def _read_raw(self, name: str, path: Path) -> Array:
         expected, size = self._types[name], path.stat().st_size
@@ -218,38 +212,3 @@ class Samples:
         if notice not in self._said:
             self._said.add(notice)
             log.warning(notice)
-
-
-def read_input_list(path: files.PathLike, types: Mapping[str, TensorType], form: FileFormat | None = None) -> Samples:
-    """The samples of one of qnn-net-run's input lists, for inputs of these types."""
-    return Samples(parse_input_list(path, list(types)), types, form or FileFormat(), joins=True)
-
-
-def read_inputs(
-    words: Sequence[files.PathLike], types: Mapping[str, TensorType], form: FileFormat | None = None
-) -> Samples:
-    """The samples that `--inputs` names.
-
-    Each .npz file, and each folder of ONNX's `input_N.pb` files, is a sample. Other files make one sample
-    together, as `NAME=FILE` or in the inputs' order.
-    """
-    entries = [_entry(os.fspath(word)) for word in words]
-    if entries and all(name is None and (is_archive(Path(text)) or os.path.isdir(text)) for name, text in entries):  # noqa: PTH112
-        groups = [_test_data(Path(text)) if os.path.isdir(text) else [(None, text)] for _, text in entries]  # noqa: PTH112
-    else:
-        groups = [entries]
-    lines = [Line("", assign(group, list(types), PathFinder())) for group in groups]
-    return Samples(lines, types, form or FileFormat(), joins=False)
-
-
-def _entry(word: str) -> Entry:
-    name, sign, path = word.partition(":=" if ":=" in word else "=")
-    return (name, path) if sign and not os.path.lexists(word) else (None, word)
-
-
-def _test_data(folder: Path) -> list[Entry]:
-    numbered = {int(match[1]): path for path in folder.iterdir() if (match := re.match(r"input_(\d+)\.", path.name))}
-    if not numbered:
-        summary = f"'{folder}' is a folder, and has no input_0.pb."
-        raise QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, remedy="name the files themselves.")
-    return [(None, str(numbered[number])) for number in sorted(numbered)]

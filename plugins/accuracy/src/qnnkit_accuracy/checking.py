@@ -8,12 +8,12 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from qnnkit import ErrorCode, OpPackage, Plugins, QnnError
+from qnnkit import OpPackage, Plugins
 from qnnkit.extend import files, overwrites, suggest, with_shapes
 from qnnkit.targets import find_chip
-from qnnkit.tooling import Batch, FileFormat
+from qnnkit.tooling import Batch, FileFormat, counted, decibels, find_name, read_samples, usage_error
 from qnnkit_accuracy.diagnose.diagnosis import Demands, Diagnosis
-from qnnkit_accuracy.diagnose.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding, counted, decibels
+from qnnkit_accuracy.diagnose.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding
 from qnnkit_accuracy.graph.nesting import flattened, with_distinct_names
 from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure import samples
@@ -59,10 +59,10 @@ def check(
     The other arguments are the command's flags.
     """
     if not isinstance(min_sqnr, int | float) or math.isnan(min_sqnr):
-        raise _misuse(f"{min_sqnr!r} is not an SQNR.", "give a number of decibels, such as 30.")
+        raise usage_error(f"{min_sqnr!r} is not an SQNR.", "give a number of decibels, such as 30.")
     if against is not None and (inputs is None or backend != "htp"):
         summary = "a dump needs the inputs that the device ran on, and takes the place of another backend."
-        raise _misuse(summary, "pass the inputs, and leave out the backend.")
+        raise usage_error(summary, "pass the inputs, and leave out the backend.")
     for output in (fix, html):
         if output is not None:
             require_new_file(output)
@@ -72,8 +72,8 @@ def check(
     other = None if backend == "htp" else replace(engine, backend=backend, soc=soc)
     demands = Demands(min_sqnr, None if soc is None else find_chip(soc), f"'{backend}'" if other else "the device")
     catalog = (other or engine).catalog()
-    shapes = shapes or {}
-    model = opened(source, engine, shapes)
+    model = opened(source, engine, shapes or {})
+    shapes = {find_name(name, model.inputs, "input"): shape for name, shape in (shapes or {}).items()}
     types = with_shapes(model.inputs, shapes)
     if not types.keys() >= set(model.graph.inputs):
         model.build(catalog, types)  # Says why it cannot take one of its inputs.
@@ -81,7 +81,9 @@ def check(
         require_same_edges(float_model := opened(reference, engine, shapes), model)
         reference = reference if executor else float_model
     given = samples.make_up(types, Topology(model.graph)) if inputs is None else inputs
-    batches = samples.batches_of(given, types, file_format or FileFormat(), rereads=fix is not None)
+    batches = read_samples(given, types, file_format)
+    if fix is not None and isinstance(given, Iterator):  # A repair reads them again.
+        batches = list(batches)
     job = Job(source, Masks(), engine, other, None if against is None else find_dump(against), reference, shapes)
     if job.dump:  # Workers read it, out of the guard's sight.
         overwrites.will_read(*job.dump.rglob("*.raw"), *job.dump.rglob("*.npy"))
@@ -126,7 +128,7 @@ class _Checker:
         )
         if job.dump and not statistics.device:
             cause = "no file has both the name of one of its tensors and that tensor's size."
-            raise _misuse(
+            raise usage_error(
                 f"the dump in '{job.dump}' does not match this model.", f"on the device, {HOW_TO_DUMP}.", cause
             )
         diagnosis = Diagnosis(topology, statistics, masks.tensors, count, self.demands)
@@ -196,9 +198,5 @@ def _portable(source: object) -> object:
 def _waiver(text: str) -> tuple[str, str]:
     kind, _, node = text.partition(":")
     if (kind := kind.strip().lower().replace("-", "_")) not in KINDS:
-        raise _misuse(f"'{text}' does not start with a kind of finding.", suggest(kind, KINDS, "kinds"))
+        raise usage_error(f"'{text}' does not start with a kind of finding.", suggest(kind, KINDS, "kinds"))
     return kind, node
-
-
-def _misuse(summary: str, remedy: str, cause: str = "") -> QnnError:
-    return QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, cause, remedy)

@@ -1,10 +1,7 @@
 """`qnnkit check`."""
 
 import contextlib
-import os
-import re
-import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from concurrent.futures import Executor
 
@@ -23,25 +20,16 @@ _CONNECTION_SECONDS = 10
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
+    from qnnkit import tooling
+
     parser.epilog = _EXAMPLES
     parser.add_argument("model", nargs="?", metavar="MODEL", help="an ONNX file")
-    group = parser.add_argument_group("inputs (made up, if there are none)")
-    source = group.add_mutually_exclusive_group()
-    source.add_argument(
-        "--inputs", nargs="+", action="extend", metavar="FILE", help=".npz files, folders, or NAME=FILE"
-    )
-    source.add_argument("--input_list", metavar="LIST", help="qnn-net-run's list of samples")
-    group.add_argument("--use_native_input_files", action="store_true", help=".raw inputs are not all float32")
-    group.add_argument("--layout", type=str.lower, choices=["nchw", "nhwc"], help="nhwc: input files are channel-last")
-    group.add_argument(
-        "--shape", action="append", type=_shape, default=[], metavar="NAME=1,128", help="fix dynamic axes"
-    )
+    tooling.add_input_flags(parser, "inputs (made up, if there are none)")
+    tooling.add_preparation_flags(parser)
     group = parser.add_argument_group("what to compare")
     group.add_argument("--against", metavar="DIR", help="a device's layer dump, from `qnn-net-run --debug`")
     group.add_argument("--reference", metavar="FLOAT.onnx", help="the float model that a quantized one was made from")
     group.add_argument("--backend", default="htp", help="also run on this one, such as qualcomm")
-    group.add_argument("--soc", metavar="CHIP", help="the chip that it has to run on, such as SM8650")
-    group.add_argument("--op_packages", default="", metavar="A,B", help="op packages that the model needs")
     group = parser.add_argument_group("what passes")
     group.add_argument("--min-sqnr", type=float, default=30.0, metavar="DB", help="for every output (default: 30)")
     group.add_argument("--strict", action="store_true", help="fail on warnings too")
@@ -51,24 +39,20 @@ def _add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--html", metavar="FILE", help="write a page with charts and every layer")
     group.add_argument("--json", action="store_true", help="report as JSON")
     group = parser.add_argument_group("large sweeps")
-    group.add_argument("--threads", type=int, metavar="N", help="for each run (default: every core)")
     group.add_argument("--scheduler", metavar="ADDRESS", help="share the samples out over a Dask cluster")
 
 
 def _run(arguments: Namespace) -> int:
-    from qnnkit.tooling import FileFormat
+    from qnnkit import tooling
     from qnnkit_accuracy import checking
-    from qnnkit_accuracy.measure.samples import InputList
     from qnnkit_accuracy.report import text
 
-    if arguments.model is None and len(arguments.inputs or ()) > 1:
-        arguments.model = arguments.inputs.pop()  # `--inputs FILE MODEL` takes both for inputs.
-    if arguments.model is None:
-        raise QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, "no model is given.", remedy="name an ONNX file.")
+    if (model := arguments.model or tooling.model_among_inputs(arguments)) is None:
+        raise tooling.usage_error("no model is given.", "name an ONNX file.")
     with _cluster(arguments.scheduler) as executor:
         report = checking.check(
-            arguments.model,
-            arguments.inputs if arguments.input_list is None else InputList(arguments.input_list),
+            model,
+            tooling.given_inputs(arguments),
             shapes=dict(arguments.shape),
             min_sqnr=arguments.min_sqnr,
             strict=arguments.strict,
@@ -79,13 +63,12 @@ def _run(arguments: Namespace) -> int:
             reference=arguments.reference,
             backend=arguments.backend,
             soc=arguments.soc,
-            op_packages=[name.strip() for name in arguments.op_packages.split(",") if name.strip()],
+            op_packages=arguments.op_packages,
             threads=arguments.threads,
             executor=executor,
-            file_format=FileFormat(arguments.use_native_input_files, "nhwc" if arguments.layout == "nhwc" else "model"),
+            file_format=tooling.file_format(arguments),
         )
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    print(report.to_json() if arguments.json else text.render(report, colour=colour))
+    print(report.to_json() if arguments.json else text.render(report, colour=True))
     return 0 if (report.repair.report if report.repair and report.repair.report else report).ok else 1
 
 
@@ -107,13 +90,6 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
         raise QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, str(error), remedy) from None
     with client:
         yield client.get_executor(pure=False)
-
-
-def _shape(text: str) -> tuple[str, tuple[int, ...]]:
-    name, _, sizes = text.rpartition("=")
-    if not name or not re.fullmatch(r"[\s\[(]*[0-9]+(\s*[,x×]\s*[0-9]+)*[\s,\])]*", sizes):
-        raise ArgumentTypeError(f"'{text}' is not like NAME=1,128")
-    return name, tuple(map(int, re.findall("[0-9]+", sizes)))
 
 
 COMMAND = Command("check", "find where a model breaks in float16, and repair it", _add_arguments, _run)

@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from qnnkit import Capability, ErrorCode, Node, OpDef, QnnError, ops
 from qnnkit.abi import Provider, new
-from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_provider, ffi, read_binary_info, structs
+from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_provider, read_binary_info, structs
 from qnnkit.extend import Catalog, Executable, GraphOptions, Program, Target
 from qnnkit.passes import QDQ_FUSIONS, fit_constants_to_float16
 from qnnkit.targets import DEFAULT_CHIP, find_chip
 from qnnkit_qualcomm import byte_casts, functions, narrowing, ranks, resizing, unrolling, workarounds
 from qnnkit_qualcomm.known_bugs import known_fault
 from qnnkit_qualcomm.legalization import rules_of
-from qnnkit_qualcomm.locate import find_library
+from qnnkit_qualcomm.locate import find_library, supported
 from qnnkit_qualcomm.options import OPTIONS
 
 
@@ -49,15 +49,13 @@ class QualcommDriver(LibraryDriver):
     rules = rules_of(narrowing, ranks, unrolling, functions, resizing, workarounds)
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
-        super().__init__(catalog, threads, provider or backend_provider(find_library()))
+        super().__init__(catalog, threads, supported(provider or backend_provider(find_library())))
         self.capabilities -= {Capability.TENSOR_SUPPORT_SPARSITY}  # It claims that, and finalizes no sparse graph.
 
     def device_config(self, target: Target, keep: structs.Keep) -> CData:
         chip = find_chip(DEFAULT_CHIP if target.soc is None else target.soc)
         custom, entry = new("QnnHtpDevice_CustomConfig_t"), new("QnnDevice_Config_t")
         custom.option, custom.socModel = C.QNN_HTP_DEVICE_CONFIG_OPTION_SOC, chip.model
-        # Where older releases read it; padding in newer ones.
-        ffi.cast("uint32_t *", custom)[1] = chip.model
         entry.option, entry.customConfig = C.QNN_DEVICE_CONFIG_OPTION_CUSTOM, custom
         keep += custom, entry
         return [entry, NULL]

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 from qnnkit import ErrorCode, Plugins, QnnError
 from qnnkit.extend import Command, overwrites, suggest
+from qnnkit.tooling import Style, printable, styled, usage_error
 from qnnkit_cli import overview
-from qnnkit_cli.terminal import Style, printable, styled, usage_error
 
 log = logging.getLogger("qnnkit.cli")
 
@@ -169,17 +169,19 @@ def _printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
-class _Formatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
+class _Handler(logging.Handler):
+    """Looks `sys.stderr` up for each message, since a progress bar replaces it to keep its own line."""
+
+    def emit(self, record: logging.LogRecord) -> None:
         style = Style.NOTICE if record.levelno >= logging.WARNING else Style.FAINT
-        return f"{styled(f'{record.levelname.lower()}:', style, sys.stderr)} {_printable_lines(super().format(record))}"
+        label = styled(f"{record.levelname.lower()}:", style, sys.stderr)
+        print(label, _printable_lines(self.format(record)), file=sys.stderr)
 
 
 @contextlib.contextmanager
 def _logging_to_stderr() -> Iterator[logging.Logger]:
     """On the root logger, since each plugin logs under its own name."""
-    root, handler = logging.getLogger(), logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter())
+    root, handler = logging.getLogger(), _Handler()
     level = root.level
     root.addHandler(handler)
     try:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from qnnkit import DType, QnnError
 from qnnkit.extend import files
-from qnnkit_cli.terminal import printable, usage_error
+from qnnkit.tooling import printable, usage_error
 
 _BACKEND = "HTP"
 _FAMILIES = ("INT", "UINT", "FLOAT", "SFIXED_POINT", "UFIXED_POINT", "BOOL")

@@ -3,8 +3,7 @@
 import contextlib
 import logging
 import os
-import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,10 +11,9 @@ from pathlib import Path
 from qnnkit import Backend, Graph, Model, Outputs, Plugins, TensorType, load, open_backend
 from qnnkit.extend import files, read_model, with_shapes
 from qnnkit.runtime.model import open_binary
-from qnnkit.tooling import Progress, find_name
+from qnnkit.tooling import Progress, add_preparation_flags, given_shapes, model_among_inputs, usage_error
 from qnnkit_cli import vendor_flags
 from qnnkit_cli.taps import Taps
-from qnnkit_cli.terminal import positive, usage_error
 
 log = logging.getLogger(__name__)
 
@@ -48,32 +46,18 @@ def add_model_flags(parser: ArgumentParser, *, backend: bool = True) -> None:
             "--backend", default="htp", help="htp (default), cpu, qualcomm, a plugin or a library's path"
         )
     group.add_argument("--device", default="host", help="host (default), hexagon-qemu or android-qemu")
-    group.add_argument("--soc", metavar="CHIP", help="the chip to prepare for, such as SM8650")
-    group.add_argument(
-        "--shape", action="extend", nargs=1, type=_shape, default=[], metavar="NAME=1,128", help="fix an input's sizes"
-    )
-    group.add_argument(
-        "--option",
-        action="append",
-        type=_option,
-        default=[],
-        metavar="KEY=VALUE",
-        help="an option of the backend; `qnnkit backends` lists them",
-    )
-    group.add_argument("--threads", type=positive(int), metavar="N", help="default: every core")
-    group.add_argument("--op_packages", default="", metavar="A,B", help="op packages to load, by name")
     group.add_argument("--float32", action="store_true", help="do not compute in float16 (the real HTP must)")
     group.add_argument("--saturate", action="store_true", help="let float16 overflow give 65504, not infinity")
     group.add_argument("--in_place", action="store_true", help="map the weights' files, which must not change")
     group.add_argument("--config_file", metavar="JSON", help="the vendor's configuration file")
+    add_preparation_flags(parser)
 
 
 def model_paths(arguments: Namespace) -> list[Path]:
     """The files that the command was given."""
     given = [each for each in (arguments.path, arguments.model, arguments.retrieve_context) if each is not None]
-    if not given and len(getattr(arguments, "inputs", None) or ()) > 1:
-        given = [arguments.inputs.pop()]  # `--inputs FILE MODEL` takes both for inputs.
-        arguments.path = given[0]
+    if not given and (path := model_among_inputs(arguments)):
+        given, arguments.path = [path], path
     if len(given) != 1:
         summary = "the model is given more than once." if given else "no model is given."
         raise usage_error(summary, "name one, as MODEL, with --model or with --retrieve_context.")
@@ -92,7 +76,7 @@ def split_paths(text: str) -> list[str]:
 def open_graphs(arguments: Namespace, backend: str, taps: Taps | None = None) -> Iterator[list[Opened]]:
     """Every graph that the flags name, ready to run on a backend."""
     paths, config = model_paths(arguments), vendor_flags.read_config(arguments.config_file)
-    backend, packages = vendor_flags.backend_for(backend), vendor_flags.op_packages(arguments.op_packages)
+    backend, packages = vendor_flags.backend_for(backend), arguments.op_packages
     plugins, graphs = Plugins.installed(), list[Opened]()
     soc = arguments.soc or config.soc
     with contextlib.ExitStack() as stack:
@@ -103,7 +87,7 @@ def open_graphs(arguments: Namespace, backend: str, taps: Taps | None = None) ->
                         taps.apply(source, path.stem, [each.stem for each in paths]) if taps else source,
                         backend,
                         arguments.device,
-                        _shapes(arguments, dict(source.inputs)),
+                        given_shapes(arguments, source.inputs),
                         arguments.threads,
                         packages,
                         soc,
@@ -128,7 +112,7 @@ def open_graphs(arguments: Namespace, backend: str, taps: Taps | None = None) ->
                 )
             for name, graph in context.graphs.items():
                 each = Opened(name, graph.inputs, opened, graph.execute, graph, True)
-                graphs.append(replace(each, inputs=with_shapes(each.inputs, _shapes(arguments, each.inputs))))
+                graphs.append(replace(each, inputs=with_shapes(each.inputs, given_shapes(arguments, each.inputs))))
         for each in graphs:
             each.holder.priority = config.priority(each.name, len(graphs))
         yield graphs
@@ -139,20 +123,3 @@ def only_graph(graphs: list[Opened], command: str) -> Opened:
     if len(graphs) != 1:
         raise usage_error(f"`qnnkit {command}` takes one graph, and was given {len(graphs)}.", "give it one model.")
     return graphs[0]
-
-
-def _shapes(arguments: Namespace, inputs: dict[str, TensorType]) -> dict[str, tuple[int, ...]]:
-    return {find_name(name, inputs, "input"): shape for name, shape in arguments.shape}
-
-
-def _option(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise ArgumentTypeError(f"'{text}' is not like KEY=VALUE")
-    return key.strip(), value.strip()
-
-
-def _shape(text: str) -> tuple[str, tuple[int, ...]]:
-    if not (match := re.fullmatch(r"(.+?):?[=:]\s*[\[(]?\s*([0-9]+(?:\s*[,x×]\s*[0-9]+)*),?\s*[\])]?", text)):
-        raise ArgumentTypeError(f"'{text}' is not like NAME=1,128")
-    return match[1], tuple(map(int, re.findall("[0-9]+", match[2])))

@@ -10,9 +10,8 @@ import numpy as np
 
 from qnnkit import Array, Backend, DType, Inputs, OpDef, OpPackage, OptionalInput, open_backend
 from qnnkit.extend import REQUIRED, Param, Slot, files
-from qnnkit.tooling import sanitise
+from qnnkit.tooling import sanitise, to_json, usage_error
 from qnnkit_cli.op_xml import OpEntry, Operand, datatype_name, write_ops
-from qnnkit_cli.terminal import to_json, usage_error
 from qnnkit_pytest.examples import Example
 from qnnkit_pytest.generation import declared_examples, with_edge_values
 

@@ -10,9 +10,18 @@ from qnnkit import Array, ErrorCode, QnnError, Trace
 from qnnkit.extend import files, suggest
 from qnnkit.passes.rule_checking import ChangedResultError
 from qnnkit.passes.tracing import Snapshot
-from qnnkit.tooling import FileFormat, read_inputs
+from qnnkit.tooling import (
+    FileFormat,
+    Style,
+    counted,
+    print_json,
+    print_table,
+    printable,
+    read_inputs,
+    styled,
+    usage_error,
+)
 from qnnkit_cli.opening import only_graph, open_graphs
-from qnnkit_cli.terminal import Style, counted, print_json, print_table, printable, styled, usage_error
 
 _STDOUT = "-"
 

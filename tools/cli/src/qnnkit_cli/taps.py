@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from qnnkit import Array, Builder, TensorType
 from qnnkit.extend import Catalog, Program, SourceModel, listed
-from qnnkit.tooling import find_name
+from qnnkit.tooling import find_name, usage_error
 from qnnkit.tooling.names import matching_names
-from qnnkit_cli.terminal import usage_error
 
 if TYPE_CHECKING:
     from qnnkit_onnx.api import OnnxModel

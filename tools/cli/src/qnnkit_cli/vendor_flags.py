@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from qnnkit import ErrorCode, Priority
 from qnnkit.base.priority import as_priority
 from qnnkit.extend import files, listed
-from qnnkit_cli.terminal import usage_error
+from qnnkit.tooling import usage_error
 
 log = logging.getLogger(__name__)
 
@@ -75,18 +75,6 @@ def backend_for(name: str) -> str:
     return name
 
 
-def op_packages(text: str) -> list[str]:
-    """The names in `--op_packages`."""
-    names = [name.strip() for name in text.split(",") if name.strip()]
-    if libraries := [name for name in names if ".so" in name or ":" in name]:
-        raise usage_error(
-            f"--op_packages cannot load the library {listed(libraries)}.",
-            "name an installed op package: `qnnkit backends` lists them, and `qnnkit new` starts one.",
-            "qnnkit's op packages are Python plugins.",
-        )
-    return names
-
-
 @dataclass
 class Config:
     """The settings of a `--config_file` that mean something here."""
@@ -131,21 +119,17 @@ def _take_settings(settings: Any, config: Config) -> None:
     """Move what is understood from `settings` into `config`."""
     code = ErrorCode.CONTEXT_ERROR_INVALID_CONFIG
     config.context_priority = as_priority(settings.get("context_configs", {}).pop("context_priority", "normal"), code)
-    for graph in _entries(settings.get("graph_configs", [])):
+    for graph in settings.get("graph_configs", []):
         if "graph_priority" in graph:
             config.graph_priorities[graph.pop("graph_name")] = as_priority(graph.pop("graph_priority"), code)
-    for graph in _entries(settings.get("graphs", [])):
+    for graph in settings.get("graphs", []):
         if (names := graph.pop("graph_names", None)) and "fp16_relaxed_precision" in graph:
             if (relaxed := graph.pop("fp16_relaxed_precision")) not in (0, 1, "0", "1"):
                 raise ValueError(f"fp16_relaxed_precision is {relaxed!r}, and not 0 or 1")
             config.relaxed |= dict.fromkeys([names] if isinstance(names, str) else names, bool(int(relaxed)))
-    for device in _entries(settings.get("devices", [])):
-        if number := device.pop("soc_model", None) or device.pop("soc_id", None):
+    for device in settings.get("devices", []):
+        if number := device.pop("soc_model", None):
             config.soc = str(number)
-
-
-def _entries(value: Any) -> list[Any]:
-    return [value] if isinstance(value, dict) else list(value)  # Older releases had one entry, and no list.
 
 
 def _for_graph(settings: dict[str, T], graph: str, graph_count: int, default: T) -> T:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from qnnkit.extend import FLOAT16_MAX
 from qnnkit.targets import Chip
+from qnnkit.tooling import counted, decibels
 from qnnkit_accuracy.diagnose.causes import SOUND_DB, Causes
-from qnnkit_accuracy.diagnose.findings import Finding, Severity, counted, decibels, magnitude
+from qnnkit_accuracy.diagnose.findings import Finding, Severity, magnitude
 from qnnkit_accuracy.graph.topology import MOVING, Topology, op_set
 from qnnkit_accuracy.measure.statistics import Agreement
 from qnnkit_accuracy.measure.survey import Statistics, Tally

@@ -47,13 +47,3 @@ class Finding(Record):
 def magnitude(value: float) -> str:
     """A number as messages show it."""
     return f"{value:,.0f}" if 1000 <= value < 1e7 else f"{value:.3g}"
-
-
-def decibels(sqnr: float) -> str:
-    """An SQNR as messages show it."""
-    return {float("inf"): "exact", float("-inf"): "not finite"}.get(sqnr, f"{sqnr:.1f} dB")
-
-
-def counted(count: int, noun: str) -> str:
-    """Such as "1 fault" or "2 faults"."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -1,98 +1,23 @@
-"""The samples of a check: arrays, files or folders that the user gives, or made-up ones."""
+"""The samples of a check: a look at the first, and one that is made up."""
 
 import itertools
-import os
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sized
 
 import numpy as np
 
-from qnnkit import Array, ErrorCode, QnnError, TensorType, sizes
-from qnnkit.extend import InputChecker
-from qnnkit.tooling import Batch, FileFormat, read_input_list, read_inputs
+from qnnkit import Array, TensorType, sizes
+from qnnkit.tooling import Batch, usage_error
 from qnnkit_accuracy.graph.topology import MOVING, Topology, attribute
 
 _IMAGE_SIDE, _CHANNELS, _LENGTH = 224, 3, 32
-
-
-@dataclass(frozen=True)
-class InputList:
-    """One of qnn-net-run's lists, whatever its name ends in."""
-
-    path: str
-
-
-class _Converted:
-    """Samples that become batches as they are needed, as often as their source can be read."""
-
-    def __init__(self, items: Iterable[object], types: Mapping[str, TensorType], form: FileFormat) -> None:
-        self._items = items
-        self._types = types
-        self._form = form
-
-    def __iter__(self) -> Iterator[Batch]:
-        for number, item in enumerate(self._items):
-            if isinstance(item, str | os.PathLike):
-                inputs = next(iter(read_inputs([item], self._types, self._form))).inputs
-            else:
-                arrays = InputChecker(self._types).check(item)  # type: ignore[arg-type]
-                # A generator may fill the same buffer again before this sample has run.
-                inputs = {name: array.copy() for name, array in zip(self._types, arrays, strict=True)}
-            yield Batch(inputs, range(number, number + 1))
-
-
-class _Counted(_Converted):
-    def __len__(self) -> int:
-        return len(self._items)  # type: ignore[arg-type]
-
-
-def batches_of(inputs: object, types: Mapping[str, TensorType], form: FileFormat, *, rereads: bool) -> Iterable[Batch]:
-    """The batches of whatever `check` takes as `inputs`. If it `rereads` them, an iterator's are kept."""
-    if isinstance(inputs, InputList):
-        return read_input_list(inputs.path, types, form)
-    if isinstance(inputs, Mapping | str | os.PathLike):
-        inputs = [inputs]
-    if isinstance(inputs, np.ndarray) or not isinstance(inputs, Iterable):
-        summary = f"a {type(inputs).__name__} is not a set of samples."
-        raise _unusable(summary, "pass a dict of arrays by name, several such dicts, or paths.")
-    if isinstance(inputs, Sequence) and inputs and all(isinstance(each, str | os.PathLike) for each in inputs):
-        paths = [Path(each).expanduser() for each in inputs]
-        if len(paths) == 1 and paths[0].suffix.lower() == ".txt":
-            return read_input_list(paths[0], types, form)
-        if not any(path.is_dir() for path in paths):
-            return read_inputs(inputs, types, form)
-        inputs = [sample for path in paths for sample in _samples_in(path)]
-    batches = (_Counted if isinstance(inputs, Sized) else _Converted)(inputs, types, form)
-    return list(batches) if rereads and isinstance(inputs, Iterator) else batches
 
 
 def peek(batches: Iterable[Batch]) -> tuple[Batch, Iterable[Batch]]:
     """The first batch, and all of them."""
     remaining = iter(batches)
     if (first := next(remaining, None)) is None:
-        raise _unusable("there are no samples.", "pass at least one, or no inputs at all to have one made up.")
+        raise usage_error("there are no samples.", "pass at least one, or no inputs at all to have one made up.")
     return first, batches if isinstance(batches, Sized) else itertools.chain([first], remaining)
-
-
-def _samples_in(path: Path) -> list[Path]:
-    """Each .npz, or folder of ONNX's test data; failing those, each tensor file."""
-    if not path.is_dir() or any(path.glob("input_0.*b")):
-        return [path]
-    entries = sorted((each for each in path.iterdir() if not each.name.startswith(".")), key=_in_natural_order)
-    whole = [each for each in entries if each.suffix.lower() == ".npz" or any(each.glob("input_0.*"))]
-    if found := whole or [each for each in entries if each.suffix.lower() in (".npy", ".raw", ".pb")]:
-        return found
-    raise _unusable(f"the folder '{path}' holds no samples.", "put a .npz file in it for each.")
-
-
-def _in_natural_order(path: Path) -> list[str | int]:
-    return [int(part) if number % 2 else part for number, part in enumerate(re.split(r"([0-9]+)", path.name))]
-
-
-def _unusable(summary: str, remedy: str) -> QnnError:
-    return QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, remedy=remedy)
 
 
 def make_up(types: Mapping[str, TensorType], topology: Topology) -> dict[str, Array]:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from qnnkit import Array
+from qnnkit.tooling import sqnr_of_energies
 
 FLOAT16_SMALLEST = 2.0**-24
 FLOAT16_SMALLEST_NORMAL = 2.0**-14
@@ -114,7 +115,7 @@ def _compare_values(expected: Array, actual: Array) -> Agreement:
                 flushed += int(np.count_nonzero(np.abs(wanted[lost]) < FLOAT16_SMALLEST))
     if broken or (noise and not signal):
         return Agreement(-math.inf, broken, zeroed, flushed)
-    return Agreement(10 * math.log10(signal / noise) if noise else math.inf, 0, zeroed, flushed)
+    return Agreement(sqnr_of_energies(signal, noise), 0, zeroed, flushed)
 
 
 def _blocks(array: Array) -> Iterator[Array]:

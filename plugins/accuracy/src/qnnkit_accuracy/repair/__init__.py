@@ -9,8 +9,8 @@ import onnx
 
 from qnnkit import DType, TensorType
 from qnnkit.extend import Catalog, Program, SourceModel
-from qnnkit.tooling import Batch, Progress
-from qnnkit_accuracy.diagnose.findings import OUTPUT_KINDS, RANGE_KINDS, UNFUSED_KINDS, Finding, decibels
+from qnnkit.tooling import Batch, Progress, decibels
+from qnnkit_accuracy.diagnose.findings import OUTPUT_KINDS, RANGE_KINDS, UNFUSED_KINDS, Finding
 from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure.importing import CheckedModel, is_plain_onnx
 from qnnkit_accuracy.measure.instrumented import widen

@@ -11,7 +11,8 @@ import onnx
 
 from qnnkit import DType
 from qnnkit.extend import FLOAT16_MAX
-from qnnkit_accuracy.diagnose.findings import counted, magnitude
+from qnnkit.tooling import counted
+from qnnkit_accuracy.diagnose.findings import magnitude
 from qnnkit_accuracy.graph.nesting import channels
 from qnnkit_accuracy.graph.topology import Topology, attribute
 from qnnkit_accuracy.measure.statistics import FLOAT16_SMALLEST

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from qnnkit.extend import FLOAT16_MAX
+from qnnkit.tooling import counted
 from qnnkit_accuracy.diagnose.diagnosis import Diagnosis
-from qnnkit_accuracy.diagnose.findings import Finding, Record, counted
+from qnnkit_accuracy.diagnose.findings import Finding, Record
 from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure.survey import Statistics
 

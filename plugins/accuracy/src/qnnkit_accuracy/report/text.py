@@ -5,7 +5,8 @@ import math
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from qnnkit_accuracy.diagnose.findings import OUTPUT_KINDS, Finding, counted, decibels
+from qnnkit.tooling import Style, counted, decibels, printable, styled
+from qnnkit_accuracy.diagnose.findings import OUTPUT_KINDS, Finding
 from qnnkit_accuracy.report.report import Repair, Report
 
 _WIDTH = 118
@@ -14,11 +15,18 @@ _SHOWN_OUTPUTS = 3
 _MANY_FINDINGS = 10
 _IN_DECIBELS = ("accuracy", "precision", "unfused_accuracy")
 _WORSE_WHEN_LOWER = (*_IN_DECIBELS, "underflow")
-_COLOURS = {"fault": 31, "warning": 33, "allowed": 2, "note": 2, "good": 32, "heading": 1}
+_STYLES = {
+    "fault": Style.BAD,
+    "warning": Style.NOTICE,
+    "allowed": Style.FAINT,
+    "note": Style.FAINT,
+    "good": Style.GOOD,
+    "heading": Style.HEADING,
+}
 
 
 def render(report: Report, *, colour: bool = False) -> str:
-    """The verdict, the findings, the repair, and what to do next."""
+    """The verdict, the findings, the repair, and what to do next. `colour` applies if stdout is a terminal."""
     page = _Page(colour)
     blocks = [page.summary(report), page.findings(report.findings)]
     if report.repair:
@@ -36,7 +44,7 @@ class _Page:
         verdict, kinds = report.verdict, len(set(counted_kinds))
         if len(counted_kinds) > _MANY_FINDINGS:
             verdict = f"{verdict.removesuffix('.')}, of {counted(kinds, 'kind')}."
-        yield self._painted(_printable(verdict), "good" if report.ok else "fault")
+        yield self._painted(printable(verdict), "good" if report.ok else "fault")
         compared = f"{counted(len(report.layers), 'tensor')} on {counted(report.samples, 'sample')}"
         yield from self.wrapped(f"Compared {compared}. Outputs: {', '.join(_headline_outputs(report))}.")
         if inherited := sum(layer.status == "inherited" for layer in report.layers):
@@ -66,7 +74,7 @@ class _Page:
         if repair.changes:
             heading = f"Wrote {repair.path}, with {counted(len(repair.changes), 'change')}:"
             agreement = f"In float32, against the original: {decibels(repair.float32_sqnr or 0)}."
-            yield itertools.chain([self._painted(_printable(heading), "heading")], changes, [agreement])
+            yield itertools.chain([self._painted(printable(heading), "heading")], changes, [agreement])
             yield self.summary(repair.report)
             yield self.findings([each for each in repair.report.findings if each.severity != "note"])
         else:
@@ -74,10 +82,10 @@ class _Page:
 
     def wrapped(self, text: str, label: str = "") -> Iterator[str]:
         options = {"initial_indent": label, "subsequent_indent": " " * len(label)}
-        return iter(textwrap.wrap(_printable(text), _WIDTH, break_long_words=False, break_on_hyphens=False, **options))  # type: ignore[arg-type]
+        return iter(textwrap.wrap(printable(text), _WIDTH, break_long_words=False, break_on_hyphens=False, **options))  # type: ignore[arg-type]
 
     def _painted(self, text: str, use: str) -> str:
-        return f"\x1b[{_COLOURS[use]}m{text}\x1b[0m" if self._colour else text
+        return styled(text, _STYLES[use]) if self._colour else text
 
 
 def _headline_outputs(report: Report) -> Iterator[str]:
@@ -102,8 +110,3 @@ def _extent(group: list[Finding]) -> str:
     """How far a group reaches, where its values are SQNRs."""
     values = [finding.value for finding in group if finding.value is not None]
     return f", the best with {decibels(max(values))}" if values and group[0].kind in _IN_DECIBELS else ""
-
-
-def _printable(text: str) -> str:
-    """Names come from the model, and a terminal must not obey them."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -6,8 +6,8 @@ from typing import Any
 
 from qnnkit import Capability, Plugins, QnnError, open_backend
 from qnnkit.extend import Command, Driver
+from qnnkit.tooling import Style, add_json_flag, print_json, styled
 from qnnkit_cli.overview import SUMMARIES
-from qnnkit_cli.terminal import Style, add_json_flag, print_json, styled
 
 
 def _add_arguments(parser: ArgumentParser) -> None:

@@ -1,7 +1,6 @@
 """`qnnkit bench`: time a model on several backends, and see which nodes take the time."""
 
 import logging
-import math
 import statistics
 import time
 from argparse import ArgumentParser, Namespace
@@ -13,11 +12,19 @@ import numpy as np
 
 from qnnkit import Array, Profile, TensorType
 from qnnkit.extend import Command, overwrites
-from qnnkit.tooling import Progress
-from qnnkit_cli.feeding import add_input_flags, samples_for
+from qnnkit.tooling import (
+    Progress,
+    add_input_flags,
+    add_json_flag,
+    positive,
+    print_json,
+    print_table,
+    sqnr,
+    usage_error,
+)
+from qnnkit_cli.feeding import samples_for
 from qnnkit_cli.opening import Opened, add_model_flags, only_graph, open_graphs
 from qnnkit_cli.overview import SUMMARIES
-from qnnkit_cli.terminal import add_json_flag, positive, print_json, print_table, usage_error
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +65,7 @@ def _run(arguments: Namespace) -> int:
             outputs, timings = _measure(graph, inputs, profile, arguments.seconds)
         if arguments.trace and not reports:
             profile.save_chrome_trace(arguments.trace)
-        agreement = min(_sqnr(baseline[key], outputs[key]) for key in baseline if key in outputs) if baseline else None
+        agreement = min(sqnr(baseline[key], outputs[key]) for key in baseline if key in outputs) if baseline else None
         reports.append({"backend": graph.backend.name, "load_ms": load_ms, "sqnr_db": agreement, **timings})
         baseline = baseline or outputs
         if graph.from_binary and not arguments.backend:
@@ -124,18 +131,6 @@ def _measure(
             for node in sorted(medians, key=medians.__getitem__, reverse=True)
         ],
     }
-
-
-def _sqnr(expected: Array, actual: Array) -> float:
-    """Signal to noise in decibels."""
-    if np.array_equal(expected, actual, equal_nan=True):
-        return math.inf
-    if expected.shape != actual.shape:
-        return -math.inf
-    signal = expected.astype(np.float64)
-    with np.errstate(all="ignore"):
-        decibels = float(10 * np.log10(np.square(signal).sum() / np.square(signal - actual).sum()))
-    return -math.inf if math.isnan(decibels) else decibels
 
 
 def _print(reports: list[dict[str, Any]], top: int) -> None:

@@ -4,12 +4,11 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from qnnkit.extend import Command, overwrites
-from qnnkit.tooling import Progress
+from qnnkit.tooling import Progress, add_json_flag, print_json, printable, usage_error
 from qnnkit_cli.binaries import identify
 from qnnkit_cli.opening import add_model_flags, only_graph, open_graphs
 from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.taps import Taps
-from qnnkit_cli.terminal import add_json_flag, print_json, printable, usage_error
 
 _EXAMPLES = """\
 examples:

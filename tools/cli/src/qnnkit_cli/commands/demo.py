@@ -10,8 +10,8 @@ import numpy as np
 
 from qnnkit import Array, Backend, Graph, load, open_backend
 from qnnkit.extend import Command, files
+from qnnkit.tooling import Style, print_table, sqnr, styled
 from qnnkit_cli.overview import SUMMARIES
-from qnnkit_cli.terminal import Style, print_table, styled
 
 _GOOD_DB = 50
 
@@ -49,9 +49,11 @@ def _run_in_float16(inputs: dict[str, Array]) -> float:
         graph = _two_layers(htp)
         rows = [(f"   {node.type}", node.outputs[0].type, node.kernel) for node in graph.describe().nodes]
         print_table(["   op", "result", "kernel"], rows)
-        sqnr = _sqnr(_two_layers(cpu).execute(inputs)["y"], graph.execute(inputs)["y"])
-    _say(f"Only the casts at its edges are left. In C, on the htp backend, it agrees with float32 to {sqnr:.0f} dB.")
-    return sqnr
+        agreement = sqnr(_two_layers(cpu).execute(inputs)["y"], graph.execute(inputs)["y"])
+    _say(
+        f"Only the casts at its edges are left. In C, on the htp backend, it agrees with float32 to {agreement:.0f} dB."
+    )
+    return agreement
 
 
 def _two_layers(backend: Backend) -> Graph:
@@ -85,9 +87,9 @@ def _break_and_repair(inputs: dict[str, Array], folder: Path) -> float:
     _heading("\n4. Repair", "qnnkit check block.onnx --inputs sample.npz --fix repaired.onnx")
     assert report.repair
     _say("\n".join(report.repair.changes) or report.repair.reason)
-    sqnr = _sqnr(expected, _show("float16 on htp", repaired, "htp", inputs))
-    _say(f"It computes the same function, and now agrees with float32 to {styled(f'{sqnr:.0f} dB', Style.GOOD)}.")
-    return sqnr
+    agreement = sqnr(expected, _show("float16 on htp", repaired, "htp", inputs))
+    _say(f"It computes the same function, and now agrees with float32 to {styled(f'{agreement:.0f} dB', Style.GOOD)}.")
+    return agreement
 
 
 def _save_block(path: Path) -> None:
@@ -117,10 +119,6 @@ def _keep(scratch: Path, folder: Path) -> None:
         with files.replacing(folder / path.name) as file:
             file.write(path.read_bytes())
     _say(f"Both models, the sample and report.html are in {folder}.")
-
-
-def _sqnr(expected: Array, actual: Array) -> float:
-    return float(np.nan_to_num(10 * np.log10(np.sum(expected**2) / np.sum((actual - expected) ** 2))))
 
 
 def _heading(step: str, text: str) -> None:

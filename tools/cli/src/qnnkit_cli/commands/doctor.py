@@ -12,10 +12,9 @@ import numpy as np
 
 from qnnkit import ErrorCode, Plugins, QnnError, open_backend
 from qnnkit.extend import Command
-from qnnkit.tooling import Progress
+from qnnkit.tooling import Progress, Style, add_json_flag, print_json, styled
 from qnnkit_cli.app import BACKEND_FAILED
 from qnnkit_cli.overview import SUMMARIES
-from qnnkit_cli.terminal import Style, add_json_flag, print_json, styled
 
 _REINSTALL = "reinstall qnnkit."
 

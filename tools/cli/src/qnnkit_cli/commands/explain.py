@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 from qnnkit.base.explain import explain, parse_handle
 from qnnkit.extend import Command
+from qnnkit.tooling import Style, add_json_flag, print_json, styled
 from qnnkit_cli.overview import SUMMARIES
-from qnnkit_cli.terminal import Style, add_json_flag, print_json, styled
 
 
 def _add_arguments(parser: ArgumentParser) -> None:

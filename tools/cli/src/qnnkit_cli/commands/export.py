@@ -6,8 +6,8 @@ from pathlib import Path
 
 from qnnkit import Plugins
 from qnnkit.extend import Command
+from qnnkit.tooling import add_json_flag, counted, print_json, printable
 from qnnkit_cli.overview import SUMMARIES
-from qnnkit_cli.terminal import add_json_flag, counted, print_json, printable
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from qnnkit import Description, ErrorCode, NodeInfo, Plugins, QnnError, TensorType
 from qnnkit.extend import Command, files, overwrites
+from qnnkit.tooling import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json
 from qnnkit_cli.binaries import identify
 from qnnkit_cli.op_xml import datatype_name
 from qnnkit_cli.opening import Opened, add_model_flags, model_paths, open_graphs
 from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.rule_traces import add_trace_flags, run_trace, wants_trace
-from qnnkit_cli.terminal import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json
 
 _EXAMPLES = """\
 examples:

@@ -10,8 +10,8 @@ from string import Template
 
 from qnnkit import Plugins
 from qnnkit.extend import STANDARD_PACKAGE, Command
+from qnnkit.tooling import add_json_flag, print_json, printable, usage_error
 from qnnkit_cli.overview import SUMMARIES
-from qnnkit_cli.terminal import add_json_flag, print_json, printable, usage_error
 
 _TEMPLATES = Path(__file__).parent.parent / "templates"
 _EXAMPLES = """\

@@ -7,21 +7,35 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qnnkit import Outputs
-from qnnkit.extend import Command, listed, overwrites
-from qnnkit.tooling import Batch, Progress, ResultWriter, Samples, file_stems, find_batch_axes
+from qnnkit.extend import Command, listed
+from qnnkit.tooling import (
+    Batch,
+    Progress,
+    ResultWriter,
+    Samples,
+    add_input_flags,
+    add_json_flag,
+    counted,
+    file_format,
+    file_stems,
+    find_batch_axes,
+    positive,
+    print_json,
+    print_table,
+    usage_error,
+)
 from qnnkit_cli import vendor_flags
-from qnnkit_cli.feeding import add_input_flags, file_format, samples_for
+from qnnkit_cli.feeding import samples_for
 from qnnkit_cli.opening import Opened, add_model_flags, open_graphs
 from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.taps import Taps
-from qnnkit_cli.terminal import add_json_flag, counted, positive, print_json, print_table, usage_error
 
 log = logging.getLogger(__name__)
 
@@ -91,10 +105,10 @@ class _Job:
 
 def _plan(graph: Opened, samples: Samples, folder: Path, arguments: Namespace) -> _Job:
     """Whatever can be refused is refused here, before any graph's results are touched."""
-    if arguments.profiling_level != "client":
-        overwrites.will_write(folder / "profile.json")
-    form = file_format(arguments, native=arguments.use_native_output_files)
+    form = replace(file_format(arguments), native=arguments.use_native_output_files)
     writer = ResultWriter(folder, form, npy=arguments.output_format == "npy")
+    if arguments.profiling_level != "client":
+        writer.expect_profile()
     return _Job(graph, samples, folder, writer, _batch_axes(graph.name, samples, arguments))
 
 
@@ -110,7 +124,7 @@ def _batch_axes(name: str, samples: Samples, arguments: Namespace) -> dict[str, 
 
 def _run_graph(job: _Job, arguments: Namespace) -> dict[str, Any]:
     graph, samples, folder, writer = job.graph, job.samples, job.folder, job.writer
-    form = file_format(arguments, native=arguments.use_native_output_files)
+    form = file_format(arguments)
     level, kept = arguments.profiling_level, arguments.keep_num_outputs
     profile = None if level == "client" else graph.backend.create_profile(detailed=level == "detailed")
     results, runs, seconds = [], 0, 0.0
@@ -139,9 +153,6 @@ def _run_graph(job: _Job, arguments: Namespace) -> dict[str, Any]:
     writer.remove_earlier()
     if not_finite:
         log.warning("%s holds infinity or NaN; `qnnkit check` finds where float16 overflows", listed(not_finite, 3))
-    if profile:
-        folder.expanduser().mkdir(parents=True, exist_ok=True)
-        profile.save_chrome_trace(folder / "profile.json")
     return {
         "name": graph.name,
         "backend": graph.backend.name,
@@ -150,7 +161,7 @@ def _run_graph(job: _Job, arguments: Namespace) -> dict[str, Any]:
         "inferences": runs,
         "mean_ms": 1000 * seconds / runs,
         "node_ms": {node: total / runs / 1000 for node, total in node_times.most_common()},
-        "trace": profile and folder / "profile.json",
+        "trace": profile and writer.write_profile(profile),
         "results": results,
     }
 

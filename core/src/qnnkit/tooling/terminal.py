@@ -4,14 +4,11 @@ import json
 import math
 import os
 import sys
-from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import TextIO
 
 import numpy as np
-
-from qnnkit import ErrorCode, QnnError
 
 
 class Style(Enum):
@@ -32,24 +29,7 @@ def styled(text: str, style: Style, stream: TextIO | None = None) -> str:
 
 def printable(text: object) -> str:
     """Text from a user's file, with its control characters escaped so that a terminal does not obey them."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
-
-
-def usage_error(summary: str, remedy: str, cause: str = "") -> QnnError:
-    """The error for a command that was called wrongly."""
-    return QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, cause, remedy)
-
-
-def positive(kind: type[int] | type[float], *, or_zero: bool = False) -> Callable[[str], float]:
-    """A flag's type: a finite number above zero."""
-
-    def number(text: str) -> float:
-        value = kind(text)
-        if not (0 < value < math.inf or (or_zero and value == 0)):
-            raise ArgumentTypeError(f"{text} is not a positive number")
-        return value
-
-    return number
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in str(text))
 
 
 def counted(count: int, noun: str) -> str:
@@ -57,9 +37,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def add_json_flag(parser: ArgumentParser) -> None:
-    """Give a command `--json`."""
-    parser.add_argument("--json", action="store_true", help="report as JSON")
+def decibels(sqnr: float) -> str:
+    """An SQNR as messages show it."""
+    return {math.inf: "exact", -math.inf: "not finite"}.get(sqnr, f"{sqnr:.1f} dB")
 
 
 def to_json(report: object) -> str:
@@ -76,14 +56,20 @@ def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[int] = (), limit: int | None = None
 ) -> None:
     """Print aligned columns. Those whose indices are in `right` are aligned to the right, as numbers are."""
+    from rich.console import Console
+    from rich.table import Column, Table
+
     every = list(rows)
-    lines = [[printable(cell) for cell in row] for row in (headings, *every[:limit])]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for number, line in enumerate(lines):
-        cells = (cell.rjust(widths[i]) if i in right else cell.ljust(widths[i]) for i, cell in enumerate(line))
-        text = "  ".join(cells).rstrip()
-        print(text if number else styled(text, Style.HEADING))
-    if left_out := len(every) - len(lines) + 1:
+    columns = [Column(printable(text), justify="right" if i in right else "left") for i, text in enumerate(headings)]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in every[:limit]:
+        table.add_row(*map(printable, row))
+    # Names and paths are copied from here, so a row is never cut or wrapped.
+    console = Console(width=1 << 20, markup=False, emoji=False, highlight=False)
+    for number, segments in enumerate(console.render_lines(table, pad=False)):
+        line = "".join(segment.text for segment in segments).rstrip()
+        print(line if number else styled(line, Style.HEADING))
+    if left_out := len(every) - table.row_count:
         print(styled(f"and {left_out:,} more", Style.FAINT))
 
 
@@ -91,9 +77,9 @@ def _plain(value: object) -> object:
     if isinstance(value, np.ndarray | np.generic):
         return _plain(value.tolist())
     if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
+        return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
+        return [_plain(item) for item in value]
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if value is None or isinstance(value, int | str) else str(value)
