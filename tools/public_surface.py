@@ -18,7 +18,7 @@ from typing import Any
 USER_MODULES = ("qnnkit", "qnnkit.abi", "qnnkit.rpcmem", "qnnkit_accuracy", "qnnkit_pytest")
 PLUGIN_MODULES = (
     *("qnnkit.extend", "qnnkit.sizes", "qnnkit.passes", "qnnkit.targets", "qnnkit.tooling", "qnnkit.native"),
-    *("qnnkit.abi.client", "qnnkit_onnx", "qnnkit_onnx.api"),
+    *("qnnkit.abi.client", "qnnkit_onnx", "qnnkit.probing", "qnnkit_onnx.api", "qnnkit_onnx.edit"),
 )
 PUBLIC_MODULES = USER_MODULES + PLUGIN_MODULES
 INTERNAL = {
@@ -49,6 +49,7 @@ INTERNAL = {
 _MADE_BY_USERS = {
     *("CFunction", "Command", "Description", "Example", "Kernel", "OpPackage", "Plugins", "QnnError"),
     *("Option", "Quantization", "Slot", "TensorType", "Trace"),
+    *("Editor", "Probe", "RunConfig", "Subgraph"),
 }
 """The classes whose constructors are public. The others are handed out by qnnkit, or derived from."""
 

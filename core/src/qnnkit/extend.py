@@ -18,7 +18,7 @@ from qnnkit.packages.catalog import Catalog
 from qnnkit.packages.package import Lowering
 from qnnkit.plugin.driver import Driver, Executable, GraphOptions, RunControl, Target
 from qnnkit.plugin.hookspecs import Command
-from qnnkit.plugin.importers import Importer, SourceModel, UnknownValueError
+from qnnkit.plugin.importers import Importer, SourceModel, Translation, UnknownValueError, ValueLocation
 from qnnkit.plugin.options import Option
 from qnnkit.runtime.model import read_model, with_shapes
 from qnnkit.sizes import symbol
@@ -49,7 +49,9 @@ __all__ = [
     "Slot",
     "SourceModel",
     "Target",
+    "Translation",
     "UnknownValueError",
+    "ValueLocation",
     "Window",
     "bind_sizes",
     "files",

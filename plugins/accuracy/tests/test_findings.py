@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
 import qnnkit
+from qnnkit.probing import segments
 from qnnkit_accuracy import check
-from qnnkit_accuracy.measure import segments
 
 from .models import (
     BLOCKS,

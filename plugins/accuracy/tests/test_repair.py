@@ -12,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 
 import qnnkit
 from qnnkit_accuracy import check
-from qnnkit_accuracy.repair import storage
+from qnnkit_onnx.edit import saving
 
 from .models import (
     BLOCKS,
@@ -224,7 +224,7 @@ def test_weights_may_lie_beside_either_model(tmp_path, monkeypatch):
     expected = run(model, net.sample)
     onnx.save(model, tmp_path / "in.onnx", save_as_external_data=True, location="out.onnx.data", size_threshold=0)
     weights = (tmp_path / "out.onnx.data").read_bytes()
-    monkeypatch.setattr(storage, "_LARGEST_MESSAGE", 100)
+    monkeypatch.setattr(saving, "_LARGEST_MESSAGE", 100)
     repair = check(tmp_path / "in.onnx", iter([net.sample]), fix=tmp_path / "out.onnx").repair
     assert (tmp_path / "out.onnx.data").read_bytes() == weights and (tmp_path / "out.onnx.2.data").exists()
     assert sqnr(*expected.values(), *run(repair.path, net.sample).values()) >= 100

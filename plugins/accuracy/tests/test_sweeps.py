@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from qnnkit import QnnError
+from qnnkit.probing import segments
 from qnnkit_accuracy import check
-from qnnkit_accuracy.measure import segments
 
 from .models import WIDTH, Net, found
 

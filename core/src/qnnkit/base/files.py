@@ -63,6 +63,15 @@ def cache_folder(name: str) -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "qnnkit" / name
 
 
+def require_new_file(path: PathLike) -> None:
+    """Refuse, before the work, a file that cannot be written or that is an input or another output."""
+    overwrites.will_write(path)
+    target = Path(os.path.realpath(_expanded(path)))
+    if target.is_dir() or not target.parent.is_dir():
+        cause = "it is a folder." if target.is_dir() else "its folder does not exist."
+        raise QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, f"cannot write '{path}'.", cause, "name another file.")
+
+
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """Write a file that takes the place of `path` only once it is whole. A pipe or a device is written directly."""

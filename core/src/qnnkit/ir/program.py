@@ -1,7 +1,7 @@
 """The graph itself: tensors, the nodes that compute them, and the program that orders the nodes."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from qnnkit.ir.dtypes import Array, DType
@@ -227,23 +227,32 @@ class Program:
 
     def copy(self) -> "Program":
         """An independent program that shares only the constants' arrays."""
-        duplicate = Program()
-        duplicate.guards, duplicate._name_counts = dict(self.guards), self._name_counts.copy()
-        tensors: dict[Tensor, Tensor] = {}
-
-        def counterpart(tensor: Tensor) -> Tensor:
-            if tensor not in tensors:
-                tensors[tensor] = Tensor(duplicate, tensor.name, tensor.type, tensor.data)
-            return tensors[tensor]
-
-        duplicate.inputs = {name: counterpart(tensor) for name, tensor in self.inputs.items()}
-        for node in self:
-            copied = node.with_inputs([tensor and counterpart(tensor) for tensor in node.inputs])
-            copied.outputs = tuple(map(counterpart, node.outputs))
-            duplicate.insert(copied)
-        for name, tensor in self.outputs.items():
-            duplicate.set_output(name, counterpart(tensor))
+        duplicate = self.extract(self, self.inputs, self.outputs)
+        duplicate.guards = dict(self.guards)
         return duplicate
+
+    def extract(self, nodes: Iterable[Node], inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor]) -> "Program":
+        """A copy of some nodes, in order. Readers of one of `inputs` are fed it, even if another node computes it."""
+        part = Program()
+        part._name_counts = self._name_counts.copy()
+        part.inputs = {name: Tensor(part, name, tensor.type) for name, tensor in inputs.items()}
+        fed = dict(zip(inputs.values(), part.inputs.values(), strict=True))
+        copies = dict(fed)
+
+        def copy_of(tensor: Tensor) -> Tensor:
+            if tensor not in copies:
+                copies[tensor] = Tensor(part, tensor.name, tensor.type, tensor.data)
+            return copies[tensor]
+
+        for node in nodes:
+            copied = node.with_inputs([tensor and (fed.get(tensor) or copy_of(tensor)) for tensor in node.inputs])
+            copied.outputs = tuple(Tensor(part, tensor.name, tensor.type, tensor.data) for tensor in node.outputs)
+            copies.update(zip(node.outputs, copied.outputs, strict=True))
+            part.guards.update(dict.fromkeys(getattr(node, "guards", ())))
+            part.insert(copied)
+        for name, tensor in outputs.items():
+            part.set_output(name, copy_of(tensor))
+        return part
 
 
 def _mentions(value: object, extent: Any) -> bool:

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
 
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError, listed
 from qnnkit.ir.dtypes import Array
-from qnnkit.ir.program import Program
+from qnnkit.ir.program import Program, Tensor
 from qnnkit.ir.tensor_type import TensorType
 from qnnkit.packages.catalog import Catalog
 
@@ -19,11 +20,35 @@ class UnknownValueError(QnnError):
     inputs: Sequence[str] = ()
 
 
+@dataclass(frozen=True)
+class ValueLocation:
+    """Where one of a model's tensors lives in a program: it is `tensor` transposed by `perm`."""
+
+    tensor: Tensor
+    perm: tuple[int, ...]
+
+    @staticmethod
+    def of(tensor: Tensor) -> "ValueLocation":
+        """The place of a tensor whose axes were not moved."""
+        return ValueLocation(tensor, tuple(range(tensor.rank)))
+
+
+@dataclass(frozen=True)
+class Translation:
+    """A model in QNN ops."""
+
+    program: Program
+    tensors: Mapping[str, ValueLocation]
+    """By the model's own name, each result of a node that the program still computes."""
+
+
 class SourceModel(ABC):
     """A model that has been read, but not yet turned into QNN ops."""
 
     inputs: Mapping[str, TensorType]
     """In the model's order. A size that the model leaves open is a symbol."""
+    tensor_names: Sequence[str] = ()
+    """Its nodes' results, in the order of execution, if `translate` can say where they are."""
     read_files: Mapping[Hashable, str] = MappingProxyType({})
     """The files that it came from, as `overwrites.guarding` gives them, so that nothing is saved over them."""
 
@@ -33,6 +58,11 @@ class SourceModel(ABC):
 
         If it needs the value of a dynamic axis, or a guard fails in a run, the caller asks again with fixed sizes.
         """
+
+    def translate(self, catalog: Catalog, inputs: Mapping[str, TensorType], *, fuse: bool = True) -> Translation:
+        """What `build` gives, and where the model's tensors are in it. Without `fuse`, none hides in a fused op."""
+        program = self.build(catalog, inputs)
+        return Translation(program, {x.name: ValueLocation.of(x) for node in program for x in node.outputs})
 
     def with_constants(self, values: Mapping[str, Array]) -> "SourceModel":
         """The model with constants in place of some inputs. Only one that raises `UnknownValueError` is asked."""

@@ -6,10 +6,12 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from qnnkit import OpPackage, Plugins
 from qnnkit.extend import files, overwrites, suggest, with_shapes
+from qnnkit.probing import RunConfig, sweep
 from qnnkit.targets import find_chip
 from qnnkit.tooling import Batch, FileFormat, counted, decibels, find_name, read_samples, usage_error
 from qnnkit_accuracy.diagnose.diagnosis import Demands, Diagnosis
@@ -20,12 +22,10 @@ from qnnkit_accuracy.measure import samples
 from qnnkit_accuracy.measure.dumps import HOW_TO_DUMP, find_dump, result_folder
 from qnnkit_accuracy.measure.importing import CheckedModel, opened
 from qnnkit_accuracy.measure.masks import Masks, find_masks
-from qnnkit_accuracy.measure.measuring import Job
+from qnnkit_accuracy.measure.measuring import Job, measure
 from qnnkit_accuracy.measure.quantization import is_quantized, require_same_edges
-from qnnkit_accuracy.measure.segments import RunConfig
 from qnnkit_accuracy.measure.survey import Statistics
-from qnnkit_accuracy.measure.sweep import sweep
-from qnnkit_accuracy.repair import CheckResult, repair, require_new_file
+from qnnkit_accuracy.repair import CheckResult, repair
 from qnnkit_accuracy.report.report import Report, layers_of
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def check(
         raise usage_error(summary, "pass the inputs, and leave out the backend.")
     for output in (fix, html):
         if output is not None:
-            require_new_file(output)
+            files.require_new_file(output)
     waivers = frozenset(map(_waiver, [allow] if isinstance(allow, str) else allow))
     packages = (op_packages,) if isinstance(op_packages, str | OpPackage) else tuple(op_packages)
     engine = RunConfig(threads=threads, op_packages=packages, plugins=plugins)
@@ -123,9 +123,10 @@ class _Checker:
         first, batches = samples.peek(self.batches)
         masks = find_masks(flat, first.inputs)
         job = replace(self.job, model=_portable(source) if self.executor else model, masks=masks)
-        statistics, count = sweep(
-            replace(job, reference=_portable(job.reference)), batches, self.executor, f"checking {title}"
-        )
+        measuring, statistics = partial(measure, replace(job, reference=_portable(job.reference))), Statistics()
+        for measured in sweep(measuring, batches, self.executor, f"checking {title}"):
+            statistics.absorb(measured)
+        count = statistics.samples
         if job.dump and not statistics.device:
             cause = "no file has both the name of one of its tensors and that tensor's size."
             raise usage_error(

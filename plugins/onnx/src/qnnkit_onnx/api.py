@@ -1,7 +1,7 @@
-"""For tools that work on ONNX models: the parsed graph, and where its values went in the imported program."""
+"""For tools that reason about ONNX models: the graph as it was read. `qnnkit_onnx.edit` changes one."""
 
-from qnnkit_onnx.model import OnnxModel, Translation, ValueLocation
-from qnnkit_onnx.reader.structure import OnnxGraph, OnnxNode, domain_of
-from qnnkit_onnx.reader.tensors import ONNX_TYPES, Stored
+from qnnkit_onnx.model import OnnxModel
+from qnnkit_onnx.reader.structure import OnnxGraph, OnnxNode
+from qnnkit_onnx.reader.tensors import Stored
 
-__all__ = ["ONNX_TYPES", "OnnxGraph", "OnnxModel", "OnnxNode", "Stored", "Translation", "ValueLocation", "domain_of"]
+__all__ = ["OnnxGraph", "OnnxModel", "OnnxNode", "Stored"]

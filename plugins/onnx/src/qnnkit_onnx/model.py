@@ -3,18 +3,17 @@
 import copy
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from weakref import WeakSet
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from qnnkit import Array, DType, Tensor, TensorType, sizes
-from qnnkit.extend import Catalog, Program, SourceModel, files, listed
+from qnnkit.extend import Catalog, Program, SourceModel, Translation, ValueLocation, files, listed
 from qnnkit.passes import clean_up, rewrite
 from qnnkit_onnx.base.errors import Diagnostic, InvalidModelError, UnsupportedError, misfit, refusal, undecided
 from qnnkit_onnx.importer.emitter import Emitter
-from qnnkit_onnx.importer.layout import Permutation
 from qnnkit_onnx.importer.translator import Translator
 from qnnkit_onnx.passes.float64 import narrow_detours
 from qnnkit_onnx.passes.fusions import FUSIONS
@@ -37,23 +36,6 @@ _UNNAMED_SIZES = ("", "?", "-1", "None", "unk")
 _WITHOUT_MERGING = [rule for rule in LEGALIZATIONS if rule is not MergeReshapes]
 
 
-@dataclass(frozen=True)
-class ValueLocation:
-    """Where an ONNX tensor lives in a program: it is `tensor` transposed by `perm`."""
-
-    tensor: Tensor
-    perm: Permutation
-
-
-@dataclass(frozen=True)
-class Translation:
-    """A model in QNN ops."""
-
-    program: Program
-    tensors: Mapping[str, ValueLocation]
-    """By ONNX name, each result of a node that the program still computes."""
-
-
 class OnnxModel(SourceModel):
     """A checked model. Its weights are read once, however often it is translated."""
 
@@ -71,6 +53,9 @@ class OnnxModel(SourceModel):
             check_expansion(self.graph, self._functions)
         except InvalidModelError as fault:
             raise fault.about(self._subject) from None
+        self.proto = proto
+        """Its message, which may lack the weights: those are in `graph`."""
+        self.tensor_names = [name for node in self.graph.nodes for name in node.outputs if name]
         self._opsets = opsets_of(proto.opset_import)
         self._output_types = {text(each.name): each.type.tensor_type.elem_type for each in proto.graph.output}
         self._declared = {text(each.name): each.type.SerializeToString() for each in proto.graph.value_info}

@@ -1,21 +1,14 @@
 """`--debug` and `--set_output_tensors`: a model's inner tensors as further outputs."""
 
-import logging
 import re
 from argparse import ArgumentParser, Namespace
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from qnnkit import Array, Builder, TensorType
-from qnnkit.extend import Catalog, Program, SourceModel, listed
+from qnnkit.extend import SourceModel
+from qnnkit.probing import with_outputs
 from qnnkit.tooling import find_name, usage_error
 from qnnkit.tooling.names import matching_names
-
-if TYPE_CHECKING:
-    from qnnkit_onnx.api import OnnxModel
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,15 +35,12 @@ class Taps:
 
     def apply(self, source: SourceModel, graph: str, graphs: Sequence[str]) -> SourceModel:
         """The model with more outputs. `graph` is its name, among those of all the command's models."""
-        from qnnkit_onnx.api import OnnxModel
-
-        if not isinstance(source, OnnxModel):
+        if not (known := dict.fromkeys(source.tensor_names)):
             raise usage_error(f"{self.flag} works on ONNX models only.", "leave it out.")
-        known = dict.fromkeys(name for node in source.graph.nodes for name in node.outputs if name)
         if self.wanted is None:
-            return _Tapped(source, list(known), insist=False)
+            return with_outputs(source)
         groups = [_names(group.strip(), known, graph, graphs) for group in self.wanted.split(";")]
-        return _Tapped(source, [name for group in groups for name in group], insist=True)
+        return with_outputs(source, [name for group in groups for name in group])
 
 
 def _names(group: str, known: Collection[str], graph: str, graphs: Sequence[str]) -> list[str]:
@@ -60,35 +50,3 @@ def _names(group: str, known: Collection[str], graph: str, graphs: Sequence[str]
         if len(graphs) > 1 and find_name(prefix, graphs, "graph") != graph:
             return []
     return [find_name(name.strip(), known, "tensor") for name in group.split(",") if name.strip()]
-
-
-class _Tapped(SourceModel):
-    def __init__(self, model: "OnnxModel", names: list[str], *, insist: bool) -> None:
-        self.inputs = model.inputs
-        self._model = model
-        self._names = [name for name in names if name not in model.graph.outputs]
-        self._insist = insist
-
-    def with_constants(self, values: Mapping[str, Array]) -> SourceModel:
-        return _Tapped(self._model.with_constants(values), self._names, insist=self._insist)
-
-    def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
-        translation = self._model.translate(catalog, inputs)
-        if self._insist and (hidden := [name for name in self._names if name not in translation.tensors]):
-            translation = self._model.translate(catalog, inputs, fuse=False)
-            if absent := [name for name in hidden if name not in translation.tensors]:
-                cause = "it is a constant, only a size, or unused, so no run computes it."
-                raise usage_error(f"tensor {listed(absent)} cannot be an output.", "leave it out.", cause)
-            log.warning("%s lies inside a fused op, so fusing is off, which may change rounding", listed(hidden))
-        held = {name: translation.tensors[name] for name in self._names if name in translation.tensors}
-        if len(held) < len(self._names):
-            count = len(self._names) - len(held)
-            log.warning(
-                "%d tensors are constant or inside fused ops, and are left out; `qnnkit check` sees inside", count
-            )
-        g = Builder(translation.program, catalog)
-        for name, place in held.items():
-            g.source = name
-            moved = tuple(place.perm) != tuple(range(place.tensor.rank))
-            g.program.set_output(name, g.Transpose(place.tensor, perm=place.perm) if moved else place.tensor)
-        return g.program

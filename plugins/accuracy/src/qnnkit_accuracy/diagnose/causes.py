@@ -142,14 +142,14 @@ class Causes:
         if self._has_unsound_source(name) or not self.drift(name).broken:  # The run cannot tell, so the ops must.
             return name in self._saturating and self.peak(name) > FLOAT16_MAX
 
-        def still_broken(each: str) -> bool:
-            return each not in self.run.drift or self.drift(each).broken > 0
+        def still_broken(tensor: str) -> bool:
+            return tensor not in self.run.drift or self.drift(tensor).broken > 0
 
-        for each in self._topology.downstream([name], still_broken):
-            if still_broken(each):
-                if each in self._topology.outputs:
+        for tensor in self._topology.downstream([name], still_broken):
+            if still_broken(tensor):
+                if tensor in self._topology.outputs:
                     return False
-            elif self._topology.producers[each].op_type not in _DISCARDING or self.drift(each).sqnr < SOUND_DB:
+            elif self._topology.producers[tensor].op_type not in _DISCARDING or self.drift(tensor).sqnr < SOUND_DB:
                 return False
         return True
 

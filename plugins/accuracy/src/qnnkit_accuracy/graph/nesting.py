@@ -69,8 +69,10 @@ def with_distinct_names(graph: OnnxGraph) -> OnnxGraph:
 
     def renamed_node(node: OnnxNode, name: str, new: Mapping[str, str]) -> OnnxNode:
         attributes = {
-            key: replace(each, value=renamed_body(each.value, name, new)) if isinstance(each.value, OnnxGraph) else each
-            for key, each in node.attributes.items()
+            key: replace(entry, value=renamed_body(entry.value, name, new))
+            if isinstance(entry.value, OnnxGraph)
+            else entry
+            for key, entry in node.attributes.items()
         }
         inputs, outputs = _renamed(node.inputs, new), _renamed(node.outputs, new)
         return replace(node, name=name, inputs=inputs, outputs=outputs, attributes=attributes)

@@ -8,9 +8,8 @@ import numpy as np
 
 from qnnkit import Array, ErrorCode, QnnError, TensorType
 from qnnkit.extend import files
+from qnnkit.probing import Probe, Values
 from qnnkit.tooling import NATIVE_SUFFIX, Batch, file_stems, read_described, real_values, sanitise
-from qnnkit_accuracy.measure.instrumented import InstrumentedModel
-from qnnkit_accuracy.measure.segments import Values
 from qnnkit_accuracy.measure.statistics import MASK_FLOOR, Agreement, compare
 from qnnkit_accuracy.measure.survey import Tally
 
@@ -45,17 +44,17 @@ class Dump:
     def __init__(
         self,
         folder: Path,
-        instrumented: InstrumentedModel,
+        probe: Probe,
         batches: Sequence[Batch],
         masked: Container[str],
         tally: Tally[Agreement],
     ) -> None:
-        self._instrumented = instrumented
+        self._probe = probe
         self._masked = masked
         self._tally = tally
         # Tools number names that are sanitised alike each in their own way, so whose file is which is not known.
-        spellings = Counter(sanitise(name).lower() for name in instrumented.types)
-        self._stems = file_stems(name for name in instrumented.places if spellings[sanitise(name).lower()] == 1)
+        spellings = Counter(sanitise(name).lower() for name in probe.types)
+        self._stems = file_stems(name for name in probe.places if spellings[sanitise(name).lower()] == 1)
         self._slots = [batch.slots for batch in batches]
         self._folders = [[result_folder(folder, number) for number in batch.numbers] for batch in batches]
 
@@ -63,13 +62,15 @@ class Dump:
         """Compare one tensor, if the dump has it."""
         if name not in self._stems:
             return
-        place, expected = self._instrumented.places[name], self._instrumented.as_in_onnx(name, exact)
+        place, expected = self._probe.places[name], self._probe.array(name, exact)
         folders, slots = self._folders[index], self._slots[index]
         if expected.ndim and len(expected) % slots == 0:  # Each sample has its slice, and a short batch's zeros none.
             expected = expected[: len(expected) // slots * len(folders)]
         else:
             folders = folders[:1]
-        parts = [_read(each, self._stems[name], place.tensor.type, expected.size // len(folders)) for each in folders]
+        parts = [
+            _read(folder, self._stems[name], place.tensor.type, expected.size // len(folders)) for folder in folders
+        ]
         found = [part for part in parts if part is not None]
         if len(found) < len(parts) or (flat := np.concatenate(found)).size != expected.size:
             return

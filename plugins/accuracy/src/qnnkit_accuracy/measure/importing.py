@@ -5,11 +5,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+from onnx.helper import np_dtype_to_tensor_dtype
+
 import qnnkit_onnx
 from qnnkit import Array, Node, Plugins, TensorType
 from qnnkit.extend import Catalog, Program, SourceModel, files, with_shapes
-from qnnkit_accuracy.measure.segments import RunConfig
-from qnnkit_onnx.api import ONNX_TYPES, OnnxGraph, OnnxModel, OnnxNode, Stored, Translation, ValueLocation
+from qnnkit.probing import RunConfig
+from qnnkit_onnx.api import OnnxGraph, OnnxModel, OnnxNode, Stored
 
 _ONNX_NAMES = {
     "Argmax": "ArgMax",
@@ -33,6 +35,7 @@ class ImportedModel(SourceModel):
         self._model = model
         self.inputs = model.inputs
         self.graph = _graph_of(self.build(catalog, with_shapes(model.inputs, shapes)))
+        self.tensor_names = [name for node in self.graph.nodes for name in node.outputs]
 
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
         """The program, with a source of its own for each node, and with its edges' names on their tensors."""
@@ -50,13 +53,6 @@ class ImportedModel(SourceModel):
         duplicate._model = self._model.with_constants(values)
         duplicate.inputs = duplicate._model.inputs
         return duplicate
-
-    def translate(self, catalog: Catalog, inputs: Mapping[str, TensorType], *, fuse: bool = True) -> Translation:
-        """The program and its tensors. Only its importer knows what it fused, so `fuse` changes nothing."""
-        program = self.build(catalog, inputs)
-        return Translation(
-            program, {x.name: ValueLocation(x, tuple(range(x.rank))) for node in program for x in node.outputs}
-        )
 
 
 CheckedModel: TypeAlias = OnnxModel | ImportedModel
@@ -85,10 +81,10 @@ def _graph_of(program: Program) -> OnnxGraph:
         if name != tensor.name:  # It has a second name.
             nodes.append(OnnxNode(name, len(nodes), "", "Identity", "", (tensor.name,), (name,), {}))
     constants = {
-        x.name: Stored(ONNX_TYPES[x.dtype], x.data)
+        x.name: Stored(np_dtype_to_tensor_dtype(x.data.dtype), x.data)
         for node in program
         for x in node.operands
-        if x.data is not None and x.dtype in ONNX_TYPES
+        if x.data is not None and not x.quantization
     }
     needed = frozenset(name for node in nodes for name in (*node.inputs, *node.outputs))
     return OnnxGraph(tuple(program.inputs), tuple(program.outputs), constants, tuple(nodes), needed, ())

@@ -4,26 +4,45 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from qnnkit import Array, DType, Node, Tensor, ops
 from qnnkit.extend import FLOAT16_MAX
+from qnnkit.probing import Probe, RunConfig, Segment, Subgraph, Values, probes
 from qnnkit.targets import htp_limits
 from qnnkit.tooling import Batch, real_values
 from qnnkit_accuracy.measure.dumps import Dump
 from qnnkit_accuracy.measure.importing import opened
-from qnnkit_accuracy.measure.instrumented import InstrumentedModel
 from qnnkit_accuracy.measure.masks import Masks
 from qnnkit_accuracy.measure.quantization import FloatOriginal
-from qnnkit_accuracy.measure.segments import SEGMENT_BYTES, RunConfig, Segment, Subgraph, Values, byte_count, walk
-from qnnkit_accuracy.measure.statistics import FLOAT16_SMALLEST_NORMAL, MASK_FLOOR, Share, compare, peak_of, range_of
-from qnnkit_accuracy.measure.survey import Constant, Run, Statistics
+from qnnkit_accuracy.measure.statistics import (
+    FLOAT16_SMALLEST_NORMAL,
+    MASK_FLOOR,
+    Agreement,
+    Share,
+    compare,
+    peak_of,
+    range_of,
+)
+from qnnkit_accuracy.measure.survey import Constant, Run, Statistics, Tally
 from qnnkit_accuracy.measure.ties import is_choice, near_ties
 
 Observer = Callable[[int, str, Values, Values], None]
 """Takes a sample's index, a tensor's name, and the values of the float32 and the float16 run."""
+
+
+class _Runs(NamedTuple):
+    """One sample's values in one segment."""
+
+    exact: Values
+    half: Values
+    alone: Values
+    """What each node gives in float16, fed with the exact values."""
+    device: Values
 
 
 @dataclass(frozen=True)
@@ -39,113 +58,115 @@ class Job:
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
 
-def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None] = lambda _: None) -> Statistics:
-    """Statistics some samples. `advance` hears of the progress, in samples."""
-    model, catalog, whole = opened(job.model, job.engine, job.shapes), job.engine.catalog(), Statistics()
+def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None] = lambda share: None) -> Statistics:
+    """The statistics of some samples. `advance` hears of each share of the work that is done."""
+    model, catalog = opened(job.model, job.engine, job.shapes), job.engine.catalog()
     reference = None if job.reference is None else opened(job.reference, job.engine, job.shapes)
-    while batches:
-        fused, written = (InstrumentedModel(model, catalog, batches[0].inputs, fuse=fuse) for fuse in (True, False))
-        alike = [batches[0], *itertools.takewhile(written.suits, batches[1:])]
-        batches, statistics = batches[len(alike) :], Statistics()
+    # A choice ends its segment, so that near ties can be settled before any node reads it.
+    probe_for = partial(Probe, model, catalog, ends_segment=is_choice)
+    total, fused = Statistics(), None
+    for written, group in probes(batches, partial(probe_for, fuse=False)):
+        if fused is None or not fused.suits(group[0].inputs):
+            fused = probe_for(group[0].inputs)
+        statistics = Statistics(samples=sum(len(batch.numbers) for batch in group))
         _note_limits(fused, statistics)
-        subjects = [(written, statistics.written), (fused, statistics.fused)]
-        if nothing_fuses := fused.places.keys() == written.places.keys():
-            del subjects[0]
-        # A segment is prepared once for as many samples as can be carried from one segment to the next.
-        carried = max((byte_count(segment.survivors) for segment in written.segments), default=0)
-        count = max(SEGMENT_BYTES // max(2 * carried, 1), 1)
-        for some in (alike[start : start + count] for start in range(0, len(alike), count)):
-            for instrumented, run in subjects:
-                with contextlib.ExitStack() as stack:
-                    passing = _Pass(job, instrumented, some, stack)
-                    if job.dump and instrumented is subjects[0][0]:
-                        passing.observers.append(
-                            Dump(job.dump, instrumented, some, job.masks.tensors, statistics.device).observe
-                        )
-                    if reference and instrumented is fused:
-                        original = FloatOriginal(reference, model, instrumented, some, catalog, job.engine)
-                        stack.callback(original.close)
-                        passing.observers.append(original.recorder(statistics))
-                    share = (
-                        sum(len(batch.numbers) for batch in some) / len(subjects) / max(len(instrumented.segments), 1)
-                    )
-                    for _ in passing.record(run, statistics if job.other_backend and instrumented is fused else None):
-                        advance(share)
-        if nothing_fuses:
+        fused_run = _Recorder(job, fused, group, statistics.fused, statistics.device if job.other_backend else None)
+        recorders = [fused_run]
+        if anything_fuses := fused.places.keys() != written.places.keys():
+            recorders.insert(0, _Recorder(job, written, group, statistics.written))
+        if job.dump:  # A device may have fused less than qnnkit does.
+            dump = Dump(job.dump, recorders[0].probe, group, job.masks.tensors, statistics.device)
+            recorders[0].observers.append(dump.observe)
+        with contextlib.ExitStack() as stack:
+            if reference:
+                original = FloatOriginal(reference, model, fused, group, catalog, job.engine)
+                fused_run.observers.append(stack.enter_context(contextlib.closing(original)).recorder(statistics))
+            for recorder in recorders:
+                recorder.record(advance, len(group) / len(batches) / len(recorders))
+        if not anything_fuses:
             statistics.written.absorb(statistics.fused)
-        whole.absorb(statistics)
-    return whole
+        total.absorb(statistics)
+    return total
 
 
-def _note_limits(instrumented: InstrumentedModel, statistics: Statistics) -> None:
-    for node in instrumented.program:
+def _note_limits(probe: Probe, statistics: Statistics) -> None:
+    for node in probe.program:
         statistics.limits.update({(node.source, sentence): None for sentence in htp_limits.violations(node)})
         on_floats = any(x.dtype.is_float for x in node.operands) and not isinstance(node, ops.Quantize)
         if on_floats and not node.keeps_precision:
             statistics.float_nodes[node.source] = None
 
 
-class _Pass:
-    """Samples of one shape on their way through one translation."""
+class _Recorder:
+    """Measures samples of one shape on their way through one translation. `device` is for the other backend."""
 
     def __init__(
-        self, job: Job, instrumented: InstrumentedModel, batches: Sequence[Batch], stack: contextlib.ExitStack
+        self, job: Job, probe: Probe, batches: Sequence[Batch], run: Run, device: Tally[Agreement] | None = None
     ) -> None:
+        self.probe = probe
         self.observers: list[Observer] = []
         self._job = job
-        self._instrumented = instrumented
         self._batches = batches
-        self._stack = stack
-        self._feeds = [instrumented.feeds(batch.inputs) for batch in batches]
-        named = {**instrumented.names, **{tensor: [name] for name, tensor in instrumented.program.inputs.items()}}
+        self._run = run
+        self._device = device
+        named = {**probe.names, **{tensor: [name] for name, tensor in probe.program.inputs.items()}}
         self._masked = {tensor for tensor, names in named.items() if names[0] in job.masks.tensors}
-        self._cut = {tensor for tensor in instrumented.names if not any(tensor.type.dynamic)}
+        self._cut = {tensor for tensor in probe.names if not any(tensor.type.dynamic)}
 
-    def record(self, run: Run, with_device: Statistics | None) -> Iterator[None]:
-        """Measure every tensor, pausing after each segment."""
-        job, names = self._job, self._instrumented.names
-        self._record_edges(run)
-        exact_walk, half_walk = self._walk(replace(job.engine, float16=False), every=True), self._walk(job.engine)
-        device_walk = self._walk(job.other_backend) if with_device and job.other_backend else itertools.repeat({})
-        for segment in self._instrumented.segments:
-            for index, (exact, alone) in enumerate(self._with_nodes_alone(segment, exact_walk)):
-                half, device, sample = next(half_walk), next(device_walk), self._batches[index].numbers[0]
-                for node in filter(is_choice, segment.nodes):
-                    run.ties.add(node.source, _settle_ties(node, exact, half))
-                    _settle_ties(node, exact, alone)
-                    _settle_ties(node, exact, device)
-                for tensor in segment.results:
-                    if tensor not in names:
-                        self._record_inner(run, tensor, exact[tensor], sample)
-                        continue
-                    name, (expected, *actual) = names[tensor][0], self._comparable(tensor, exact, half, alone, device)
-                    assert expected is not None
-                    for each in names[tensor]:
-                        run.shapes[each] = exact[tensor].transpose(self._instrumented.places[each].perm).shape
-                    if _is_narrowed_by_readers(tensor):
-                        actual[:2] = (None if array is None else _in_float16(array) for array in actual[:2])
-                    run.ranges.add(name, range_of(expected, sample))
-                    tallies = (run.drift, run.alone, with_device.device if with_device else None)
-                    for tally, array in zip(tallies, actual, strict=True):
-                        if tally is not None and array is not None:
-                            tally.add(name, compare(expected, array))
-                    if tensor not in half:
-                        run.lost[name] = None
-                    for observer, each in itertools.product(self.observers, names[tensor]):
-                        observer(index, each, exact, half)
-            yield
+    def record(self, advance: Callable[[float], None], share: float) -> None:
+        """Measure every tensor. It is this `share` of the work that `advance` hears of."""
+        job, samples = self._job, [batch.inputs for batch in self._batches]
+        self._record_edges(self._run)
+        with contextlib.ExitStack() as stack:
 
-    def _walk(self, engine: RunConfig, *, every: bool = False) -> Iterator[Values]:
-        steps = walk(self._instrumented.segments, self._feeds, engine, None if every else self._instrumented.names)
-        return self._stack.enter_context(contextlib.closing(steps))
+            def walk(config: RunConfig | None, *, every: bool = False) -> Iterator[Values]:
+                if config is None:
+                    return itertools.repeat({})
+                return stack.enter_context(contextlib.closing(self.probe.walk(samples, config, every=every)))
+
+            exact_walk = walk(replace(job.engine, float16=False), every=True)
+            half_walk, device_walk = walk(job.engine), walk(None if self._device is None else job.other_backend)
+            for segment in self.probe.segments:
+                for index, (exact, alone) in enumerate(self._with_nodes_alone(segment, exact_walk)):
+                    self._record_segment(segment, index, _Runs(exact, next(half_walk), alone, next(device_walk)))
+                advance(share / len(self.probe.segments))
+
+    def _record_segment(self, segment: Segment, index: int, runs: _Runs) -> None:
+        sample = self._batches[index].numbers[0]
+        for node in filter(is_choice, segment.nodes):
+            self._run.ties.add(node.source, _settle_ties(node, runs.exact, runs.half))
+            _settle_ties(node, runs.exact, runs.alone)
+            _settle_ties(node, runs.exact, runs.device)
+        for tensor in segment.results:
+            if tensor not in self.probe.names:
+                self._record_inner(self._run, tensor, runs.exact[tensor], sample)
+                continue
+            self._record_named(tensor, runs, sample)
+            for observer, name in itertools.product(self.observers, self.probe.names[tensor]):
+                observer(index, name, runs.exact, runs.half)
+
+    def _record_named(self, tensor: Tensor, runs: _Runs, sample: int) -> None:
+        run, names = self._run, self.probe.names[tensor]
+        for name in names:
+            run.shapes[name] = runs.exact[tensor].transpose(self.probe.places[name].perm).shape
+        expected, half, alone, device = self._comparable(tensor, *runs)
+        assert expected is not None
+        if _is_narrowed_by_readers(tensor):
+            half, alone = (None if array is None else _in_float16(array) for array in (half, alone))
+        run.ranges.add(names[0], range_of(expected, sample))
+        for tally, actual in ((run.drift, half), (run.alone, alone), (self._device, device)):
+            if tally is not None and actual is not None:
+                tally.add(names[0], compare(expected, actual))
+        if half is None:
+            run.lost[names[0]] = None
 
     def _with_nodes_alone(self, segment: Segment, exact_walk: Iterator[Values]) -> Iterator[tuple[Values, Values]]:
         """Each sample's float32 values, and what each node makes of those in float16."""
-        piece = Subgraph(segment, self._instrumented.names, self._cut)
-        with self._job.engine.load(piece) if piece.results else contextlib.nullcontext() as model:
+        subgraph = Subgraph(segment, self.probe.names, self._cut)
+        with self._job.engine.load(subgraph) if subgraph.results else contextlib.nullcontext() as model:
             for exact in itertools.islice(exact_walk, len(self._batches)):
-                fed = {x: _clamped(exact[x]) if x in self._masked else exact[x] for x in piece.fed}
-                yield exact, piece.attempt(model, fed) if model else {}
+                fed = {x: _clamped(exact[x]) if x in self._masked else exact[x] for x in subgraph.fed}
+                yield exact, subgraph.attempt(model, fed) if model else {}
 
     def _comparable(self, tensor: Tensor, exact: Values, *others: Values) -> list[Array | None]:
         """A tensor's real values in each run, without the elements that a mask leaves out."""
@@ -153,7 +174,7 @@ class _Pass:
         if tensor not in self._masked:
             return arrays
         kept = np.abs(exact[tensor]) < MASK_FLOOR
-        return [each[kept] if each is not None and each.shape == kept.shape else each for each in arrays]
+        return [array[kept] if array is not None and array.shape == kept.shape else array for array in arrays]
 
     def _record_inner(self, run: Run, tensor: Tensor, array: Array, sample: int) -> None:
         if (node := tensor.producer) and tensor.dtype is DType.FLOAT32 and not node.moves_data:
@@ -162,23 +183,23 @@ class _Pass:
 
     def _record_edges(self, run: Run) -> None:
         """Record the inputs, and what needs no run."""
-        run.types.update(self._instrumented.types)
-        for name, tensor in self._instrumented.program.inputs.items():
+        run.types.update(self.probe.types)
+        for name, tensor in self.probe.program.inputs.items():
             if tensor.dtype is DType.FLOAT32 and not all(_spares_float16(reader) for reader in tensor.consumers):
                 run.sources[name] = ""
-                for batch, feeds in zip(self._batches, self._feeds, strict=True):
-                    (array,) = self._comparable(tensor, feeds)
+                for batch in self._batches:
+                    (array,) = self._comparable(tensor, self.probe.feeds(batch.inputs))
                     assert array is not None
                     agreement = compare(array, _in_float16(array))
                     run.ranges.add(name, range_of(array, batch.numbers[0]))
                     run.drift.add(name, agreement)
                     run.alone.add(name, agreement)
-        for tensor, (name, *others) in self._instrumented.names.items():
+        for tensor, (name, *others) in self.probe.names.items():
             run.aliases.update(dict.fromkeys(others, name))
             computed_in_float16 = tensor.dtype is DType.FLOAT32 and not _spares_float16(tensor.producer)
             if tensor.producer and (computed_in_float16 or _is_narrowed_by_readers(tensor)):
                 run.sources[name] = tensor.producer.source
-        first_readers = {x: node for node in reversed(list(self._instrumented.program)) for x in node.operands}
+        first_readers = {x: node for node in reversed(list(self.probe.program)) for x in node.operands}
         for tensor, node in first_readers.items():
             if tensor.data is None or tensor.dtype is not DType.FLOAT32 or _spares_float16(node):
                 continue

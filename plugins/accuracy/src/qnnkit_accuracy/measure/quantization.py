@@ -8,11 +8,10 @@ import numpy as np
 
 from qnnkit import Array, ErrorCode, QnnError, TensorType
 from qnnkit.extend import Catalog, listed
+from qnnkit.probing import Probe, RunConfig, Values
 from qnnkit.tooling import Batch, real_values
 from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure.importing import CheckedModel
-from qnnkit_accuracy.measure.instrumented import InstrumentedModel
-from qnnkit_accuracy.measure.segments import RunConfig, Values
 from qnnkit_accuracy.measure.statistics import Share, compare
 from qnnkit_accuracy.measure.survey import Statistics
 
@@ -40,18 +39,18 @@ class FloatOriginal:
         self,
         reference: CheckedModel,
         model: CheckedModel,
-        instrumented: InstrumentedModel,
+        probe: Probe,
         batches: Sequence[Batch],
         catalog: Catalog,
         engine: RunConfig,
     ) -> None:
-        original = InstrumentedModel(reference, catalog, batches[0].inputs, fuse=False)
-        self._instrumented = instrumented
+        original = Probe(reference, catalog, batches[0].inputs, fuse=False)
+        self._probe = probe
         self._stream = original.stream([batch.inputs for batch in batches], replace(engine, float16=False))
         outputs = dict(zip(model.graph.outputs, reference.graph.outputs, strict=True))
         pairs = {**_counterparts(Topology(model.graph), original), **outputs}
         self._pairs = {
-            name: other for name, other in pairs.items() if name in instrumented.places and other in original.places
+            name: other for name, other in pairs.items() if name in probe.places and other in original.places
         }
         self._uses = Counter((index, other) for other in self._pairs.values() for index in range(len(batches)))
         self._waiting: dict[tuple[int, str], Array] = {}
@@ -60,12 +59,12 @@ class FloatOriginal:
         """An observer that fills in the statistics."""
 
         def observe(index: int, name: str, exact: Values, half: Values) -> None:
-            if name not in self._pairs or (tensor := self._instrumented.places[name].tensor) not in half:
+            if name not in self._pairs or (tensor := self._probe.places[name].tensor) not in half:
                 return
-            expected, actual = self._take((index, self._pairs[name])), self._instrumented.as_in_onnx(name, half)
+            expected, actual = self._take((index, self._pairs[name])), self._probe.array(name, half)
             statistics.quantized.add(name, compare(expected, actual))
             if tensor.quantization and expected.shape == actual.shape:
-                stored = expected.transpose(np.argsort(self._instrumented.places[name].perm))
+                stored = expected.transpose(np.argsort(self._probe.places[name].perm))
                 statistics.clipped.add(name, _clipped(stored, tensor.type))
 
         return observe
@@ -83,7 +82,7 @@ class FloatOriginal:
         return self._waiting[key] if self._uses[key] else self._waiting.pop(key)
 
 
-def _counterparts(topology: Topology, original: InstrumentedModel) -> dict[str, str]:
+def _counterparts(topology: Topology, original: Probe) -> dict[str, str]:
     """Quantizers keep the float tensor's name before the QuantizeLinear, or after the DequantizeLinear."""
     pairs = {name: name for name in topology.producers}
     for node in topology.nodes:

@@ -23,14 +23,14 @@ def peek(batches: Iterable[Batch]) -> tuple[Batch, Iterable[Batch]]:
 def make_up(types: Mapping[str, TensorType], topology: Topology) -> dict[str, Array]:
     """A plausible sample: normal noise, pixels, indices inside the tables that they select from, and open masks."""
     chosen: dict[sizes.Symbol, sizes.Size] = {}
-    for each in types.values():
-        for axis, size in enumerate(each.shape):
-            usual = (1, _CHANNELS, _IMAGE_SIDE, _IMAGE_SIDE) if each.rank == 4 else (1, *[_LENGTH] * each.rank)
+    for declared in types.values():
+        for axis, size in enumerate(declared.shape):
+            usual = (1, _CHANNELS, _IMAGE_SIDE, _IMAGE_SIDE) if declared.rank == 4 else (1, *[_LENGTH] * declared.rank)
             for symbol in sizes.symbols_of(size):
-                chosen.setdefault(symbol, usual[axis] if each.rank > 1 else _LENGTH)
+                chosen.setdefault(symbol, usual[axis] if declared.rank > 1 else _LENGTH)
     random, sample = np.random.default_rng(0), {}
-    for name, each in types.items():
-        shape, dtype = [*map(int, each.substitute(chosen).shape)], each.dtype.numpy
+    for name, declared in types.items():
+        shape, dtype = [*map(int, declared.substitute(chosen).shape)], declared.dtype.numpy
         if "mask" in name.lower():
             added = dtype.kind == "f" and all(reader.op_type == "Add" for reader in topology.readers[name])
             sample[name] = np.full(shape, not added, dtype)

@@ -1,7 +1,7 @@
 """All that a check has measured, by ONNX name. Those of different samples merge."""
 
-from dataclasses import dataclass, field, fields
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from qnnkit import DType
 from qnnkit_accuracy.measure.statistics import Agreement, Range, Share
@@ -30,9 +30,12 @@ class Tally(dict[str, T], Generic[T]):
 class _Record:
     def absorb(self, other: Self) -> None:
         """Take in what was measured on later samples."""
-        for each in fields(self):  # type: ignore[arg-type]
-            own: Any = getattr(self, each.name)
-            (getattr(own, "absorb", None) or own.update)(getattr(other, each.name))
+        for name, own in vars(self).items():
+            later = getattr(other, name)
+            if isinstance(own, int):
+                setattr(self, name, own + later)
+            else:
+                (own.absorb if isinstance(own, Tally | _Record) else own.update)(later)
 
 
 class Constant(NamedTuple):
@@ -73,6 +76,7 @@ class Run(_Record):
 class Statistics(_Record):
     """Everything measured on some samples."""
 
+    samples: int = 0
     fused: Run = field(default_factory=Run)
     written: Run = field(default_factory=Run)
     device: Tally[Agreement] = field(default_factory=Tally)

@@ -9,21 +9,17 @@ import onnx
 
 from qnnkit import DType, TensorType
 from qnnkit.extend import Catalog, Program, SourceModel
+from qnnkit.probing import RunConfig, widen_float16
 from qnnkit.tooling import Batch, Progress, decibels
 from qnnkit_accuracy.diagnose.findings import OUTPUT_KINDS, RANGE_KINDS, UNFUSED_KINDS, Finding
 from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure.importing import CheckedModel, is_plain_onnx
-from qnnkit_accuracy.measure.instrumented import widen
-from qnnkit_accuracy.measure.segments import RunConfig
 from qnnkit_accuracy.measure.statistics import compare
 from qnnkit_accuracy.measure.survey import Run
-from qnnkit_accuracy.repair.editor import NoRepairError
-from qnnkit_accuracy.repair.rescaling import Rescaling
-from qnnkit_accuracy.repair.storage import require_new_file, save, skeleton_of, with_functions_inlined
 from qnnkit_accuracy.report.report import Repair, Report
 from qnnkit_onnx.api import OnnxGraph, OnnxModel
 
-__all__ = ["CheckResult", "repair", "require_new_file"]
+__all__ = ["CheckResult", "repair"]
 
 _SAME_FUNCTION_DB = 100.0
 _FROM_SMALL_VALUES = ("underflow", "nan", "unfused_nan", "unfused_accuracy")
@@ -53,11 +49,13 @@ def repair(checked: CheckResult, path: Path, batches: Iterable[Batch], engine: R
     """Write a model that computes the same in float32 and passes in float16, or say why there is none."""
     if not isinstance(checked.model, OnnxModel) or not is_plain_onnx(checked.source):
         return Repair(None, "only an ONNX file or `ModelProto` can be rewritten. Export the model to ONNX.")
-    original, skeleton = checked.model, skeleton_of(checked.source, checked.topology)
-    if skeleton.functions:
-        inlined = with_functions_inlined(skeleton, checked.topology)
-        checked = examine(inlined, OnnxModel(inlined), path.name)
-        skeleton = skeleton_of(inlined, checked.topology)
+    from qnnkit_accuracy.repair.rescaling import Rescaling  # These load onnx-ir, which a plain check does not need.
+    from qnnkit_accuracy.repair.versions import NoRepairError
+    from qnnkit_onnx.edit import Editor, save, with_functions_inlined
+
+    original = checked.model
+    if (editable := with_functions_inlined(original)) is not original:
+        checked = examine(editable.proto, editable, path.name)
 
     def proved(proto: onnx.ModelProto, changes: tuple[str, ...]) -> Repair:
         sqnr, report = math.inf, replace(checked.report, model=path.name)
@@ -73,11 +71,11 @@ def repair(checked: CheckResult, path: Path, batches: Iterable[Batch], engine: R
         return Repair(path, "", changes, sqnr, report)
 
     lifts = any(finding.kind in _FROM_SMALL_VALUES for finding in checked.report.findings)
-    facts = skeleton, checked.graph, checked.topology, checked.run, checked.masked
+    facts = checked.graph, checked.topology, checked.run, checked.masked
     best: tuple[Repair, onnx.ModelProto] | None = None
     for guards in (False, True):  # A guard against rows of zeros keeps a norm from fusing, so it comes second.
         try:
-            proto, changes = Rescaling(*facts, lifts=lifts, guards=guards).model()
+            proto, changes = Rescaling(Editor(editable, checked.graph), *facts, lifts=lifts, guards=guards).model()
         except NoRepairError as error:
             return Repair(None, str(error))
         if best and proto == best[1]:
@@ -103,12 +101,12 @@ def _merit(outcome: Repair) -> tuple[bool, bool]:
 
 def _uncured(before: Report, after: Report, *, changed: bool) -> Finding | None:
     """A model whose range is repaired is worth writing, even if it still lacks the precision that is demanded."""
-    cured = changed and any(each.severity == "fault" and each.kind in RANGE_KINDS for each in before.findings)
-    for each in after.findings:
-        imprecise = cured and each.kind in OUTPUT_KINDS and each.value not in (None, -math.inf)
-        untouched = not changed and each.severity == "warning" and each.kind in UNFUSED_KINDS
-        if untouched or (each.severity == "fault" and each.kind != "chip" and not imprecise):
-            return each
+    cured = changed and any(finding.severity == "fault" and finding.kind in RANGE_KINDS for finding in before.findings)
+    for finding in after.findings:
+        imprecise = cured and finding.kind in OUTPUT_KINDS and finding.value not in (None, -math.inf)
+        untouched = not changed and finding.severity == "warning" and finding.kind in UNFUSED_KINDS
+        if untouched or (finding.severity == "fault" and finding.kind != "chip" and not imprecise):
+            return finding
     return None
 
 
@@ -117,15 +115,15 @@ class _InFloat32(SourceModel):
 
     def __init__(self, model: OnnxModel) -> None:
         self.inputs = {
-            name: each.with_dtype(DType.FLOAT32) if each.dtype is DType.FLOAT16 else each
-            for name, each in model.inputs.items()
+            name: declared.with_dtype(DType.FLOAT32) if declared.dtype is DType.FLOAT16 else declared
+            for name, declared in model.inputs.items()
         }
         self._model = model
 
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
         declared = {name: each.with_dtype(self._model.inputs[name].dtype) for name, each in inputs.items()}
         program = self._model.translate(catalog, declared, fuse=False).program
-        widen(program)
+        widen_float16(program)
         return program
 
 

@@ -2,12 +2,11 @@
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 
 from qnnkit import DType
 from qnnkit.extend import FLOAT16_MAX
@@ -18,10 +17,11 @@ from qnnkit_accuracy.graph.topology import Topology, attribute
 from qnnkit_accuracy.measure.statistics import FLOAT16_SMALLEST
 from qnnkit_accuracy.measure.survey import Run
 from qnnkit_accuracy.repair.algebra import Law, algebra_of
-from qnnkit_accuracy.repair.editor import Editor, NoRepairError, power_text
 from qnnkit_accuracy.repair.floats import float_peaks, float_types
 from qnnkit_accuracy.repair.regions import CEILING, Regions, Span, span_of
+from qnnkit_accuracy.repair.versions import NoRepairError, Versions, power_text
 from qnnkit_onnx.api import OnnxGraph, OnnxNode
+from qnnkit_onnx.edit import Editor
 
 _DEFAULT_EPSILON = 1e-5
 _JUST_BELOW = 1 - 2.0**-20
@@ -34,7 +34,7 @@ class Rescaling:
 
     def __init__(
         self,
-        proto: onnx.ModelProto,
+        editor: Editor,
         graph: OnnxGraph,
         topology: Topology,
         run: Run,
@@ -44,13 +44,14 @@ class Rescaling:
         guards: bool,
     ) -> None:
         self._topology = topology
+        self._opset = editor.opset
         self._run = run
         self._lifts = lifts
         self._guards = guards
         self._notes: list[str] = []
         self._types = float_types(topology, run)
-        self._editor = Editor(proto, graph, topology.constants, self._types)
-        self._laws = {node: algebra_of(node, self._editor.constants) for node in topology.nodes}
+        self._versions = Versions(editor, topology.constants, self._types)
+        self._laws = {node: algebra_of(node, self._versions.constants) for node in topology.nodes}
         self._peaks = float_peaks(topology, self._laws, self._types, run, masked)
         self._regions = Regions(topology, self._laws, self._peaks)
         for role, names in (("input", topology.graph.inputs), ("output", topology.graph.outputs)):
@@ -66,11 +67,11 @@ class Rescaling:
         Masks and epsilons are only ever scaled. Clamping one would change a row that is masked throughout, and
         raising the other a row of small values.
         """
-        return self._editor.finish(), tuple(self._changes())
+        return self._versions.finish(), tuple(self._changes())
 
     def _changes(self) -> Iterator[str]:
         """A sentence for each. Neighbouring tensors that were rescaled make one."""
-        exponents, producers = self._editor.exponents, self._topology.producers
+        exponents, producers = self._versions.exponents, self._topology.producers
         regions: dict[tuple[str, int], list[str]] = {}
         for name, exponent in exponents.items():
             regions.setdefault((self._regions.root(name), exponent), []).append(name)
@@ -83,10 +84,9 @@ class Rescaling:
             scaled = magnitude(math.ldexp(peak, -exponent))
             yield f"Scaled {extent} by {power_text(exponent)}: {magnitude(peak)} becomes {scaled}."
         yield from self._notes
-        added = Counter(node.op_type for node in self._editor.inserted)
-        if self._editor.folded:
-            yield f"Folded those factors into {counted(len(self._editor.folded), 'constant')}."
-        if added:
+        if self._versions.folded:
+            yield f"Folded those factors into {counted(len(self._versions.folded), 'constant')}."
+        if added := self._versions.inserted:
             yield f"Added {', '.join(counted(count, f'{op} node') for op, count in added.items())}."
 
     def _span(self, name: str) -> Span:
@@ -96,7 +96,7 @@ class Rescaling:
         return span_of(self._peaks[name], lifts=self._lifts)
 
     def _exponent(self, name: str) -> int:
-        return self._editor.exponents.get(name, 0)
+        return self._versions.exponents.get(name, 0)
 
     def _is_too_large(self, name: str) -> bool:
         return self._peaks[name] > CEILING and self._exponent(name) != 0
@@ -104,21 +104,20 @@ class Rescaling:
     def _emit(self, node: OnnxNode, wanted: Mapping[int, int], exponent: int, **attributes: object) -> None:
         """Copy a node, with one exponent for its float results."""
         exponents = [exponent if name in self._peaks else 0 for name in node.outputs]
-        self._editor.keep(node, self._versions(node, node.inputs, wanted), exponents, **attributes)
+        self._versions.keep(node, self._operands(node, node.inputs, wanted), exponents, **attributes)
 
-    def _versions(self, reader: OnnxNode, names: Sequence[str], wanted: Mapping[int, int]) -> list[str]:
+    def _operands(self, reader: OnnxNode, names: Sequence[str], wanted: Mapping[int, int]) -> list[ir.Value | None]:
         """Those whose position is not `wanted` at some exponent hold their true values."""
         return [
-            self._editor.version(name, wanted[number]) if name and wanted.get(number) else self._true(reader, name)
-            for number, name in enumerate(names)
+            self._operand(reader, name, wanted.get(number, 0)) if name else None for number, name in enumerate(names)
         ]
 
-    def _true(self, node: OnnxNode, name: str) -> str:
-        if (peak := self._peaks.get(name, 0)) > FLOAT16_MAX and self._exponent(name):
+    def _operand(self, node: OnnxNode, name: str, exponent: int) -> ir.Value:
+        if not exponent and (peak := self._peaks.get(name, 0)) > FLOAT16_MAX and self._exponent(name):
             raise NoRepairError(
                 f"node '{node.name}' ({node.op_type}) needs the true values of '{name}', which reach {magnitude(peak)}."
             )
-        return name and self._editor.version(name, 0)
+        return self._versions.version(name, exponent)
 
     def _rebuild(self, node: OnnxNode) -> None:
         if node.subgraphs:
@@ -153,22 +152,24 @@ class Rescaling:
         entering = {way.operand: exponent for way, exponent in ways.items() if way.operand is not None}
         returning = {way.result: exponent for way, exponent in ways.items() if way.result is not None}
         leaving = {way.output: exponent for way, exponent in ways.items()}
-        inputs, bodies = self._versions(node, node.inputs, entering), {}
-        for key, each in node.attributes.items():
-            if isinstance(body := each.value, OnnxGraph):
-                self._editor.enter(node, key, {body.inputs[number]: exponent for number, exponent in entering.items()})
+        inputs = self._operands(node, node.inputs, entering)
+        for key in node.attributes:
+            if isinstance(body := attribute(node, key), OnnxGraph):
+                self._versions.enter(
+                    node, key, {body.inputs[number]: exponent for number, exponent in entering.items()}
+                )
                 for inner in body.nodes:
                     self._rebuild(inner)
-                bodies[key] = self._editor.leave(self._versions(node, body.outputs, returning))
-        self._editor.keep(node, inputs, [leaving.get(number, 0) for number in range(len(node.outputs))], **bodies)
+                self._versions.leave([*filter(None, self._operands(node, body.outputs, returning))])
+        self._versions.keep(node, inputs, [leaving.get(number, 0) for number in range(len(node.outputs))])
 
     def _channel_exponent(self, tensors: Sequence[str]) -> int:
         return max(self._span(name).preferred for name in tensors) if self._peaks.keys() >= set(tensors) else 0
 
     def _shared_exponent(self, operands: Sequence[str], span: Span) -> int:
         """The exponent that the operands already have, if it will do."""
-        own = {self._exponent(name) for name in operands if not self._editor.is_constant(name)}
-        if not own and not all(self._editor.is_exact(name, span.preferred) for name in operands):
+        own = {self._exponent(name) for name in operands if not self._versions.is_constant(name)}
+        if not own and not all(self._versions.is_exact(name, span.preferred) for name in operands):
             return 0  # Such as a float16 table of embeddings: what is taken from it gets a Mul.
         return exponent if len(own) == 1 and span.holds(exponent := own.pop()) else span.preferred
 
@@ -177,7 +178,7 @@ class Rescaling:
         a, b = node.inputs[:2]
         span = self._span(node.outputs[0])
         # Of the versions that exist, those that come nearest. So a norm divides the very tensor that it squared.
-        pairs = itertools.product(self._editor.exponents_of(a), self._editor.exponents_of(b))
+        pairs = itertools.product(self._versions.exponents_of(a), self._versions.exponents_of(b))
         chosen = list(min(pairs, key=lambda pair: abs(pair[0] + sign * pair[1] - span.preferred)))
         signs = (1, sign)
 
@@ -190,10 +191,12 @@ class Rescaling:
 
         def reluctance(side: int) -> tuple[bool, float]:
             name = node.inputs[side]
-            return not self._editor.is_exact(name, steered(side)), -math.ldexp(self._peaks[name], -chosen[side])
+            return not self._versions.is_exact(name, steered(side)), -math.ldexp(self._peaks[name], -chosen[side])
 
         for side in (1, 0):
-            if self._editor.is_constant(node.inputs[side]) and self._editor.is_exact(node.inputs[side], steered(side)):
+            if self._versions.is_constant(node.inputs[side]) and self._versions.is_exact(
+                node.inputs[side], steered(side)
+            ):
                 chosen[side] = steered(side)
         for side in sorted((0, 1), key=reluctance):
             if not span.holds(result()):
@@ -219,7 +222,7 @@ class Rescaling:
 
     def _epsilon_in(self, name: str) -> float:
         """The constant that a tensor adds to a mean or sum of squares, or 0 if it is anything else."""
-        producers, constants = self._topology.producers, self._editor.constants
+        producers, constants = self._topology.producers, self._versions.constants
         if not (add := producers.get(name)) or add.qualified_op != "Add":
             return 0.0
         for term, number in (add.inputs, add.inputs[::-1]):
@@ -232,11 +235,10 @@ class Rescaling:
 
     def _guarded_root(self, node: OnnxNode, exponent: int, epsilon: float) -> None:
         """float16 flushes the scaled epsilon, but holds its root. As a lower bound, that never acts in float32."""
-        editor, y = self._editor, node.outputs[0]
-        root, dtype = editor.fresh(f"{y}_unguarded"), self._types[y]
-        editor.keep(replace(node, outputs=(root,)), self._versions(node, node.inputs, {0: exponent}), [0])
+        versions, y = self._versions, node.outputs[0]
+        root, dtype = versions.keep(node, self._operands(node, node.inputs, {0: exponent}), [0]), self._types[y]
         bound = math.ldexp(math.sqrt(epsilon), -exponent // 2) * _JUST_BELOW
-        editor.define(y, editor.add("Max", [root, editor.number(bound, dtype)]), exponent // 2)
+        versions.define(y, versions.add("Max", [root, versions.number(bound, dtype)]), exponent // 2)
         self._notes.append(f"Kept '{node.name}' at or above the root of its epsilon, which float16 would flush.")
 
     def _norm(self, node: OnnxNode) -> None:
@@ -253,41 +255,42 @@ class Rescaling:
 
     def _saturating(self, node: OnnxNode, *, shifts: bool) -> None:
         """Cut the operand off where the result no longer changes, and only then restore its scale."""
-        editor, x = self._editor, node.inputs[0]
+        versions, x = self._versions, node.inputs[0]
         exponent, dtype = self._exponent(x), self._types[x]
-        operand = editor.version(x, exponent)
+        operand = versions.version(x, exponent)
         if shifts:
             axes = self._softmax_axes(node)
-            if editor.opset >= _AXES_ARE_AN_INPUT:
-                largest = editor.add("ReduceMax", [operand, editor.constant(np.array(axes, np.int64), "axes")])
+            if self._opset >= _AXES_ARE_AN_INPUT:
+                largest = versions.add(
+                    "ReduceMax", [operand, versions.editor.constant(np.array(axes, np.int64), "axes")]
+                )
             else:
-                largest = editor.add("ReduceMax", [operand], axes=axes)
-            operand = editor.add("Sub", [operand, largest])
+                largest = versions.add("ReduceMax", [operand], axes=axes)
+            operand = versions.add("Sub", [operand, largest])
         operand = self._clipped(operand, math.ldexp(CEILING, -exponent), dtype)
         self._notes.append(f"Clipped the operand of '{node.name}', where {node.op_type} is saturated anyway.")
-        editor.keep(node, [editor.shifted(operand, exponent, dtype)], [0])
+        versions.keep(node, [versions.shifted(operand, exponent, dtype)], [0])
 
     def _rectifying(self, node: OnnxNode) -> None:
         """The op gets only the values at which it bends. What exceeds those passes it by, scaled."""
-        editor, x, y = self._editor, node.inputs[0], node.outputs[0]
+        versions, x, y = self._versions, node.inputs[0], node.outputs[0]
         exponent, result, dtype = self._exponent(x), self._span(y).preferred, self._types[x]
-        operand = editor.version(x, exponent)
+        operand = versions.version(x, exponent)
         near = self._clipped(operand, math.ldexp(_STRAIGHT_FROM, -exponent), dtype)
-        excess = editor.add("Relu", [editor.add("Sub", [operand, near])])
-        bent = editor.fresh(f"{y}_clipped")
-        editor.keep(replace(node, outputs=(bent,)), [editor.shifted(near, exponent, dtype)], [0])
-        parts = [editor.shifted(bent, -result, dtype), editor.shifted(excess, exponent - result, dtype)]
-        editor.define(y, editor.add("Add", parts), result)
+        excess = versions.add("Relu", [versions.add("Sub", [operand, near])])
+        bent = versions.keep(node, [versions.shifted(near, exponent, dtype)], [0])
+        parts = [versions.shifted(bent, -result, dtype), versions.shifted(excess, exponent - result, dtype)]
+        versions.define(y, versions.add("Add", parts), result)
         self._notes.append(f"Let large values bypass '{node.name}', where {node.op_type} is a straight line anyway.")
 
-    def _clipped(self, tensor: str, bound: float, dtype: DType) -> str:
-        editor = self._editor
-        if editor.opset >= _CLIP_TAKES_INPUTS:
-            return editor.add("Clip", [tensor, editor.number(-bound, dtype), editor.number(bound, dtype)])
-        return editor.add("Clip", [tensor], min=-bound, max=bound)
+    def _clipped(self, tensor: ir.Value, bound: float, dtype: DType) -> ir.Value:
+        versions = self._versions
+        if self._opset >= _CLIP_TAKES_INPUTS:
+            return versions.add("Clip", [tensor, versions.number(-bound, dtype), versions.number(bound, dtype)])
+        return versions.add("Clip", [tensor], min=-bound, max=bound)
 
     def _softmax_axes(self, node: OnnxNode) -> list[int]:
-        if self._editor.opset >= _SOFTMAX_ON_ONE_AXIS:
+        if self._opset >= _SOFTMAX_ON_ONE_AXIS:
             return [attribute(node, "axis", -1)]
         if (axis := attribute(node, "axis", 1)) < 0:
             return list(range(axis, 0))

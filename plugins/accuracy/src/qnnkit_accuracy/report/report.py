@@ -80,7 +80,7 @@ class Report:
     @property
     def verdict(self) -> str:
         """The result in one sentence."""
-        faults, warnings = (sum(each.severity == kind for each in self.findings) for kind in ("fault", "warning"))
+        faults, warnings = (sum(finding.severity == kind for finding in self.findings) for kind in ("fault", "warning"))
         counts = ", ".join(counted(*each) for each in ((faults, "fault"), (warnings, "warning")) if each[0])
         outcome = "passes" if self.ok else "fails" if faults else "fails the strict check"
         return f"{self.model} {outcome}{': ' * bool(counts)}{counts}."
@@ -125,9 +125,11 @@ def layers_of(
 ) -> Iterator[Layer]:
     """A row for each tensor that a run computes."""
     statuses: dict[str | None, Any] = dict.fromkeys(diagnosis.written.harmful, "unfused")
-    statuses |= {each.tensor: "absorbed" for each in findings if each.kind == "absorbed"}
+    statuses |= {finding.tensor: "absorbed" for finding in findings if finding.kind == "absorbed"}
     causing = ("overflow", "nan", "underflow", "divergence")
-    statuses |= {each.tensor: "cause" for each in findings if each.kind in causing and each.severity != "warning"}
+    statuses |= {
+        finding.tensor: "cause" for finding in findings if finding.kind in causing and finding.severity != "warning"
+    }
     behind_faults = set(topology.downstream(diagnosis.fused.harmful))
     for name, node in topology.producers.items():
         hidden = statistics.fused.aliases.get(name, name) not in statistics.fused.ranges

@@ -54,14 +54,16 @@ class _Page:
 
     def findings(self, findings: Sequence[Finding]) -> Iterator[str]:
         groups: dict[tuple[str, str], list[Finding]] = {}
-        for each in findings:
-            groups.setdefault((each.severity, each.kind), []).append(each)
+        for finding in findings:
+            groups.setdefault((finding.severity, finding.kind), []).append(finding)
         width = max((len(kind) for _, kind in groups), default=0)
         for (severity, kind), found in groups.items():
             group = _worst_first(found)
             label = f"{severity:<8}{kind:<{width}}  "
-            for each in group[: _SHOWN_OF_A_KIND[severity]]:
-                first, *rest = self.wrapped(f"{each.node}: {each.message}" if each.node else each.message, label)
+            for finding in group[: _SHOWN_OF_A_KIND[severity]]:
+                first, *rest = self.wrapped(
+                    f"{finding.node}: {finding.message}" if finding.node else finding.message, label
+                )
                 yield from (self._painted(label, severity) + first[len(label) :], *rest)
             if (hidden := len(group) - _SHOWN_OF_A_KIND[severity]) > 0:
                 yield self._painted(f"{'':<{len(label)}}and {hidden:,} more like it{_extent(group)}", "note")

@@ -1,0 +1,135 @@
+"""A model translated for one kind of sample, with its tensors under the model's own names."""
+
+import itertools
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from qnnkit.ir.dtypes import Array, DType
+from qnnkit.ir.program import Node, Program, Tensor
+from qnnkit.ir.simplify import is_constant
+from qnnkit.ir.tensor_type import TensorType
+from qnnkit.packages.catalog import Catalog
+from qnnkit.passes.quantized_regions import mark_quantized_regions
+from qnnkit.plugin.importers import SourceModel, Translation, UnknownValueError, ValueLocation
+from qnnkit.probing.segments import RunConfig, Subgraph, Values, samples_at_once, split
+from qnnkit.runtime.model import with_shapes
+from qnnkit.tooling import Batch, real_values
+
+Sample = Mapping[str, Array]
+
+
+class Probe:
+    """Runs a model segment by segment. A model's own float16 tensors become float32.
+
+    `fuse` gives the program that `qnnkit.load` runs; without it, the model's nodes stay as they are written.
+    A segment also ends after each node that `ends_segment` picks.
+    """
+
+    def __init__(
+        self,
+        model: SourceModel,
+        catalog: Catalog,
+        sample: Sample,
+        *,
+        fuse: bool = True,
+        ends_segment: Callable[[Node], bool] = lambda node: False,
+    ) -> None:
+        types = with_shapes(model.inputs, {name: array.shape for name, array in sample.items()})
+        self._shapes = [array.shape for array in sample.values()]
+        self._fixed_values: dict[str, Array] = {}
+        translation = self._translate(model, catalog, types, sample, fuse=fuse)
+        self.program = translation.program
+        """The model in QNN ops."""
+        known = {name: ValueLocation.of(tensor) for name, tensor in self.program.outputs.items()}
+        known.update(translation.tensors)
+        self.types = {name: declared.dtype for name, declared in types.items()}
+        """The inputs' and results' types, as the model declares them."""
+        self.types.update({name: place.tensor.dtype for name, place in known.items()})
+        widen_float16(self.program)
+        mark_quantized_regions(self.program)  # Now, since a segment may hold only a part of one.
+        self.segments = split(self.program, ends_segment)
+        """The program's nodes, without the constant ones."""
+        self.places = {
+            name: place
+            for name in model.tensor_names
+            if (place := known.get(name)) and place.tensor.producer and not is_constant(place.tensor.producer)
+        }
+        """Where each of the model's computed tensors is, in the order of execution."""
+        self.names: dict[Tensor, list[str]] = {}
+        """The model's names for each tensor. Those after the first only rearrange it."""
+        for name, place in self.places.items():
+            self.names.setdefault(place.tensor, []).append(name)
+
+    def _translate(
+        self, model: SourceModel, catalog: Catalog, types: Mapping[str, TensorType], sample: Sample, *, fuse: bool
+    ) -> Translation:
+        try:
+            return model.translate(catalog, {name: types[name] for name in model.inputs}, fuse=fuse)
+        except UnknownValueError as reason:
+            values = {name: sample[name] for name in reason.inputs}
+            self._fixed_values.update(values)
+            return self._translate(model.with_constants(values), catalog, types, sample, fuse=fuse)
+
+    def suits(self, sample: Sample) -> bool:
+        """Whether a sample has the shapes that this was translated for, and the values that decided its graph."""
+        same_values = all(np.array_equal(sample[name], value) for name, value in self._fixed_values.items())
+        return same_values and [array.shape for array in sample.values()] == self._shapes
+
+    def feeds(self, sample: Sample) -> Values:
+        """A sample's arrays, for the program's inputs."""
+        return {x: sample[name].astype(x.dtype.numpy, copy=False) for name, x in self.program.inputs.items()}
+
+    def array(self, name: str, values: Values) -> Array:
+        """A tensor's real values, in the model's own layout."""
+        place = self.places[name]
+        return real_values(values[place.tensor], place.tensor.type).transpose(place.perm)
+
+    def walk(
+        self, samples: Sequence[Sample], config: RunConfig, *, every: bool = False
+    ) -> Generator[Values, None, None]:
+        """For each segment and then each sample, what the segment reads and the named tensors that it computes.
+
+        With `every`, also those that have no name. Later segments read any value that the caller replaces.
+        """
+        carried = [self.feeds(sample) for sample in samples]
+        for segment in self.segments:
+            wanted = {x for x in segment.results if every or x in self.names or x in segment.survivors}
+            subgraph = Subgraph(segment, wanted)
+            if not subgraph.results:
+                yield from itertools.repeat({}, len(carried))
+                continue
+            with config.load(subgraph) as model:
+                for index, earlier in enumerate(carried):
+                    values = earlier | (subgraph.attempt if config.float16 else subgraph.run)(model, earlier)
+                    yield values
+                    carried[index] = {tensor: values[tensor] for tensor in segment.survivors if tensor in values}
+
+    def stream(self, samples: Sequence[Sample], config: RunConfig) -> Generator[tuple[int, str, Array], None, None]:
+        """A sample's index, a tensor's name and its `array`, for every sample and tensor, a segment at a time."""
+        steps = itertools.product(self.segments, range(len(samples)))
+        for (segment, index), values in zip(steps, self.walk(samples, config), strict=True):
+            for name in (name for tensor in segment.results for name in self.names.get(tensor, ())):
+                yield index, name, self.array(name, values)
+
+
+def probes(batches: Sequence[Batch], make: Callable[[Sample], Probe]) -> Iterator[tuple[Probe, Sequence[Batch]]]:
+    """The batches in groups that fit in memory together, each with a probe that suits it. `make` gives a new one."""
+    while batches:
+        probe = make(batches[0].inputs)
+        alike = [batches[0], *itertools.takewhile(lambda batch: probe.suits(batch.inputs), batches[1:])]  # noqa: B023
+        count = samples_at_once(probe.segments)
+        yield from ((probe, alike[start : start + count]) for start in range(0, len(alike), count))
+        batches = batches[len(alike) :]
+
+
+def widen_float16(program: Program) -> None:
+    """Make a program's own float16 tensors float32, so that it can serve as a reference."""
+    for tensor in (*program.inputs.values(), *(x for node in program for x in (*node.operands, *node.outputs))):
+        if tensor.dtype is DType.FLOAT16:
+            tensor.type = tensor.type.with_dtype(DType.FLOAT32)
+            tensor.data = None if tensor.data is None else tensor.data.astype(np.float32)
+    for node in program:
+        if node.params.get("dtype") is DType.FLOAT16:
+            node.params = {**node.params, "dtype": DType.FLOAT32}
+            vars(node).update(node.params)
