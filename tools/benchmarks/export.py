@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import timm
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
@@ -116,6 +117,18 @@ def classifier(path: Path, source: str, **normalisation: Any) -> Arrays:
 
 def vision_transformer(path: Path, source: str) -> Arrays:
     return classifier(path, source, mean=0.5, std=0.5)
+
+
+def timm_classifier(path: Path, source: str) -> Arrays:
+    model = timm.create_model(source.removeprefix("timm/"), pretrained=True)
+    return export(
+        path,
+        model,
+        photograph(224),
+        ["logits"],
+        dynamo=False,
+        call=lambda pixel_values: {"logits": model(pixel_values)},
+    )
 
 
 def quantized_classifier(path: Path, source: str) -> Arrays:

@@ -19,12 +19,14 @@ Arrays = dict[str, NDArray[Any]]
 
 ROOT = Path(__file__).absolute().parents[2]
 REPAIR = "qnnkit check --fix"
+SCHEMES = {"w8a8": "QUInt8", "w8a16": "QUInt16"}
+"""The recipes of ONNX Runtime's quantizer for QNN, and their activations' types."""
 
 
 @dataclass(frozen=True)
 class Model:
-    recipe: str  # A function of export.py, or REPAIR.
-    source: str  # The name on Hugging Face; if untrained, the architecture's; for REPAIR, the name here.
+    recipe: str  # A function of export.py, REPAIR, or one of SCHEMES.
+    source: str  # The name on Hugging Face; if untrained, the architecture's; else the original's name here.
     summary: str
 
 
@@ -45,6 +47,12 @@ MODELS = {
     "whisper-tiny": Model("speech_encoder", "openai/whisper-tiny", "encoder, 1×80×3000"),
     "distilgpt2-cache": Model("decoder_with_cache", "distilbert/distilgpt2", "1 token after 32; symbolic sizes"),
     "resnet50-qdq": Model("quantized_classifier", "microsoft/resnet-50", "8-bit QDQ; judge it against resnet50"),
+    "mobilenet-v3": Model("timm_classifier", "timm/mobilenetv3_large_100.ra_in1k", "1×3×224×224"),
+    "resnet50-w8a8": Model("w8a8", "resnet50", "QDQ for QNN"),
+    "resnet50-w8a16": Model("w8a16", "resnet50", "QDQ for QNN"),
+    "mobilenet-v3-w8a8": Model("w8a8", "mobilenet-v3", "QDQ for QNN"),
+    "mobilenet-v3-w8a16": Model("w8a16", "mobilenet-v3", "QDQ for QNN"),
+    "vit-base-w8a8": Model("w8a8", "vit-base", "QDQ for QNN"),
     "bert-base": Model("text_encoder", "google-bert/bert-base-uncased", "1×384, padded"),
     "flan-t5-base": Model("t5_encoder", "google/flan-t5-base", "encoder, 1×64; overflows float16"),
     "flan-t5-base-repaired": Model(REPAIR, "flan-t5-base", "encoder, 1×64; rescaled to fit float16"),
@@ -69,6 +77,8 @@ def _export(name: str, folder: Path) -> None:
         unfinished.mkdir()
         if MODELS[name].recipe == REPAIR:
             _repair(MODELS[name].source, unfinished)
+        elif MODELS[name].recipe in SCHEMES:
+            _quantize(MODELS[name].source, SCHEMES[MODELS[name].recipe], unfinished)
         else:
             python = os.environ.get("QNNKIT_EXPORT_PYTHON") or _export_environment() / "bin/python"
             command = [python, "-m", "tools.benchmarks.export", name, unfinished]
@@ -84,6 +94,29 @@ def _repair(original: str, folder: Path) -> None:
     report = check(path, inputs, fix=folder / "model.onnx")
     if not (report.repair and report.repair.path):
         sys.exit(str(report))
+    shutil.copy(path.with_name("inputs.npz"), folder)
+
+
+def _quantize(original: str, activations: str, folder: Path) -> None:
+    """Per channel, calibrated on the model's own picture, mirrored and shifted."""
+    from onnxruntime import quantization
+    from onnxruntime.quantization.execution_providers import qnn
+
+    path, inputs = fetch(original)
+
+    class Pictures(quantization.CalibrationDataReader):  # type: ignore[misc]
+        remaining = (
+            {name: np.roll(picture[..., ::direction], shift, -1) for name, picture in inputs.items()}
+            for direction in (1, -1)
+            for shift in (0, 50)
+        )
+
+        def get_next(self) -> Arrays | None:
+            return next(self.remaining, None)
+
+    types = {"activation_type": quantization.QuantType[activations], "weight_type": quantization.QuantType.QInt8}
+    config = qnn.get_qnn_qdq_config(path, Pictures(), per_channel=True, **types)
+    quantization.quantize(path, folder / "model.onnx", config)
     shutil.copy(path.with_name("inputs.npz"), folder)
 
 

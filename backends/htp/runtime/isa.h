@@ -28,7 +28,7 @@ typedef struct qk_program {
   qk_instruction instructions[QK_MAX_INSTRUCTIONS];
 } qk_program;
 
-/* The commonest epilogue, which a product or a window applies to its sums while they are in registers:
+/* The commonest epilogue, which a GEMM or a window applies to its sums while they are in registers:
  * out = float16(clamp(round(sum) + addend)), with the rounding and the addend optional. */
 typedef struct qk_register_epilogue {
   bool rounds;
@@ -44,14 +44,14 @@ static inline void qk_skip_rows(qk_register_epilogue *registers, size_t rows) {
   if (registers->addend) registers->addend += (ptrdiff_t)rows * registers->addend_pitch;
 }
 
-/* sums[rows][columns] = start + left[rows][depth] * right[depth][columns], for whole panels of columns. */
+/* sums[rows][columns] = start + A[rows][K] * B[K][columns], for whole panels of columns. */
 typedef struct qk_block {
-  size_t rows, panels, depth;
-  const float *left; /* Its pitch is QK_BLOCK_PITCH. */
-  const void *right;
-  uint32_t right_dtype;
+  size_t rows, panels, k;
+  const float *a; /* Its pitch is QK_BLOCK_PITCH. */
+  const void *b;
+  uint32_t b_dtype;
   size_t panel_stride;
-  const void *upcoming; /* What will be read of `right` after this block, to be prefetched. */
+  const void *upcoming; /* What will be read of `b` after this block, to be prefetched. */
   const float *start;
   size_t start_pitch; /* 0 repeats one row, as for a bias. */
   float *sums;
@@ -84,7 +84,7 @@ typedef struct qk_sweep {
 
 typedef struct qk_isa {
   const char *name;
-  size_t tile_rows; /* What `multiply` does at once. */
+  size_t tile_rows; /* What `gemm` does at once. */
   /* Converts to float32. It may write up to a vector past the end of each row. */
   void (*widen)(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns);
   /* Copies elements of any type unchanged, to adjacent columns. */
@@ -92,7 +92,7 @@ typedef struct qk_isa {
   /* Stores a program's last value in `out`. */
   void (*evaluate)(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows, size_t columns,
                    qk_scratch *scratch);
-  void (*multiply)(const qk_block *block, qk_scratch *scratch);
+  void (*gemm)(const qk_block *block, qk_scratch *scratch);
   void (*sweep)(const qk_sweep *sweep);
   /* In place. `constant` is softmax's beta or a norm's epsilon. */
   void (*normalize)(uint32_t norm, float constant, float *row, size_t length);

@@ -8,16 +8,16 @@ enum {
   QK_MAX_LANES = 16,
   QK_CHUNK = 512, /* The elements that an instruction of an elementwise program handles at a time. */
 
-  /* The largest block of a matrix product: its left factor and its sums stay in a 512 KB cache. */
+  /* The largest block of a GEMM: its A and its sums stay in a 512 KB cache. */
   QK_BLOCK_ROWS = 144,
-  QK_BLOCK_DEPTH = 384,
-  QK_BLOCK_PITCH = QK_BLOCK_DEPTH + QK_MAX_LANES, /* Not a power of two, so that rows fall in different cache sets. */
+  QK_BLOCK_K = 384,
+  QK_BLOCK_PITCH = QK_BLOCK_K + QK_MAX_LANES, /* Not a power of two, so that rows fall in different cache sets. */
   QK_BLOCK_COLUMNS = 512,
 
   QK_TILE = QK_MAX_ROW + QK_MAX_LANES,
   QK_SPARE_COLUMNS = 128,
 
-  /* Winograd's F(4x4, 3x3) turns a patch of 6 x 6 pixels into 4 x 4, by one matrix product for each of its points. */
+  /* Winograd's F(4x4, 3x3) turns a patch of 6 x 6 pixels into 4 x 4, by one GEMM for each of its points. */
   QK_PATCH_POINTS = 36,
   QK_BLOCK_PATCHES = 28
 };
@@ -29,9 +29,8 @@ typedef union qk_register {
 
 typedef struct qk_scratch {
   _Alignas(QK_ALIGNMENT) qk_register registers[QK_MAX_INSTRUCTIONS];
-  float
-      left[QK_PATCH_POINTS * QK_BLOCK_PATCHES * QK_BLOCK_PITCH]; /* A plain product touches only QK_BLOCK_ROWS rows. */
-  float right[QK_BLOCK_DEPTH * 2 * QK_PANEL_WIDTH];
+  float a[QK_PATCH_POINTS * QK_BLOCK_PATCHES * QK_BLOCK_PITCH]; /* A plain GEMM touches only QK_BLOCK_ROWS rows. */
+  float b[QK_BLOCK_K * 2 * QK_PANEL_WIDTH];
   float bias[QK_BLOCK_COLUMNS];
   float tile[QK_TILE];
   float spare[QK_BLOCK_ROWS * QK_SPARE_COLUMNS];

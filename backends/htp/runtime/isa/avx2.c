@@ -9,7 +9,7 @@
 #define TILE_ROWS 6
 #define TILE_PANELS 1
 #define WIDEN_ABOVE_ROWS 48
-/* With one register to spare, the compiler must not overlap two steps of a product: it would spill the sums. */
+/* With one register to spare, the compiler must not overlap two steps of a GEMM: it would spill the sums. */
 #define PIN(vector) __asm__ volatile("" : "+x"(vector) : : "memory")
 #pragma clang attribute push(__attribute__((target("avx2,fma,f16c"))), apply_to = function)
 #include "vector/row.inc"

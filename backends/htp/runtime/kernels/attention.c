@@ -1,11 +1,12 @@
 /* attention: a matmul, a normalize and a second matmul, a band of rows at a time, so that the scores stay in the cache
  * and are never stored whole. Inputs: queries; packed keys and an optional bias; packed values and an optional bias;
- * the epilogues'. Words: the first matmul's; the normalize's; the second matmul's stage. Floats: the normalize's. */
+ * the epilogues'. Parameters: the first matmul's; the normalize's; the second matmul's stage. Floats: the normalize's.
+ */
 #include "matmul.h"
 
 typedef struct job {
   qk_matmul_stage scores, mixing;
-  qk_left_factor queries;
+  qk_a_operand queries;
   qk_epilogue weighing;
   uint32_t norm;
   float constant;
@@ -26,7 +27,7 @@ static void fetch_scores(const void *source, const qk_region *region, float *to)
 }
 
 static void run_band(const job *j, qk_region region, qk_scratch *scratch) {
-  const size_t length = j->scores.product.columns;
+  const size_t length = j->scores.gemm.columns;
   const band b = {j->weighing.isa, {scratch->tile, QK_FLOAT32, 0, (ptrdiff_t)j->pitch, 1}};
 
   qk_weights keys = qk_weights_of_batch(&j->scores, region.batch);
@@ -34,29 +35,29 @@ static void run_band(const job *j, qk_region region, qk_scratch *scratch) {
     region.columns = qk_min(length - region.column, QK_BLOCK_COLUMNS);
     qk_destination in_place = {&j->scores.epilogue, region, b.scores};
     in_place.out.offset = (ptrdiff_t)region.column;
-    qk_multiply_region(&j->scores.product, &keys, &region, scratch->tile + region.column, j->pitch, &in_place, scratch);
+    qk_gemm_region(&j->scores.gemm, &keys, &region, scratch->tile + region.column, j->pitch, &in_place, scratch);
   }
 
   for (size_t row = 0; length && row < region.rows; row++)
     b.isa->normalize(j->norm, j->constant, scratch->tile + row * j->pitch, length);
-  qk_region rows = {0, region.batch * j->scores.product.rows + region.row, 0, region.rows, length};
+  qk_region rows = {0, region.batch * j->scores.gemm.rows + region.row, 0, region.rows, length};
   qk_run_epilogue(&j->weighing, &rows, scratch->tile, j->pitch, b.scores, scratch);
 
-  qk_gemm mixing = j->mixing.product;
+  qk_gemm mixing = j->mixing.gemm;
   mixing.fetch = fetch_scores;
   mixing.source = &b;
   qk_weights values = qk_weights_of_batch(&j->mixing, region.batch);
   for (region.column = 0; region.column < mixing.columns; region.column += QK_SPARE_COLUMNS) {
     region.columns = qk_min(mixing.columns - region.column, QK_SPARE_COLUMNS);
     qk_destination to = {&j->mixing.epilogue, region, qk_dense_view(j->out, &j->mixing.epilogue.space, &region)};
-    qk_multiply_region(&mixing, &values, &region, scratch->spare, qk_round_up(region.columns, QK_PANEL_WIDTH), &to,
-                       scratch);
+    qk_gemm_region(&mixing, &values, &region, scratch->spare, qk_round_up(region.columns, QK_PANEL_WIDTH), &to,
+                   scratch);
   }
 }
 
 static void run_bands(void *context, size_t task, void *scratch) {
   const job *j = context;
-  const size_t rows = j->scores.product.rows;
+  const size_t rows = j->scores.gemm.rows;
   for (size_t i = task * j->bands_per_task; i < qk_min((task + 1) * j->bands_per_task, j->count); i++) {
     size_t first = qk_boundary(i % j->bands, j->bands, rows), end = qk_boundary(i % j->bands + 1, j->bands, rows);
     run_band(j, (qk_region){i / j->bands, first, 0, end - first, 0}, scratch);
@@ -70,15 +71,15 @@ qk_status qk_attention(const qk_call *call) {
   job j;
   j.out = call->outputs, j.constant = call->floats[0];
   qk_read_matmul_stage(&reader, call, &call->inputs[1], &call->inputs[2], NULL, &j.scores);
-  qk_read_left_factor(&reader, &call->inputs[0], &j.scores, &j.queries);
+  qk_read_a_operand(&reader, &call->inputs[0], &j.scores, &j.queries);
   qk_read_epilogue(&reader, call, NULL, &j.weighing);
   j.norm = (uint32_t)qk_read_between(&reader, QK_NORM_SOFTMAX, QK_NORM_L2);
   qk_read_matmul_stage(&reader, call, &call->inputs[3], &call->inputs[4], j.out, &j.mixing);
-  const qk_gemm *first = &j.scores.product, *second = &j.mixing.product;
+  const qk_gemm *first = &j.scores.gemm, *second = &j.mixing.gemm;
   size_t all_rows = qk_times(&reader, first->batches, first->rows);
-  if (!reader.ok || second->batches != first->batches || second->rows != first->rows ||
-      second->depth != first->columns || first->columns > QK_MAX_ROW || j.weighing.space.batches != 1 ||
-      j.weighing.space.rows != all_rows || j.weighing.space.columns != first->columns)
+  if (!reader.ok || second->batches != first->batches || second->rows != first->rows || second->k != first->columns ||
+      first->columns > QK_MAX_ROW || j.weighing.space.batches != 1 || j.weighing.space.rows != all_rows ||
+      j.weighing.space.columns != first->columns)
     return QK_INVALID;
   if (!j.out->count) return QK_OK;
 
@@ -87,7 +88,7 @@ qk_status qk_attention(const qk_call *call) {
   j.bands = qk_ceil_div(first->rows, rows);
   j.count = first->batches * j.bands;
   size_t scores = qk_max(qk_min(rows, first->rows), 8) * j.pitch;
-  j.bands_per_task = qk_items_per_task(call, j.count, scores * (4 + qk_min(first->depth + second->columns, 1024) / 16));
+  j.bands_per_task = qk_items_per_task(call, j.count, scores * (4 + qk_min(first->k + second->columns, 1024) / 16));
   call->parallel(call, qk_ceil_div(j.count, j.bands_per_task), run_bands, &j);
   return QK_OK;
 }

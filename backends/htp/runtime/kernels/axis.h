@@ -4,7 +4,7 @@
 
 #include "step.h"
 
-/* Words: outer, length, inner. */
+/* Parameters: outer, length, inner. */
 typedef struct qk_along {
   size_t outer, length, inner;
 } qk_along;

@@ -1,5 +1,5 @@
 /* buffer: QNN's Buffer, which keeps frames from run to run. Inputs: the frames, the padding value, an optional reset.
- * Words: the frames' axis; the buffer's size; its stride; its mode. */
+ * Parameters: the frames' axis; the buffer's size; its stride; its mode. */
 #include "axis.h"
 
 enum { BLOCKING, NON_BLOCKING_LEFT, NON_BLOCKING_RIGHT };

@@ -1,5 +1,5 @@
 /* check_sparse: a sparse tensor's indices as int64, if they lie within its shape and are not too many.
- * Input: the indices, a row for each entry. Words: the most entries; the size of each indexed axis. */
+ * Input: the indices, a row for each entry. Parameters: the most entries; the size of each indexed axis. */
 #include "step.h"
 
 qk_status qk_check_sparse(const qk_call *call) {

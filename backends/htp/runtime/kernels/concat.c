@@ -1,4 +1,4 @@
-/* concat: joins tensors that are each [outer, anything] along their second axis. Words: outer. */
+/* concat: joins tensors that are each [outer, anything] along their second axis. Parameters: outer. */
 #include "step.h"
 
 typedef struct job {

@@ -1,4 +1,4 @@
-/* Convolution as a matrix product whose rows are gathered from the image a block at a time. */
+/* Convolution as a GEMM whose rows are gathered from the image a block at a time. */
 #include "conv.h"
 
 /* Adjacent elements of the input that fill adjacent columns of a row: part of a tap, or several taps of a line. */
@@ -24,8 +24,8 @@ static void fetch_run(const qk_conv_job *j, const qk_line *line, run r, ptrdiff_
   if (whole.end) {
     ptrdiff_t offset = qk_offset_of(g, line->image, z, y, x + whole.begin * width->stride) + group_offset + r.channel;
     qk_view view = {j->x->data, j->x->dtype, offset, width->stride * (ptrdiff_t)g->channels, 1};
-    j->product.isa->widen(to + whole.begin * QK_BLOCK_PITCH, QK_BLOCK_PITCH, &view, (size_t)(whole.end - whole.begin),
-                          (size_t)r.length);
+    j->gemm.isa->widen(to + whole.begin * QK_BLOCK_PITCH, QK_BLOCK_PITCH, &view, (size_t)(whole.end - whole.begin),
+                       (size_t)r.length);
   }
   /* The other pixels' runs reach into the padding. */
   for (ptrdiff_t pixel = whole.begin ? 0 : whole.end; pixel < line->count;
@@ -37,7 +37,7 @@ static void fetch_run(const qk_conv_job *j, const qk_line *line, run r, ptrdiff_
     ptrdiff_t begin = taps.begin ? taps.begin * channels - r.channel : 0;
     ptrdiff_t end = taps.end > spanned ? r.length : taps.end * channels - r.channel;
     qk_view view = {j->x->data, j->x->dtype, qk_offset_of(g, line->image, z, y, start) + r.channel + begin, 0, 1};
-    j->product.isa->widen(to + pixel * QK_BLOCK_PITCH + begin, 0, &view, 1, (size_t)(end - begin));
+    j->gemm.isa->widen(to + pixel * QK_BLOCK_PITCH + begin, 0, &view, 1, (size_t)(end - begin));
   }
 }
 
@@ -46,7 +46,7 @@ static void fetch_windows(const void *source, const qk_region *region, float *to
   const qk_axis *axes = j->geometry.axes;
   const ptrdiff_t channels = (ptrdiff_t)j->group_channels, first = (ptrdiff_t)region->column,
                   end = first + (ptrdiff_t)region->columns;
-  const bool taps_adjoin = j->product.batches == 1 && axes[QK_WIDTH].dilation == 1;
+  const bool taps_adjoin = j->gemm.batches == 1 && axes[QK_WIDTH].dilation == 1;
   for (size_t row = 0; row < region->rows;) {
     qk_line line = qk_line_at(&j->geometry, region->row + row, region->rows - row);
     /* Left to right, because widening may write past the end of a run. */
@@ -66,13 +66,13 @@ static void fetch_windows(const void *source, const qk_region *region, float *to
 
 static void run_region(const void *context, const qk_region *region, qk_scratch *scratch) {
   const qk_conv_job *j = context;
-  size_t group = region->batch, outputs = j->product.columns, pitch = qk_round_up(region->columns, QK_PANEL_WIDTH);
-  size_t matrix_bytes = j->panels->count / j->product.batches * qk_element_size(j->panels->dtype);
+  size_t group = region->batch, outputs = j->gemm.columns, pitch = qk_round_up(region->columns, QK_PANEL_WIDTH);
+  size_t matrix_bytes = j->panels->count / j->gemm.batches * qk_element_size(j->panels->dtype);
   qk_view bias = {j->bias->data, j->bias->dtype, (ptrdiff_t)(group * outputs), 0, 1};
   qk_weights weights = {(const char *)j->panels->data + group * matrix_bytes, j->panels->dtype, bias};
   qk_region placed = {0, region->row, group * outputs + region->column, region->rows, region->columns};
   qk_destination to = {&j->epilogue, placed, qk_dense_view(j->out, &j->epilogue.space, &placed)};
-  qk_multiply_region(&j->product, &weights, region, scratch->tile, pitch, &to, scratch);
+  qk_gemm_region(&j->gemm, &weights, region, scratch->tile, pitch, &to, scratch);
 }
 
 static bool read_job(const qk_call *call, qk_conv_job *j) {
@@ -83,9 +83,9 @@ static bool read_job(const qk_call *call, qk_conv_job *j) {
   qk_read_geometry(&reader, j->x, &j->geometry);
   size_t groups = (size_t)qk_read_between(&reader, 1, QK_SIZE_LIMIT), outputs = j->epilogue.space.columns;
   j->group_channels = j->geometry.channels / groups;
-  size_t depth = qk_times(&reader, j->geometry.taps, j->group_channels);
-  j->product = (qk_gemm){j->epilogue.isa, groups, j->geometry.pixels, outputs / groups, depth, fetch_windows, j};
-  size_t packed = qk_times(&reader, groups, qk_packed_count(&reader, depth, outputs / groups));
+  size_t k = qk_times(&reader, j->geometry.taps, j->group_channels);
+  j->gemm = (qk_gemm){j->epilogue.isa, groups, j->geometry.pixels, outputs / groups, k, fetch_windows, j};
+  size_t packed = qk_times(&reader, groups, qk_packed_count(&reader, k, outputs / groups));
   return reader.ok && j->epilogue.space.batches == 1 && j->epilogue.space.rows == j->geometry.pixels &&
          outputs % groups == 0 && j->geometry.channels % groups == 0 && qk_is_real(j->panels->dtype) &&
          j->panels->count == packed && qk_is_bias(j->bias, outputs);
@@ -94,7 +94,7 @@ static bool read_job(const qk_call *call, qk_conv_job *j) {
 qk_status qk_conv(const qk_call *call) {
   qk_conv_job j;
   if (!read_job(call, &j)) return QK_INVALID;
-  if (!qk_try_winograd(call, &j)) qk_for_each_region(call, &j.product, run_region, &j);
+  if (!qk_try_winograd(call, &j)) qk_for_each_region(call, &j.gemm, run_region, &j);
   return QK_OK;
 }
 

@@ -1,5 +1,5 @@
 /* conv: epilogue(convolution + bias). Inputs: x; a packed [taps * channels, outputs] matrix for each group; an optional
- * bias; the epilogue's. Words: the epilogue, over (pixels, outputs); the geometry; the groups. */
+ * bias; the epilogue's. Parameters: the epilogue, over (pixels, outputs); the geometry; the groups. */
 #ifndef QK_CONV_H
 #define QK_CONV_H
 
@@ -9,7 +9,7 @@
 typedef struct qk_conv_job {
   qk_epilogue epilogue;
   qk_geometry geometry;
-  qk_gemm product; /* Its batches are the groups. */
+  qk_gemm gemm; /* Its batches are the groups. */
   size_t group_channels;
   const qk_tensor *x, *panels, *bias, *out;
 } qk_conv_job;

@@ -5,8 +5,8 @@
 
 #include "strided.h"
 
-/* Words: the space; the operand count; for each operand its source and, unless that is QK_OPERAND_RESULT, its strides;
- * the instruction count; the instructions. */
+/* Parameters: the space; the operand count; for each operand its source and, unless that is QK_OPERAND_RESULT, its
+ * strides; the instruction count; the instructions. */
 typedef struct qk_epilogue {
   const qk_isa *isa;
   qk_space space;

@@ -1,4 +1,4 @@
-/* gather: out[o, i, :] = x[o, indices[i], :]. Inputs: x, indices. Words: the axis. */
+/* gather: out[o, i, :] = x[o, indices[i], :]. Inputs: x, indices. Parameters: the axis. */
 #include "axis.h"
 
 typedef struct job {

@@ -1,15 +1,15 @@
-/* The blocked matrix product under matmul and conv. They differ only in where the left factor's rows come from. */
+/* The blocked GEMM under matmul and conv. They differ only in where A's rows come from. */
 #ifndef QK_GEMM_H
 #define QK_GEMM_H
 
 #include "epilogue.h"
 
-/* Widens a region of the left factor, whose columns are the depth, into rows of pitch QK_BLOCK_PITCH. */
+/* Widens a region of A, whose columns are K, into rows of pitch QK_BLOCK_PITCH. */
 typedef void qk_fetch(const void *source, const qk_region *region, float *to);
 
 typedef struct qk_gemm {
   const qk_isa *isa;
-  size_t batches, rows, columns, depth;
+  size_t batches, rows, columns, k;
   qk_fetch *fetch;
   const void *source;
 } qk_gemm;
@@ -22,8 +22,8 @@ typedef struct qk_weights {
 } qk_weights;
 
 /* Elements in a packed matrix. */
-static inline size_t qk_packed_count(qk_reader *reader, size_t depth, size_t columns) {
-  return qk_times(reader, depth, qk_round_up(columns, QK_PANEL_WIDTH));
+static inline size_t qk_packed_count(qk_reader *reader, size_t k, size_t columns) {
+  return qk_times(reader, k, qk_round_up(columns, QK_PANEL_WIDTH));
 }
 
 /* Whether an optional bias is absent, or has this many real elements. */
@@ -40,8 +40,8 @@ typedef struct qk_destination {
 
 /* Computes a region, which starts at a panel and is no larger than a block. With no destination, the sums stay in
  * `sums`. */
-void qk_multiply_region(const qk_gemm *product, const qk_weights *weights, const qk_region *region, float *sums,
-                        size_t pitch, const qk_destination *to, qk_scratch *scratch);
+void qk_gemm_region(const qk_gemm *gemm, const qk_weights *weights, const qk_region *region, float *sums, size_t pitch,
+                    const qk_destination *to, qk_scratch *scratch);
 
 /* Puts some columns of a bias, or zeros if it is absent, in scratch->bias. */
 void qk_widen_bias(const qk_isa *isa, qk_view bias, size_t column, size_t columns, qk_scratch *scratch);
@@ -51,8 +51,8 @@ static inline size_t qk_boundary(size_t i, size_t parts, size_t units) {
   return i * (units / parts) + qk_min(i, units % parts);
 }
 
-/* Calls `run` for regions that cover the product, on all threads. */
-void qk_for_each_region(const qk_call *call, const qk_gemm *product,
+/* Calls `run` for regions that cover the GEMM, on all threads. */
+void qk_for_each_region(const qk_call *call, const qk_gemm *gemm,
                         void (*run)(const void *job, const qk_region *region, qk_scratch *scratch), const void *job);
 
 #endif

@@ -10,7 +10,7 @@ typedef struct qk_axis {
   ptrdiff_t input, output, taps, stride, dilation, pad_before, pad_after;
 } qk_axis;
 
-/* Words: images; channels; each axis, in the order of qk_axis. */
+/* Parameters: images; channels; each axis, in the order of qk_axis. */
 typedef struct qk_geometry {
   size_t images, channels, taps, pixels;
   qk_axis axes[QK_SPATIAL_AXES];

@@ -1,4 +1,4 @@
-/* map: any elementwise computation, cast or strided copy. Inputs: the operands. Words: an epilogue. */
+/* map: any elementwise computation, cast or strided copy. Inputs: the operands. Parameters: an epilogue. */
 #include "epilogue.h"
 
 typedef struct job {

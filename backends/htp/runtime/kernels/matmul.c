@@ -1,16 +1,15 @@
-/* matmul: epilogue(left * panels + bias). Inputs: left, panels, an optional bias, the epilogue's. Words: a stage, a
- * left factor. */
+/* matmul: epilogue(A * B + bias). Inputs: A, packed B, an optional bias, the epilogue's. Parameters: a stage, A's
+ * strides. */
 #include "matmul.h"
 
 void qk_read_matmul_stage(qk_reader *reader, const qk_call *call, const qk_tensor *panels, const qk_tensor *bias,
                           const qk_tensor *out, qk_matmul_stage *stage) {
   qk_read_epilogue(reader, call, out, &stage->epilogue);
   const qk_space *space = &stage->epilogue.space;
-  stage->product =
-      (qk_gemm){stage->epilogue.isa, space->batches, space->rows, space->columns, .depth = qk_read_size(reader)};
+  stage->gemm = (qk_gemm){stage->epilogue.isa, space->batches, space->rows, space->columns, .k = qk_read_size(reader)};
   stage->panels = panels;
   stage->bias = bias;
-  stage->packed_count = qk_packed_count(reader, stage->product.depth, space->columns);
+  stage->packed_count = qk_packed_count(reader, stage->gemm.k, space->columns);
   qk_space batches = qk_space_with(reader, space, 1, 1);
   qk_tensor matrices = {.count = stage->packed_count ? panels->count / stage->packed_count : (size_t)QK_SIZE_LIMIT};
   qk_read_strided(reader, &batches, &matrices, &stage->matrices);
@@ -25,23 +24,23 @@ qk_weights qk_weights_of_batch(const qk_matmul_stage *stage, size_t batch) {
 }
 
 static void fetch_rows(const void *source, const qk_region *region, float *to) {
-  const qk_left_factor *left = source;
-  qk_view view = qk_view_at(&left->strided, &left->space, region->batch, region->row, region->column);
-  left->isa->widen(to, QK_BLOCK_PITCH, &view, region->rows, region->columns);
+  const qk_a_operand *a = source;
+  qk_view view = qk_view_at(&a->strided, &a->space, region->batch, region->row, region->column);
+  a->isa->widen(to, QK_BLOCK_PITCH, &view, region->rows, region->columns);
 }
 
-void qk_read_left_factor(qk_reader *reader, const qk_tensor *tensor, qk_matmul_stage *stage, qk_left_factor *left) {
-  left->isa = stage->epilogue.isa;
-  left->space = qk_space_with(reader, &stage->epilogue.space, stage->product.rows, stage->product.depth);
-  qk_read_strided(reader, &left->space, tensor, &left->strided);
+void qk_read_a_operand(qk_reader *reader, const qk_tensor *tensor, qk_matmul_stage *stage, qk_a_operand *a) {
+  a->isa = stage->epilogue.isa;
+  a->space = qk_space_with(reader, &stage->epilogue.space, stage->gemm.rows, stage->gemm.k);
+  qk_read_strided(reader, &a->space, tensor, &a->strided);
   qk_expect(reader, qk_is_real(tensor->dtype));
-  stage->product.fetch = fetch_rows;
-  stage->product.source = left;
+  stage->gemm.fetch = fetch_rows;
+  stage->gemm.source = a;
 }
 
 typedef struct job {
   qk_matmul_stage stage;
-  qk_left_factor left;
+  qk_a_operand a;
   const qk_tensor *out;
 } job;
 
@@ -49,8 +48,8 @@ static void run_region(const void *context, const qk_region *region, qk_scratch 
   const job *j = context;
   qk_weights weights = qk_weights_of_batch(&j->stage, region->batch);
   qk_destination to = {&j->stage.epilogue, *region, qk_dense_view(j->out, &j->stage.epilogue.space, region)};
-  qk_multiply_region(&j->stage.product, &weights, region, scratch->tile, qk_round_up(region->columns, QK_PANEL_WIDTH),
-                     &to, scratch);
+  qk_gemm_region(&j->stage.gemm, &weights, region, scratch->tile, qk_round_up(region->columns, QK_PANEL_WIDTH), &to,
+                 scratch);
 }
 
 qk_status qk_matmul(const qk_call *call) {
@@ -58,8 +57,8 @@ qk_status qk_matmul(const qk_call *call) {
   if (!reader.ok) return QK_INVALID;
   job j;
   qk_read_matmul_stage(&reader, call, &call->inputs[1], &call->inputs[2], j.out = call->outputs, &j.stage);
-  qk_read_left_factor(&reader, &call->inputs[0], &j.stage, &j.left);
+  qk_read_a_operand(&reader, &call->inputs[0], &j.stage, &j.a);
   if (!reader.ok) return QK_INVALID;
-  qk_for_each_region(call, &j.stage.product, run_region, &j);
+  qk_for_each_region(call, &j.stage.gemm, run_region, &j);
   return QK_OK;
 }

@@ -1,4 +1,4 @@
-/* normalize: epilogue(softmax or norm of each row). Inputs: x, the epilogue's. Words: the epilogue, over (batches,
+/* normalize: epilogue(softmax or norm of each row). Inputs: x, the epilogue's. Parameters: the epilogue, over (batches,
  * rows, length); the norm. Floats: beta or epsilon. */
 #include "epilogue.h"
 

@@ -1,5 +1,5 @@
 /* pack: lays matrices out in panels. Input: the matrices.
- * Words: a space (matrices..., depth..., columns) in which depth may take several axes; how many; the strides. */
+ * Parameters: a space (matrices..., k..., columns) in which k may take several axes; how many; the strides. */
 #include "gemm.h"
 
 typedef struct job {
@@ -7,7 +7,7 @@ typedef struct job {
   qk_space space;
   qk_strided from;
   const qk_tensor *out;
-  size_t runs; /* The space's batches in one matrix: each is a run of `rows` steps of depth. */
+  size_t runs; /* The space's batches in one matrix: each is a run of `rows` steps of K. */
   size_t panels, count, panels_per_task;
 } job;
 
@@ -31,9 +31,9 @@ qk_status qk_pack(const qk_call *call) {
   if (!reader.ok) return QK_INVALID;
   job j = {.isa = qk_step_of(call)->isa, .out = call->outputs, .runs = 1};
   qk_read_space(&reader, &j.space);
-  size_t depth_axes = (size_t)qk_read_between(&reader, 1, (int64_t)j.space.rank - 1);
+  size_t k_axes = (size_t)qk_read_between(&reader, 1, (int64_t)j.space.rank - 1);
   qk_read_strided(&reader, &j.space, call->inputs, &j.from);
-  for (size_t i = 1; i < depth_axes; i++) j.runs = qk_times(&reader, j.runs, j.space.shape[j.space.rank - 2 - i]);
+  for (size_t i = 1; i < k_axes; i++) j.runs = qk_times(&reader, j.runs, j.space.shape[j.space.rank - 2 - i]);
   size_t packed = qk_packed_count(&reader, qk_times(&reader, j.space.batches, j.space.rows), j.space.columns);
   if (!reader.ok || j.out->count != packed || j.out->dtype != j.from.dtype) return QK_INVALID;
   if (!packed) return QK_OK;

@@ -1,4 +1,4 @@
-/* random: the next float32 numbers in [0, 1) from the SplitMix64 generator. Words: its seed. */
+/* random: the next float32 numbers in [0, 1) from the SplitMix64 generator. Parameters: its seed. */
 #include "step.h"
 
 size_t qk_random_state_bytes(const qk_call *call) {

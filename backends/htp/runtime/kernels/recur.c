@@ -4,7 +4,7 @@
  * weights from the last output to the gates; second packed weights; their optional bias; the first state; an optional
  * reset; for lstm, vectors [3, 4 * units]: peepholes, gains of the norms, and biases added after the norms.
  * Outputs: each step's output [steps, batch, width]; the last state; workspace as large as one step's drive.
- * Words: whether to go backwards; for lstm a bit for each gate that has a norm; for gru, linear_before_reset.
+ * Parameters: whether to go backwards; for lstm a bit for each gate that has a norm; for gru, linear_before_reset.
  * Floats, for lstm: the bounds of the cell and of the projection; the norms' epsilon.
  *
  * lstm's gates are input, forget, cell, output; its optional second weights project the output; its state is the
@@ -37,30 +37,30 @@ static void fetch_rows(const void *source, const qk_region *region, float *to) {
             region->columns * sizeof *to);
 }
 
-typedef struct recurrent_product {
-  qk_gemm product;
+typedef struct recurrent_gemm {
+  qk_gemm gemm;
   qk_weights weights;
   float *to;
   size_t pitch;
-} recurrent_product;
+} recurrent_gemm;
 
-static void multiply_region(const void *context, const qk_region *at, qk_scratch *scratch) {
-  const recurrent_product *p = context;
+static void gemm_region(const void *context, const qk_region *at, qk_scratch *scratch) {
+  const recurrent_gemm *p = context;
   const size_t pitch = qk_round_up(at->columns, QK_PANEL_WIDTH);
-  qk_multiply_region(&p->product, &p->weights, at, scratch->tile, pitch, NULL, scratch);
-  p->product.isa->move(p->to + at->row * p->pitch + at->column, p->pitch,
-                       &(qk_view){scratch->tile, QK_FLOAT32, 0, (ptrdiff_t)pitch, 1}, at->rows, at->columns);
+  qk_gemm_region(&p->gemm, &p->weights, at, scratch->tile, pitch, NULL, scratch);
+  p->gemm.isa->move(p->to + at->row * p->pitch + at->column, p->pitch,
+                    &(qk_view){scratch->tile, QK_FLOAT32, 0, (ptrdiff_t)pitch, 1}, at->rows, at->columns);
 }
 
-/* to[batch][columns] = from[batch][depth] * weights + bias, for the weights or for the second weights. */
-static void multiply(const layer *l, float *to, size_t pitch, size_t columns, rows from, size_t depth, size_t which) {
+/* to[batch][columns] = from[batch][k] * weights + bias, for the weights or for the second weights. */
+static void multiply(const layer *l, float *to, size_t pitch, size_t columns, rows from, size_t k, size_t which) {
   const qk_tensor *panels = &l->call->inputs[which], *bias = &l->call->inputs[SECOND_BIAS];
-  const recurrent_product p = {
-      {l->isa, 1, l->batch, columns, depth, fetch_rows, &from},
+  const recurrent_gemm p = {
+      {l->isa, 1, l->batch, columns, k, fetch_rows, &from},
       {panels->data, panels->dtype, {bias->data, which == WEIGHTS ? QK_ABSENT : bias->dtype, 0, 0, 1}},
       to,
       pitch};
-  qk_for_each_region(l->call, &p.product, multiply_region, &p);
+  qk_for_each_region(l->call, &p.gemm, gemm_region, &p);
 }
 
 static void activate(const layer *l, uint8_t op, float *to, const float *from, size_t count) {
@@ -76,7 +76,7 @@ static float clipped(float value, float bound) {
   return QK_KEEPING_NAN(value, value > bound ? bound : value < -bound ? -bound : value);
 }
 
-/* Completes one of a sequence's gates from the recurrent product that it holds. */
+/* Completes one of a sequence's gates from the recurrent GEMM that it holds. */
 static void open_gate(const layer *l, float *gates, const float *drive, const float *cell, size_t gate, uint8_t op) {
   const size_t units = l->units, first = gate * units;
   const float *peepholes = (const float *)l->call->inputs[VECTORS].data + first;
@@ -153,8 +153,8 @@ static layer read_layer(qk_reader *reader, const qk_call *call, size_t gates, bo
   return l;
 }
 
-static bool is_packed(qk_reader *reader, const qk_tensor *panels, size_t depth, size_t columns) {
-  return panels->count == qk_packed_count(reader, depth, columns) && qk_is_real(panels->dtype) && reader->ok;
+static bool is_packed(qk_reader *reader, const qk_tensor *panels, size_t k, size_t columns) {
+  return panels->count == qk_packed_count(reader, k, columns) && qk_is_real(panels->dtype) && reader->ok;
 }
 
 static qk_status run_steps(const layer *l, void (*advance)(const layer *l, const float *drive)) {

@@ -1,5 +1,5 @@
 /* reduce: folds an axis away. Floats give float32; integers, their own type; argmax and argmin, any integer type.
- * Input: x. Words: the axis; the fold. */
+ * Input: x. Parameters: the axis; the fold. */
 #include "axis.h"
 
 enum { COLUMNS = 64, ROWS = 64, LONG_ROW = 4 * COLUMNS };

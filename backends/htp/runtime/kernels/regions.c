@@ -1,6 +1,6 @@
 /* regions: a small image of each box, whose cells hold the mean of bilinear samples or the largest pixel.
  * Inputs: a float32 NHWC image; float32 boxes, as (x1, y1, x2, y2) in its pixels; each box's batch index.
- * Words: whether to take the largest; whether pixels' centres are at halves; the samples down and across a cell,
+ * Parameters: whether to take the largest; whether pixels' centres are at halves; the samples down and across a cell,
  * where 0 means one for each pixel; the most that 0 may mean. */
 #include "step.h"
 

@@ -1,4 +1,4 @@
-/* Recognises the epilogues that a product can apply in registers, reading them from their last instruction backwards.
+/* Recognises the epilogues that a GEMM can apply in registers, reading them from their last instruction backwards.
  */
 #include "epilogue.h"
 

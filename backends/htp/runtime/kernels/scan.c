@@ -1,4 +1,4 @@
-/* scan: running sums along an axis, in float32 for floats. Input: x. Words: the axis; exclusive; reverse. */
+/* scan: running sums along an axis, in float32 for floats. Input: x. Parameters: the axis; exclusive; reverse. */
 #include "axis.h"
 
 enum { LINES = 256 }; /* Neighbouring lines are summed together, so that memory is read in order. */

@@ -1,5 +1,6 @@
 /* scatter: a copy of x, then out[o, indices[i], :] = fold(that, updates[o, i, :]) in the order of i.
- * Floats that are folded, not replaced, must be float32. Inputs: x, indices, updates. Words: the axis; the fold. */
+ * Floats that are folded, not replaced, must be float32. Inputs: x, indices, updates. Parameters: the axis; the fold.
+ */
 #include "axis.h"
 
 static void fold_row(uint32_t fold, uint32_t dtype, void *to, const void *from, size_t count) {

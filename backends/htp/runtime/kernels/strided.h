@@ -4,13 +4,13 @@
 
 #include "step.h"
 
-/* Words: the rank, at least 2, then each size. The last two axes are rows and columns; the others are batches. */
+/* Parameters: the rank, at least 2, then each size. The last two axes are rows and columns; the others are batches. */
 typedef struct qk_space {
   size_t rank, shape[QK_MAX_RANK];
   size_t batches, rows, columns, count;
 } qk_space;
 
-/* Words: the offset, then a stride for each axis of a space. */
+/* Parameters: the offset, then a stride for each axis of a space. */
 typedef struct qk_strided {
   void *data;
   uint32_t dtype;

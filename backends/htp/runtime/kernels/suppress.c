@@ -1,6 +1,6 @@
 /* suppress: non-maximum suppression. Inputs: float32 boxes [batch, boxes, 4] and scores [batch, classes, boxes].
  * Outputs: int32 rows of (batch, class, box), then zeros; how many count, as a uint32; an int32 of workspace for each
- * box. Words: the most boxes for a class. Floats: the thresholds for overlap and for scores. */
+ * box. Parameters: the most boxes for a class. Floats: the thresholds for overlap and for scores. */
 #include "step.h"
 
 /* The candidates of one class, best on top. Most are never taken out, so this is cheaper than sorting them. */

@@ -1,5 +1,5 @@
 /* top_k: the int64 positions of each row's k best elements, best first. NaN is the largest; of equals, the first wins.
- * Input: x. Words: the axis, which must be the last; k; whether the largest are best. */
+ * Input: x. Parameters: the axis, which must be the last; k; whether the largest are best. */
 #include "axis.h"
 
 enum { CHUNK = QK_BLOCK_COLUMNS, GLANCE = 16 };

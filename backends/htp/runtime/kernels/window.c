@@ -1,5 +1,6 @@
 /* window: pooling, and convolution that is depthwise or in small groups. Inputs: x; optional weights [taps, group,
- * channels]; an optional bias; the epilogue's. Words: the epilogue, over (pixels, channels); the geometry; the mode. */
+ * channels]; an optional bias; the epilogue's. Parameters: the epilogue, over (pixels, channels); the geometry; the
+ * mode. */
 #include "geometry.h"
 #include "gemm.h"
 
@@ -32,7 +33,7 @@ static void widen_weights(worker *w, size_t first_tap) {
   ptrdiff_t channels = (ptrdiff_t)j->geometry.channels;
   qk_view view = {j->weights->data, j->weights->dtype, (ptrdiff_t)first_tap * channels + (ptrdiff_t)w->channel,
                   channels, 1};
-  j->epilogue.isa->widen(w->scratch->left, w->pitch, &view, qk_min(MAX_TAPS, j->terms - first_tap), w->channels);
+  j->epilogue.isa->widen(w->scratch->a, w->pitch, &view, qk_min(MAX_TAPS, j->terms - first_tap), w->channels);
   w->first_widened = first_tap;
 }
 
@@ -45,7 +46,7 @@ static inline void add_tap(worker *w, qk_sweep *sweep, size_t term, ptrdiff_t of
     if (needs_weights) widen_weights(w, term);
   }
   w->taps[sweep->tap_count++] =
-      (qk_tap){offset, w->scratch->left + (term - w->first_widened) % MAX_TAPS * w->pitch, member};
+      (qk_tap){offset, w->scratch->a + (term - w->first_widened) % MAX_TAPS * w->pitch, member};
 }
 
 /* Computes pixels of a line whose windows all have the same taps inside the input. */

@@ -31,7 +31,7 @@ static size_t patches_along(const qk_conv_job *conv, size_t axis) {
 }
 
 static size_t point_stride_of(const qk_conv_job *conv) {
-  return conv->geometry.channels * conv->product.columns + POINT_STAGGER;
+  return conv->geometry.channels * conv->gemm.columns + POINT_STAGGER;
 }
 
 static bool has_taps(const qk_axis *axis, ptrdiff_t taps) {
@@ -40,7 +40,7 @@ static bool has_taps(const qk_axis *axis, ptrdiff_t taps) {
 
 size_t qk_winograd_bytes(const qk_call *call, const qk_conv_job *conv) {
   const qk_axis *axes = conv->geometry.axes;
-  size_t channels = conv->group_channels, outputs = conv->product.columns;
+  size_t channels = conv->group_channels, outputs = conv->gemm.columns;
   bool suits = conv->x->dtype == QK_FLOAT16 && conv->panels->dtype == QK_FLOAT16 &&
                qk_step_of(call)->constant_inputs & 2 && has_taps(&axes[QK_HEIGHT], 3) && has_taps(&axes[QK_WIDTH], 3) &&
                has_taps(&axes[QK_DEPTH], 1) && axes[QK_DEPTH].input == 1 && axes[QK_DEPTH].output == 1 &&
@@ -66,10 +66,10 @@ static place place_of(const job *j, size_t patch) {
                  patch % j->patch_columns * SIDE};
 }
 
-/* Makes row i of each point's left factor from patch `first + i`. */
+/* Makes row i of each point's A from patch `first + i`. */
 static void transform_patches(const job *j, size_t first, size_t count, size_t channel, size_t channels,
                               float *const *points) {
-  static const uint16_t padding[QK_BLOCK_DEPTH];
+  static const uint16_t padding[QK_BLOCK_K];
   const qk_geometry *g = &j->conv->geometry;
   const qk_axis *height = &g->axes[QK_HEIGHT], *width = &g->axes[QK_WIDTH];
   for (size_t i = 0; i < count; i++) {
@@ -88,32 +88,32 @@ static void transform_patches(const job *j, size_t first, size_t count, size_t c
 }
 
 /* Leaves [point][patch][column] in scratch->tile. The region's rows are patches, and its batch is a group. */
-static void multiply_points(const job *j, const qk_region *region, size_t sums_stride, qk_scratch *scratch) {
+static void gemm_points(const job *j, const qk_region *region, size_t sums_stride, qk_scratch *scratch) {
   qk_widen_bias(j->isa, (qk_view){0}, 0, region->columns, scratch);
-  size_t depth = qk_round_up(qk_ceil_div(j->channels, qk_ceil_div(j->channels, QK_BLOCK_DEPTH)), QK_PANEL_WIDTH);
-  /* Shallow left factors lie side by side in the rows. */
-  size_t abreast = QK_BLOCK_DEPTH / depth;
+  size_t k = qk_round_up(qk_ceil_div(j->channels, qk_ceil_div(j->channels, QK_BLOCK_K)), QK_PANEL_WIDTH);
+  /* Shallow A matrices lie side by side in the rows. */
+  size_t abreast = QK_BLOCK_K / k;
   float *points[QK_PATCH_POINTS];
   for (size_t point = 0; point < QK_PATCH_POINTS; point++)
-    points[point] = scratch->left + point / abreast * region->rows * QK_BLOCK_PITCH + point % abreast * depth;
+    points[point] = scratch->a + point / abreast * region->rows * QK_BLOCK_PITCH + point % abreast * k;
 
-  for (size_t channel = 0; channel < j->channels; channel += depth) {
+  for (size_t channel = 0; channel < j->channels; channel += k) {
     qk_block block = {region->rows,
                       region->columns / QK_PANEL_WIDTH,
-                      qk_min(depth, j->channels - channel),
-                      .right_dtype = QK_FLOAT32,
+                      qk_min(k, j->channels - channel),
+                      .b_dtype = QK_FLOAT32,
                       .panel_stride = j->channels * QK_PANEL_WIDTH,
                       .start_pitch = channel ? region->columns : 0,
                       .sums_pitch = region->columns};
-    transform_patches(j, region->row, region->rows, region->batch * j->channels + channel, block.depth, points);
+    transform_patches(j, region->row, region->rows, region->batch * j->channels + channel, block.k, points);
     const float *filter = j->filters + region->column * j->channels + channel * QK_PANEL_WIDTH;
     for (size_t point = 0; point < QK_PATCH_POINTS; point++) {
-      block.left = points[point];
-      block.right = filter + point * j->point_stride;
+      block.a = points[point];
+      block.b = filter + point * j->point_stride;
       block.upcoming = filter + (point + 1) % QK_PATCH_POINTS * j->point_stride;
       block.sums = scratch->tile + point * sums_stride;
       block.start = channel ? block.sums : scratch->bias;
-      j->isa->multiply(&block, scratch);
+      j->isa->gemm(&block, scratch);
     }
   }
 }
@@ -153,7 +153,7 @@ static void run_block(void *context, size_t task, void *memory) {
   region.column += region.batch * j->outputs;
   size_t sums_stride = region.rows * region.columns + POINT_STAGGER;
   _Static_assert(QK_PATCH_POINTS * (QK_BLOCK_PATCHES * COLUMNS + POINT_STAGGER) <= QK_TILE, "the sums must fit");
-  multiply_points(j, &region, sums_stride, scratch);
+  gemm_points(j, &region, sums_stride, scratch);
   const qk_tensor *bias = j->conv->bias;
   qk_widen_bias(j->isa, (qk_view){bias->data, bias->dtype, 0, 0, 1}, region.column, region.columns, scratch);
   for (size_t done = 0; done < region.rows;) done += finish_patches(j, &region, done, sums_stride, scratch);
@@ -167,8 +167,8 @@ bool qk_try_winograd(const qk_call *call, const qk_conv_job *conv) {
            step->isa,
            step->state,
            conv->group_channels,
-           conv->product.columns,
-           conv->product.batches,
+           conv->gemm.columns,
+           conv->gemm.batches,
            point_stride_of(conv),
            .patch_rows = patches_along(conv, QK_HEIGHT),
            .patch_columns = patches_along(conv, QK_WIDTH)};

@@ -4,7 +4,7 @@
  *   LANES             Floats in a vector.
  *   NATIVE_HALF       Whether the processor converts float16.
  *   NATIVE_FMA        Whether it has a fused multiply-add.
- *   TILE_ROWS         The sums that a matrix product keeps in registers: rows,
+ *   TILE_ROWS         The sums that a GEMM keeps in registers: rows,
  *   TILE_PANELS       and panels of columns.
  *   WIDEN_ABOVE_ROWS  With more rows than this, float16 weights are widened once instead of at each use. */
 #include "isa/hvx.h"
@@ -18,13 +18,13 @@
 #include "transfer.inc"
 
 #include "evaluate.inc"
-#include "multiply.inc"
+#include "gemm.inc"
 #include "rows.inc"
 #include "sweep.inc"
 #include "winograd.inc"
 
 #define ROW(isa)                                                                                              \
-  const qk_isa qk_isa_##isa = {#isa,      TILE_ROWS,    widen,           move,             evaluate,        multiply, sweep, \
+  const qk_isa qk_isa_##isa = {#isa,      TILE_ROWS,    widen,           move,             evaluate,        gemm, sweep, \
                                normalize, fold_columns, find_in_columns, transform_filter, transform_patch, restore_patch}
 #define EXPANDED_ROW(isa) ROW(isa)
 EXPANDED_ROW(ISA);

@@ -15,7 +15,6 @@ from qnnkit_htp.execution.machine import Machine
 from qnnkit_htp.ir.primitives import Primitive, with_epilogue
 from qnnkit_htp.ir.terms import clamp
 from qnnkit_htp.passes import fusion, precision, sparsity
-from qnnkit_htp.passes.constant_kernels import fold_constant_kernels
 from qnnkit_htp.passes.constants import ConstantFolder
 from qnnkit_htp.passes.selection import KernelChooser
 from qnnkit_htp.plan.plan import Plan
@@ -24,12 +23,13 @@ from qnnkit_htp.plan.planner import is_alias, kernel_name, plan_program
 
 def prepare(program: Program, options: GraphOptions, catalog: Catalog, machine: Machine) -> tuple[Plan, Description]:
     """Rewrite a program in place, and plan it."""
-    folder, chooser = ConstantFolder(catalog, machine), KernelChooser(catalog, vector=machine.has_vectors)
+    chooser = KernelChooser(catalog, vector=machine.has_vectors)
+    folder = ConstantFolder(chooser, machine)
     recorder = Recorder.start(program, catalog)
 
-    def simplify(each: Program, evaluate: Evaluate = folder.among_rules) -> None:
-        fold_constant_kernels(each, chooser, machine)
-        clean_up(each, evaluate)
+    def simplify(program: Program, evaluate: Evaluate = folder.among_rules) -> None:
+        folder.fold_constant_kernels(program)
+        clean_up(program, evaluate)
 
     firings = rewrite(program, [chooser.dequantizing_rule()], catalog, observer=recorder)
     sparsity.take_apart(program, catalog)
@@ -38,7 +38,7 @@ def prepare(program: Program, options: GraphOptions, catalog: Catalog, machine: 
     if options.relaxed_precision:
         fit_constants_to_float16(program, catalog)
 
-    rules = [each for package in catalog.packages for each in package.rules]
+    rules = [rule for package in catalog.packages for rule in package.rules]
     flags = [Flag.RELAXED_PRECISION] if options.relaxed_precision else []
     firings += rewrite(program, [*rules, *precision.rules(rules)], catalog, flags, simplify, recorder)
     nodes = tuple(NodeInfo.of(node, chooser.choose(node).name) for node in program)

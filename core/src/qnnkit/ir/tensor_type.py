@@ -12,7 +12,7 @@ from qnnkit import sizes
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError
 from qnnkit.base.limits import MAX_RANK, MAX_TENSOR_BYTES
-from qnnkit.ir.dtypes import DType
+from qnnkit.ir.dtypes import Array, DType
 from qnnkit.sizes import Expr, Shape, Size, Symbol
 
 _SIZE_TYPES = frozenset({int, Expr})
@@ -48,6 +48,24 @@ class Quantization:
     def shape(self, rank: int) -> tuple[int, ...]:
         """The shape in which scales and offsets broadcast against a tensor of this rank."""
         return tuple(len(self.scale) if axis == self.axis else 1 for axis in range(rank))
+
+    def broadcast(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """The scales and offsets, as arrays that broadcast against a tensor of this shape."""
+        return np.reshape(self.scale, self.shape(len(shape))), np.reshape(self.offset, self.shape(len(shape)))
+
+    def dequantize(self, stored: Array) -> Array:
+        """The real numbers that stored values stand for, in float64."""
+        scale, offset = self.broadcast(stored.shape)
+        return np.asarray((stored + offset) * scale)
+
+    def quantize(self, real: Array, dtype: DType) -> Array:
+        """Real numbers as the stored values of a fixed-point type: ties go to even, and NaN gives 0."""
+        scale, offset = self.broadcast(real.shape)
+        with np.errstate(over="ignore"):
+            steps = real / scale
+            if dtype.bits <= 16:  # The quotient is a float32 on every backend, and that decides which values are ties.
+                steps = steps.astype(np.float32).astype(np.float64)
+        return np.asarray(np.nan_to_num(np.clip(np.rint(steps) - offset, *dtype.limits)), dtype.numpy)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """Ops on sequences: buffers of frames, transforms and position encodings."""
 
 from enum import IntEnum
+from typing import Any
 
+from qnnkit.ir.builder import Builder
 from qnnkit.ir.dtypes import BOOLEANS, INTEGERS, REALS
 from qnnkit.ir.opdef import Input, OpDef, OptionalInput, op
 from qnnkit.ir.params import Axis, Number, Positive, UInt
 from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
+from qnnkit.ops.slices import slice_along
 
 
 class BufferMode(IntEnum):
@@ -98,3 +101,19 @@ class RotaryEmbedding(OpDef):
         for cache in (self.cos_cache, self.sin_cache):
             checks.same_shape(self, cache.shape, (*rows, self.pairs), "the shapes of a cache and of the angles")
         return self.x.type
+
+    def decompose(self, g: Builder) -> Any:
+        (batch, heads, steps, features), pairs = self.x.shape, self.pairs
+        caches = (self.cos_cache, self.sin_cache)
+        angles = [g.Gather(cache, self.position_ids) for cache in caches] if self.position_ids else caches
+        cos, sin = (g.Reshape(table, shape=(batch, 1, steps, pairs)) for table in angles)
+        spans = [(0, 2 * pairs, 2), (1, 2 * pairs, 2)] if self.interleaved else [(0, pairs), (pairs, 2 * pairs)]
+        a, b = (slice_along(g, self.x, 3, *span) for span in spans)
+        times = g.ElementWiseMultiply
+        parts = [g.ElementWiseSubtract(times(a, cos), times(b, sin)), g.ElementWiseAdd(times(a, sin), times(b, cos))]
+        if self.interleaved:
+            columns = (g.Reshape(part, shape=(batch, heads, steps * pairs, 1)) for part in parts)
+            parts = [g.Reshape(g.Concat(*columns, axis=3), shape=(batch, heads, steps, 2 * pairs))]
+        if features != 2 * pairs:
+            parts.append(slice_along(g, self.x, 3, 2 * pairs, features))
+        return g.Concat(*parts, axis=3) if len(parts) > 1 else parts[0]

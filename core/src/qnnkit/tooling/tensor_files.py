@@ -80,9 +80,7 @@ def read_described(path: Path) -> Array | None:
 def stored_values(array: Array, expected: TensorType, subject: str) -> Array:
     """An array in a tensor's element type. Floats for a fixed-point tensor are real values, and are quantized."""
     if expected.quantization and array.dtype.kind == "f" and array.ndim == expected.rank:
-        scale, offset = _encoding(expected)
-        array = np.clip(np.rint(array / scale) - offset, *expected.dtype.limits)
-        array = convert(array, DType.INT64, subject)
+        return expected.quantization.quantize(array, expected.dtype)
     return convert(array, expected.dtype, subject)
 
 
@@ -90,8 +88,7 @@ def real_values(array: Array, declared: TensorType) -> Array:
     """The numbers that a tensor's stored values stand for."""
     if not declared.quantization:
         return array
-    scale, offset = _encoding(declared)
-    return np.asarray((array + offset) * scale, np.float32)
+    return declared.quantization.dequantize(array).astype(np.float32)
 
 
 def raw_size_error(path: Path, size: int, subject: str, stored: TensorType, form: FileFormat) -> QnnError:
@@ -124,12 +121,6 @@ def raw_size_error(path: Path, size: int, subject: str, stored: TensorType, form
 
 
 _WIDTHS = {1: "uint8 or int8", 2: "float16", 4: "float32 or int32", 8: "float64 or int64"}
-
-
-def _encoding(declared: TensorType) -> tuple[Array, Array]:
-    assert declared.quantization
-    shape = declared.quantization.shape(declared.rank)
-    return np.reshape(declared.quantization.scale, shape), np.reshape(declared.quantization.offset, shape)
 
 
 @contextlib.contextmanager

@@ -28,11 +28,7 @@ def cast(x: Array, dtype: DType) -> Array:
 def quantize(x: Array | Entries, dtype: DType, quantization: Quantization) -> Array | Entries:
     if isinstance(x, Entries):
         return Entries(x.indices, quantize(x.values, dtype, quantization))
-    scale, offset = _encoding(quantization, x.ndim)
-    steps = x / scale
-    if dtype.bits <= 16:  # The quotient is a float32 on every backend, and that decides which values are ties.
-        steps = steps.astype(np.float32).astype(np.float64)
-    return saturated(np.rint(steps) - offset, dtype)
+    return quantization.quantize(x, dtype)
 
 
 @reference(ops.Dequantize)
@@ -40,10 +36,4 @@ def dequantize(x: Array | Entries, *, node: ops.Dequantize) -> Array | Entries:
     if isinstance(x, Entries):
         return Entries(x.indices, dequantize(x.values, node=node))
     assert node.x.quantization
-    scale, offset = _encoding(node.x.quantization, x.ndim)
-    return (x + offset) * scale
-
-
-def _encoding(quantization: Quantization, rank: int) -> tuple[Array, Array]:
-    shape = quantization.shape(rank)
-    return np.reshape(quantization.scale, shape), np.reshape(quantization.offset, shape)
+    return node.x.quantization.dequantize(x)

@@ -96,8 +96,8 @@ def _root() -> Path:
 
 
 EMULATORS = {
-    each.device: each
-    for each in [
+    emulator.device: emulator
+    for emulator in [
         Emulator("android-qemu", "android-arm64", "qemu-aarch64", "qemu-user-static libc6-arm64-cross"),
         Emulator("hexagon-qemu", "hexagon-v68", "qemu-hexagon", "qemu-user-static"),
     ]

@@ -1,13 +1,13 @@
 """A term as a flat program over numbered tensors: the form that a node keeps and the runtime reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from qnnkit import DType, Size, Tensor, sizes
 from qnnkit.sizes import Shape
-from qnnkit_htp.ir.strides import Access, coalesced
-from qnnkit_htp.ir.terms import RESULT, Read, Term
+from qnnkit_htp.ir.strides import Access
+from qnnkit_htp.ir.terms import Read, Term
 from qnnkit_htp.native import lib
 
 
@@ -68,28 +68,13 @@ class Formula:
     def term(self, operands: Sequence[Term]) -> Term:
         """The term again, with these in place of its operands."""
         terms: list[Term] = []
-        for each in self.instructions:
-            if each.loads:
-                terms.append(operands[int(each.immediate)].to(each.dtype))
+        for instruction in self.instructions:
+            op, dtype, arguments, immediate = instruction
+            if instruction.loads:
+                terms.append(operands[int(immediate)].to(dtype))
             else:
-                terms.append(Term(each.op, each.dtype, tuple(terms[i] for i in each.arguments), each.immediate))
+                terms.append(Term(op, dtype, tuple(terms[number] for number in arguments), immediate))
         return terms[-1]
-
-    def words(self, input_number: Callable[[int], int], *, free_shape: bool) -> list[Size]:
-        """As runtime/kernels/epilogue.h reads it. With `free_shape`, axes are merged wherever that can be done."""
-        shape, accesses = self.shape, [access for _, access in self.operands]
-        if free_shape:
-            dense, *accesses = coalesced([Access.dense(shape), *accesses])
-            shape = (*[1] * (2 - len(dense.shape)), *dense.shape)
-            accesses = [access.broadcast_to(shape) for access in accesses]
-        words: list[Size] = [len(shape), *shape, len(accesses)]
-        for (key, _), access in zip(self.operands, accesses, strict=True):
-            words.append(getattr(lib, f"QK_OPERAND_{key}") if isinstance(key, str) else input_number(key))
-            words += access.words if key is not RESULT else ()
-        words.append(len(self.instructions))
-        for each in self.instructions:
-            words += [getattr(lib, f"QK_OP_{each.op}"), *(*each.arguments, 0, 0, 0)[:3], each.immediate]
-        return words
 
 
 def shape_of(term: Term) -> Shape:

@@ -15,7 +15,7 @@ _tickets = itertools.count()
 
 
 class NumpyStep:
-    """One node's call of a numpy kernel. The step's words are a ticket that identifies it, then its symbols' values."""
+    """One node's call of a numpy kernel. Its parameters are a ticket that identifies it, then its symbols' values."""
 
     def __init__(self, formula: Reference, node: OpDef) -> None:
         self.ticket = next(_tickets)
@@ -28,7 +28,7 @@ class NumpyStep:
         self._symbols = [symbol for symbol in symbols if symbol != self._extent]
 
     @property
-    def words(self) -> list[Size]:
+    def parameters(self) -> list[Size]:
         """What the plan must pass to it."""
         return [self.ticket, *(sizes.symbol(symbol.name, symbol.maximum) for symbol in self._symbols)]
 

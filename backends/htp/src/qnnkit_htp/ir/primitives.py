@@ -9,13 +9,14 @@ from qnnkit import Array, Builder, DType, Node, OpDef, Size, Tensor, TensorType,
 from qnnkit.sizes import Expr, Shape
 from qnnkit_htp.ir.formulas import Formula, shape_of
 from qnnkit_htp.ir.package_kernels import PackageKernel
+from qnnkit_htp.ir.parameters import Epilogue, Parameters, serialized
 from qnnkit_htp.ir.strides import Access
 from qnnkit_htp.ir.terms import REAL, RESULT, Read, Term, constant, load, stored_type
 
 
 @op("Htp::Primitive")
 class Primitive(OpDef):
-    """One step of a plan. The C file of each kernel says what its inputs and words are.
+    """One step of a plan. The C file of each kernel says what its inputs and parameters are.
 
     Its inputs are the kernel's own, then the tensors of its epilogue: the elementwise formula that finishes its result.
     """
@@ -23,7 +24,7 @@ class Primitive(OpDef):
     reads_encodings = True
     kernel: str | PackageKernel
     types: tuple[TensorType, ...]
-    words: tuple[Size, ...] = ()
+    parameters: tuple[Any, ...] = ()
     floats: tuple[float, ...] = ()
     epilogue: Formula | None = None
     arity: int = 0
@@ -59,10 +60,10 @@ class Primitive(OpDef):
         types = stored_type(read.tensor.dtype), stored_type(self.out.dtype)
         return read if types[0] is types[1] or types == (DType.FLOAT16, DType.FLOAT32) else None
 
-    def all_words(self) -> list[Size]:
-        """The integer parameters that the kernel gets."""
-        epilogue = self.epilogue.words(self.arity.__add__, free_shape=self.kernel == "map") if self.epilogue else []
-        return [*epilogue, *self.words]
+    def integers(self) -> list[Size]:
+        """Its epilogue and parameters, as the kernel reads them."""
+        epilogue = Epilogue(self.epilogue, self.arity, merges_axes=self.kernel == "map") if self.epilogue else ()
+        return [*serialized((epilogue, self.parameters))]
 
 
 @op("Htp::StatefulPrimitive")
@@ -72,12 +73,19 @@ class StatefulPrimitive(Primitive):
     stateful = True
 
 
+class _SizeReader(Node):
+    """Stands for the later steps that need a data-dependent size but not the tensor, so that its finder stays."""
+
+    def __init__(self) -> None:
+        self.inputs = []
+
+
 def primitive(
     g: Builder,
     kernel: str | PackageKernel,
     inputs: Sequence[Tensor | None],
     *types: TensorType,
-    words: Sequence[Size] = (),
+    parameters: tuple[Parameters, ...] = (),
     floats: Sequence[float] = (),
     finds: Expr | None = None,
     stateful: bool = False,
@@ -86,16 +94,13 @@ def primitive(
     params: dict[str, Any] = {
         "kernel": kernel,
         "types": types,
-        "words": tuple(words),
+        "parameters": parameters,
         "floats": tuple(floats),
         "finds": finds,
     }
     result = g.op(StatefulPrimitive if stateful else Primitive, *inputs, **params, arity=len(inputs))
     if finds is not None:
-        # Later steps may need the size without reading the tensor, so a stand-in reader keeps this step alive.
-        reader = Node()
-        reader.inputs = []
-        (result if isinstance(result, Tensor) else result[0]).consumers[reader] = None
+        (result if isinstance(result, Tensor) else result[0]).consumers[_SizeReader()] = None
     return result
 
 
@@ -117,11 +122,11 @@ def arithmetic(
     inputs: Sequence[Tensor | None],
     space: Shape,
     shape: Shape,
-    words: Sequence[Size],
+    parameters: tuple[Parameters, ...],
     floats: Sequence[float] = (),
 ) -> Tensor:
     """Add a step that works over `space` and gives float32 of `shape`. Fusion will give its epilogue more to do."""
-    params = {"kernel": kernel, "words": tuple(words), "floats": tuple(floats)}
+    params = {"kernel": kernel, "parameters": parameters, "floats": tuple(floats)}
     return with_epilogue(
         g, params, inputs, load(Read(RESULT, Access.dense(space))), space, TensorType(tuple(shape), REAL)
     )

@@ -36,11 +36,6 @@ class Access:
         """Whether it broadcasts."""
         return any(stride == 0 and size != 1 for size, stride in zip(self.shape, self.strides, strict=True))
 
-    @property
-    def words(self) -> tuple[Size, ...]:
-        """As the runtime reads it."""
-        return (self.offset, *self.strides)
-
     def permuted(self, order: Sequence[int]) -> "Access":
         """With its axes in another order."""
         return Access(tuple(self.shape[i] for i in order), tuple(self.strides[i] for i in order), self.offset)
@@ -101,6 +96,13 @@ def coalesced(accesses: Sequence[Access]) -> list[Access]:
         axes.append((size, tuple(strides)))
     shape = tuple(size for size, _ in axes)
     return [Access(shape, tuple(each[i] for _, each in axes), access.offset) for i, access in enumerate(accesses)]
+
+
+def merged(shape: Shape, accesses: Sequence[Access]) -> tuple[Shape, list[Access]]:
+    """A dense output's shape and the accesses over it, with as few axes as they allow, but at least two."""
+    dense, *accesses = coalesced([Access.dense(shape), *accesses])
+    shape = (*[1] * (2 - len(dense.shape)), *dense.shape)
+    return shape, [access.broadcast_to(shape) for access in accesses]
 
 
 def _along_one_axis(distance: Size, units: Shape) -> tuple[int, Size]:

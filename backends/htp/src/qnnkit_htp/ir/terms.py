@@ -61,9 +61,7 @@ class Term:
                 return self
             if self.read and self.read.source is not POSITION:
                 return Term("LOAD", REAL, read=self.read)
-            if self.op == "INT_FROM_FLOAT" and self.dtype.bits <= 16 and (real := self.arguments[0])._is_whole:
-                return select(real.equals(real), clamp(real, *self.dtype.limits), 0)  # Quantize, then Dequantize.
-            return Term("FROM_INT", REAL, (self,), self.dtype.value)
+            return self._saturated_in_floats() or Term("FROM_INT", REAL, (self,), self.dtype.value)
         dtype = stored_type(dtype)
         if dtype is self.dtype:
             return self
@@ -129,6 +127,12 @@ class Term:
 
     def __or__(self, other: "Term") -> "Term":
         return maximum(self, other)
+
+    def _saturated_in_floats(self) -> "Term | None":
+        """A whole float that goes to a small integer and back, as from Quantize to Dequantize, is only clamped."""
+        if self.op != "INT_FROM_FLOAT" or self.dtype.bits > 16 or not (real := self.arguments[0])._is_whole:
+            return None
+        return select(real.equals(real), clamp(real, *self.dtype.limits), 0)
 
     def _arithmetic(self, op: str, other: Value) -> "Term":
         second = _term(other, self.dtype)

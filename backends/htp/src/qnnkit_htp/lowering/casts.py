@@ -37,9 +37,9 @@ def _encoding(g: Builder, x: Tensor) -> tuple[Term, Term]:
     encoding = x.quantization
     assert encoding
     scale, offset = (
-        value(g.constant(np.array(each, np.float32).reshape(encoding.shape(x.rank))))
-        if len(each) > 1
-        else constant(each[0])
-        for each in (encoding.scale, encoding.offset)
+        value(g.constant(np.array(numbers, np.float32).reshape(encoding.shape(x.rank))))
+        if len(numbers) > 1
+        else constant(numbers[0])
+        for numbers in (encoding.scale, encoding.offset)
     )
     return scale, offset

@@ -28,7 +28,7 @@ def transposed_convolution(g: Builder, node: ops.TransposeConvolution) -> Tensor
     )
     pads = [(size - 1, size - 1 + extra) for size, extra in zip(taps, extras, strict=True)]
     x, weights = (
-        g.Cast(each, dtype=REAL) for each in (node.x, g.Reshape(weights, shape=(*taps, depth, groups * width)))
+        g.Cast(operand, dtype=REAL) for operand in (node.x, g.Reshape(weights, shape=(*taps, depth, groups * width)))
     )
     y = g.op(ops.Conv2d if len(windows) == 2 else ops.Conv3d, x, weights, pad_amount=pads, group=groups)
 

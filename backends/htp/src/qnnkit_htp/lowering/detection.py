@@ -14,7 +14,7 @@ from qnnkit_htp.lowering.declaration import lowers
 def non_max_suppression(g: Builder, node: ops.NonMaxSuppression) -> Any:
     types = [*(tensor.type for tensor in node.outputs), TensorType(node.scores.shape[2:], DType.INT32)]
     thresholds = node.iou_threshold, node.score_threshold
-    return primitive(g, "suppress", node.inputs, *types, words=[node.most], floats=thresholds)[:2]
+    return primitive(g, "suppress", node.inputs, *types, parameters=(node.most,), floats=thresholds)[:2]
 
 
 @lowers(ops.DetectionOutput)

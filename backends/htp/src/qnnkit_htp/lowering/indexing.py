@@ -6,12 +6,12 @@ from typing import Any
 from qnnkit import Builder, DType, Size, Tensor, TensorType, ops
 from qnnkit.extend import slice_along
 from qnnkit.sizes import Expr, Shape
+from qnnkit_htp.ir.parameters import Mode
 from qnnkit_htp.ir.primitives import along, dense, elementwise, primitive, value
 from qnnkit_htp.ir.strides import Access
 from qnnkit_htp.ir.terms import POSITION, REAL, Read, Term, clamp, constant, load, minimum, position, select
 from qnnkit_htp.lowering.declaration import lowers
 from qnnkit_htp.lowering.movement import joined, same_type, taken
-from qnnkit_htp.native import lib
 
 INDEX = DType.INT64
 _NOWHERE = -(1 << 62)
@@ -29,19 +29,19 @@ def scattered(g: Builder, x: Tensor, around: Sequence[Size], indices: Tensor, up
     if fold != "REPLACE" and x.dtype is DType.FLOAT16:
         x, updates = (elementwise(g, value(each), each.type.with_dtype(REAL)) for each in (x, updates))
     inputs = [same_type(x), dense(indices), same_type(updates)]
-    return primitive(g, "scatter", inputs, x.type, words=(*around, getattr(lib, f"QK_FOLD_{fold}")))
+    return primitive(g, "scatter", inputs, x.type, parameters=(tuple(around), Mode("FOLD", fold)))
 
 
 def best_positions(g: Builder, x: Tensor, count: Size, *, largest: bool) -> Any:
     """Where the best elements along the last axis are, in order; equal ones keep theirs."""
-    words = (*along(x.shape, x.rank - 1), count, int(largest))
-    return primitive(g, "top_k", [dense(x)], TensorType((*x.shape[:-1], count), INDEX), words=words)
+    parameters = (*along(x.shape, x.rank - 1), count, largest)
+    return primitive(g, "top_k", [dense(x)], TensorType((*x.shape[:-1], count), INDEX), parameters=parameters)
 
 
 def running_sums(g: Builder, x: Tensor, axis: int = 0, *, exclusive: bool = False, reverse: bool = False) -> Any:
     """Cumulative sums; floats give float32."""
     out = x.type.with_dtype(REAL if x.dtype.is_float else x.dtype)
-    return primitive(g, "scan", [dense(x)], out, words=(*along(x.shape, axis), int(exclusive), int(reverse)))
+    return primitive(g, "scan", [dense(x)], out, parameters=(*along(x.shape, axis), exclusive, reverse))
 
 
 def true_positions(g: Builder, mask: Tensor, count: Expr) -> Any:

@@ -2,6 +2,7 @@
 
 from qnnkit import Builder, Tensor, TensorType, ops, sizes
 from qnnkit.sizes import Shape
+from qnnkit_htp.ir.parameters import MatMulParameters, space
 from qnnkit_htp.ir.primitives import arithmetic, dense, elementwise, primitive, read, reshaped, value
 from qnnkit_htp.ir.strides import Access
 from qnnkit_htp.ir.terms import Read, load
@@ -10,32 +11,32 @@ from qnnkit_htp.lowering.reductions import folded
 from qnnkit_htp.native import lib
 
 
-def packed(g: Builder, matrices: Read, depth_axes: int = 1) -> Tensor:
-    """Matrices (..., depth, columns) in panels. Constant ones are packed once, when the graph is prepared."""
+def packed(g: Builder, matrices: Read, k_axes: int = 1) -> Tensor:
+    """Matrices (..., K, columns) in panels. Constant ones are packed once, when the graph is prepared."""
     *leading, columns = shape = matrices.access.shape
-    count, depth = sizes.product(leading[:-depth_axes]), sizes.product(leading[-depth_axes:])
-    out = TensorType(
-        (count, sizes.ceil_divide(columns, lib.QK_PANEL_WIDTH), depth, lib.QK_PANEL_WIDTH), matrices.tensor.dtype
-    )
-    words = (len(shape), *shape, depth_axes, *matrices.access.words)
-    result: Tensor = primitive(g, "pack", [matrices.tensor], out, words=words)
+    count, k = sizes.product(leading[:-k_axes]), sizes.product(leading[-k_axes:])
+    panels = sizes.ceil_divide(columns, lib.QK_PANEL_WIDTH)
+    out = TensorType((count, panels, k, lib.QK_PANEL_WIDTH), matrices.tensor.dtype)
+    result: Tensor = primitive(g, "pack", [matrices.tensor], out, parameters=(space(shape), k_axes, matrices.access))
     return result
 
 
-def product(g: Builder, left: Read, right: Read, bias: Tensor | None, shape: Shape) -> Tensor:
-    """left (..., rows, depth) @ right (..., depth, columns) + bias, as float32 of `shape`."""
-    *left_batch, rows, depth = left.access.shape
-    *right_batch, _, columns = right.access.shape
-    flat = left.access.reshaped((sizes.product(left_batch) * rows, depth))
-    if flat and all(size == 1 for size in right_batch):  # One matrix for every row: the fewer, the larger the blocks.
-        access, matrices = flat, Access.dense((1, 1))
+def gemm_layout(a: Access, b: Shape, out: Shape) -> tuple[Shape, MatMulParameters]:
+    """The space (..., rows, columns) and the parameters of A (..., rows, K) @ B (..., K, columns)."""
+    (*a_batch, rows, k), (*b_batch, _, columns) = a.shape, b
+    flat = a.reshaped((sizes.product(a_batch) * rows, k))
+    if flat and all(size == 1 for size in b_batch):  # One matrix for every row: the fewer, the larger the blocks.
+        a, b_matrices = flat, Access.dense((1, 1))
     else:
-        access = left.access.broadcast_to((*shape[:-2], rows, depth))
-        matrices = Access.dense((*right_batch, 1, 1)).broadcast_to((*shape[:-2], 1, 1))
-    inputs = [left.tensor, packed(g, right), bias and dense(bias)]
-    return arithmetic(
-        g, "matmul", inputs, (*access.shape[:-1], columns), shape, (depth, *matrices.words, *access.words)
-    )
+        a = a.broadcast_to((*out[:-2], rows, k))
+        b_matrices = Access.dense((*b_batch, 1, 1)).broadcast_to((*out[:-2], 1, 1))
+    return (*a.shape[:-1], columns), MatMulParameters(k, b_matrices, a)
+
+
+def gemm(g: Builder, a: Read, b: Read, bias: Tensor | None, shape: Shape) -> Tensor:
+    """A (..., rows, K) @ B (..., K, columns) + bias, as float32 of `shape`."""
+    over, parameters = gemm_layout(a.access, b.access.shape, shape)
+    return arithmetic(g, "matmul", [a.tensor, packed(g, b), bias and dense(bias)], over, shape, parameters)
 
 
 def _matrices(x: Tensor, *, transposed: bool) -> Read:
@@ -45,14 +46,14 @@ def _matrices(x: Tensor, *, transposed: bool) -> Read:
 
 @lowers(ops.MatMul, accepts=lambda node: node.a.dtype.is_float, widen=False)
 def matmul(g: Builder, node: ops.MatMul) -> Tensor:
-    left, right = _matrices(node.a, transposed=node.transpose_in0), _matrices(node.b, transposed=node.transpose_in1)
-    return product(g, left, right, node.bias, node.out.shape)
+    a, b = _matrices(node.a, transposed=node.transpose_in0), _matrices(node.b, transposed=node.transpose_in1)
+    return gemm(g, a, b, node.bias, node.out.shape)
 
 
 @lowers(ops.FullyConnected, accepts=lambda node: node.x.dtype.is_float, widen=False)
 def fully_connected(g: Builder, node: ops.FullyConnected) -> Tensor:
     rows = read(node.x, (sizes.product(node.out.shape[:-1]), node.weights.shape[1]))
-    return product(g, rows, _matrices(node.weights, transposed=True), node.bias, node.out.shape)
+    return gemm(g, rows, _matrices(node.weights, transposed=True), node.bias, node.out.shape)
 
 
 @lowers(ops.MatMul, accepts=lambda node: node.a.dtype.is_integer)

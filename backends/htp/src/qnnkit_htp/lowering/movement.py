@@ -48,7 +48,7 @@ def concat(g: Builder, node: ops.Concat) -> Tensor:
 
 def joined(g: Builder, parts: Sequence[Tensor], axis: int, out: TensorType) -> Tensor:
     """Tensors of one type, end to end along an axis."""
-    result: Tensor = primitive(g, "concat", [*map(same_type, parts)], out, words=along(out.shape, axis)[:1])
+    result: Tensor = primitive(g, "concat", [*map(same_type, parts)], out, parameters=along(out.shape, axis)[:1])
     return result
 
 
@@ -86,7 +86,7 @@ def gather(g: Builder, node: ops.Gather) -> Tensor:
 def taken(g: Builder, x: Tensor, around: Sequence[Size], indices: Tensor, shape: Sequence[Size]) -> Tensor:
     """x, seen as (outer, length, inner), at indices along its length. One out of range fails the run."""
     out = x.type.with_shape(tuple(shape))
-    result: Tensor = primitive(g, "gather", [same_type(x), dense(indices)], out, words=around)
+    result: Tensor = primitive(g, "gather", [same_type(x), dense(indices)], out, parameters=tuple(around))
     return result
 
 

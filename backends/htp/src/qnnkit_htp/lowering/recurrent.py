@@ -10,7 +10,7 @@ from qnnkit.sizes import Shape
 from qnnkit_htp.ir.primitives import primitive, read, reshaped
 from qnnkit_htp.ir.terms import REAL, Read
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.lowering.matrices import packed, product
+from qnnkit_htp.lowering.matrices import gemm, packed
 
 
 @lowers(ops.Lstm, widen=False)
@@ -78,7 +78,7 @@ def _drive(g: Builder, node: ops.Recurrence, weights: Tensor, bias: Tensor | Non
     """[steps, batch, gates * units]."""
     x = g.ExpandDims(node.x, axis=0) if node.x.rank == 2 else _swapped_unless_time_major(g, node, node.x)
     steps, batch, depth = x.shape
-    return product(g, read(x, (steps * batch, depth)), _transposed(weights), bias, (steps, batch, weights.shape[0]))
+    return gemm(g, read(x, (steps * batch, depth)), _transposed(weights), bias, (steps, batch, weights.shape[0]))
 
 
 def _swapped_unless_time_major(g: Builder, node: ops.Recurrence, x: Tensor) -> Any:
@@ -95,6 +95,6 @@ def _steps(
         first_state.type,
         TensorType(drive.shape[1:], REAL),
     )
-    words = int(node.direction), option
-    y, state, _ = primitive(g, kernel, inputs, *types, words=words, floats=floats, stateful=node.stateful)
+    parameters = int(node.direction), option
+    y, state, _ = primitive(g, kernel, inputs, *types, parameters=parameters, floats=floats, stateful=node.stateful)
     return reshaped(g, y, node.out.shape) if node.x.rank == 2 else _swapped_unless_time_major(g, node, y), state

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 
 from qnnkit import Builder, DType, OpDef, Size, Tensor, TensorType, ops, sizes
 from qnnkit.sizes import Expr, Guard
+from qnnkit_htp.ir.parameters import Mode
 from qnnkit_htp.ir.primitives import along, arithmetic, dense, elementwise, primitive, reshaped, value
 from qnnkit_htp.ir.terms import REAL, Term
 from qnnkit_htp.lowering.declaration import lowers
@@ -21,8 +22,8 @@ def folded(g: Builder, x: Tensor, axes: Collection[int], fold: str, dtype: DType
         if reduced:
             adjacent = list(run)
             out = TensorType(tuple(1 if axis in adjacent else size for axis, size in enumerate(x.shape)), dtype)
-            words = (*along(x.shape, adjacent[0], adjacent[-1] + 1), getattr(lib, f"QK_FOLD_{fold}"))
-            x = primitive(g, "reduce", [dense(x)], out, words=words)
+            parameters = (*along(x.shape, adjacent[0], adjacent[-1] + 1), Mode("FOLD", fold))
+            x = primitive(g, "reduce", [dense(x)], out, parameters=parameters)
     return x
 
 
@@ -64,9 +65,7 @@ def _by_rows(g: Builder, node: OpDef, axes: Collection[int], norm: str, constant
     if math.isinf(longest) and isinstance(margin := lib.QK_MAX_ROW - length, Expr):
         reason = f"{node}: rows of dynamic length are limited to {lib.QK_MAX_ROW} elements."
         g.program.guards[Guard(margin, reason)] = None
-    return arithmetic(
-        g, "normalize", [dense(x)], (rows, length), x.shape, [getattr(lib, f"QK_NORM_{norm}")], [constant]
-    )
+    return arithmetic(g, "normalize", [dense(x)], (rows, length), x.shape, (Mode("NORM", norm),), [constant])
 
 
 @lowers(OpDef, accepts=lambda node: isinstance(node, ops.Softmax | ops.LogSoftmax), widen=False)

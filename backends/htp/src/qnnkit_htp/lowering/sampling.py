@@ -124,14 +124,14 @@ def regions(g: Builder, node: ops.RoiSampling) -> Any:
     ratios = g.constant([*reversed(node.img_size_ratio)] * 2, REAL)
     boxes = elementwise(g, value(node.boxes) / value(ratios), node.boxes.type)
     samples = (max(node.params.get(name, 0), 0) for name in ("num_samples_y", "num_samples_x"))
-    words = (
+    parameters = (
         int(isinstance(node, ops.RoiPooling)),
         int(node.params.get("aligned", 0)),
         *samples,
         ops.RoiAlign.MAX_SAMPLES,
     )
     inputs = [node.x, boxes, dense(node.batch_index)]
-    images = primitive(g, "regions", inputs, node.out.type.with_dtype(REAL), words=words)
+    images = primitive(g, "regions", inputs, node.out.type.with_dtype(REAL), parameters=parameters)
     if not node.params.get("allow_invalid_roi"):
         return images
     x1, y1, x2, y2 = (_column(g, boxes, column, (boxes.shape[0], 1, 1, 1)) for column in range(4))

@@ -10,14 +10,14 @@ from qnnkit_htp.ir.primitives import along, elementwise, primitive, read, value
 from qnnkit_htp.ir.strides import Access
 from qnnkit_htp.ir.terms import REAL, Read, constant, load
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.lowering.matrices import product
+from qnnkit_htp.lowering.matrices import gemm
 
 
 @lowers(ops.Buffer)
 def buffer(g: Builder, node: ops.Buffer) -> Any:
     padding = elementwise(g, constant(node.buffer_padding, node.x.dtype), node.x.type.with_shape(()))
-    words = (*along(node.x.shape, node.buffer_dim), node.buffer_size, node.stride, int(node.mode))
-    return primitive(g, "buffer", [node.x, padding, node.reset], node.out.type, words=words, stateful=True)
+    parameters = (*along(node.x.shape, node.buffer_dim), node.buffer_size, node.stride, int(node.mode))
+    return primitive(g, "buffer", [node.x, padding, node.reset], node.out.type, parameters=parameters, stateful=True)
 
 
 @lowers(ops.Stft, widen=False)
@@ -31,7 +31,7 @@ def short_time_fourier_transform(g: Builder, node: ops.Stft) -> Tensor:
     turns = np.exp(-2j * np.pi * np.arange(length) / length).astype(np.complex64)
     of_real = turns[np.outer(np.arange(length), np.arange(int(bins))) % length]
     matrix = np.stack([of_real, of_real * np.complex64(1j)][:parts], 1).view(np.float32).reshape(length * parts, -1)
-    return product(g, read(windowed, (batch * count, length * parts)), read(g.constant(matrix)), None, node.out.shape)
+    return gemm(g, read(windowed, (batch * count, length * parts)), read(g.constant(matrix)), None, node.out.shape)
 
 
 @lowers(ops.RotaryEmbedding, widen=False)
@@ -39,7 +39,7 @@ def rotary_embedding(g: Builder, node: ops.RotaryEmbedding) -> Any:
     (batch, heads, steps, features), pairs = node.x.shape, node.pairs
     axis, angles = (4, (pairs, 1)) if node.interleaved else (3, (1, pairs))
     caches = (
-        g.Gather(each, node.position_ids) if node.position_ids else each for each in (node.cos_cache, node.sin_cache)
+        g.Gather(cache, node.position_ids) if node.position_ids else cache for cache in (node.cos_cache, node.sin_cache)
     )
     cos, sin = (value(cache, (batch, 1, steps, *angles)) for cache in caches)
     paired = g.Reshape(

@@ -65,8 +65,8 @@ def _keys(g: Builder, indices: Tensor, shape: Shape) -> Tensor:
 @lowers(CoalesceEntries, widen=False)
 def coalesce(g: Builder, node: CoalesceEntries) -> list[Tensor]:
     count, axes = node.indices.shape
-    words = (count if node.capacity is None else node.capacity, *node.shape[: int(axes)])
-    indices = primitive(g, "check_sparse", [dense(node.indices)], node.out.type, words=words)
+    parameters = (count if node.capacity is None else node.capacity, *node.shape[: int(axes)])
+    indices = primitive(g, "check_sparse", [dense(node.indices)], node.out.type, parameters=parameters)
     zeros = elementwise(g, constant(0, node.values.dtype), node.values.type)
     firsts = _firsts(g, _keys(g, indices, node.shape))
     return [indices, scattered(g, zeros, along(zeros.shape, 0), firsts, node.values, "SUM")]

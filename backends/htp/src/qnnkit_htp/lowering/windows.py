@@ -2,20 +2,15 @@
 
 from collections.abc import Sequence
 
-from qnnkit import Builder, Size, Tensor, ops, sizes
+from qnnkit import Builder, Tensor, ops, sizes
 from qnnkit.extend import Window
 from qnnkit.sizes import Shape
+from qnnkit_htp.ir.parameters import Geometry, Mode
 from qnnkit_htp.ir.primitives import arithmetic, dense, elementwise, read, value
 from qnnkit_htp.ir.terms import REAL, Read
 from qnnkit_htp.lowering.declaration import lowers
-from qnnkit_htp.lowering.matrices import packed, product
+from qnnkit_htp.lowering.matrices import gemm, packed
 from qnnkit_htp.native import lib
-
-
-def geometry(x: Shape, out: Shape, windows: Sequence[Window]) -> list[Size]:
-    """The words of runtime/kernels/geometry.h."""
-    axes = [(1, 1, Window(1))] * (3 - len(windows)) + list(zip(x[1:-1], out[1:-1], windows, strict=True))
-    return [x[0], x[-1], *(word for length, positions, window in axes for word in (length, positions, *window))]
 
 
 def _pixels(shape: Shape) -> Shape:
@@ -27,22 +22,22 @@ def convolution(g: Builder, node: ops.Convolution) -> Tensor:
     *taps, depth, channels = node.filter.shape
     x, shape, groups = node.x, node.out.shape, node.groups
     if groups == 1 and all(window == Window(1, 1, window.dilation) for window in node.windows):
-        return product(g, read(x, _pixels(x.shape)), read(node.filter, (depth, channels)), node.bias, shape)
-    words, bias = geometry(x.shape, shape, node.windows), node.bias and dense(node.bias)
+        return gemm(g, read(x, _pixels(x.shape)), read(node.filter, (depth, channels)), node.bias, shape)
+    geometry, bias = Geometry.of(x.shape, shape, node.windows), node.bias and dense(node.bias)
     # Groups narrower than a panel would leave most of a matrix product's lanes idle.
     if channels == depth * groups and (depth == 1 or (depth in (2, 4, 8) and channels % lib.QK_PANEL_WIDTH == 0)):
-        mode = lib.QK_WINDOW_WEIGHTED if depth == 1 else lib.QK_WINDOW_GROUPED
-        return arithmetic(g, "window", [dense(x), dense(node.filter), bias], _pixels(shape), shape, (*words, mode))
+        mode = Mode("WINDOW", "WEIGHTED" if depth == 1 else "GROUPED")
+        return arithmetic(g, "window", [dense(x), dense(node.filter), bias], _pixels(shape), shape, (geometry, mode))
     filters = read(node.filter, (*taps, depth, groups, channels // groups))
     by_group = filters.access.permuted((-2, *range(len(taps) + 1), -1))
     inputs = [dense(x), packed(g, Read(filters.source, by_group), len(taps) + 1), bias]
-    return arithmetic(g, "conv", inputs, _pixels(shape), shape, (*words, groups))
+    return arithmetic(g, "conv", inputs, _pixels(shape), shape, (geometry, groups))
 
 
 def pooled(g: Builder, x: Tensor, windows: Sequence[Window], shape: Shape, mode: str) -> Tensor:
     """One of qnnkit_plan.h's QK_WINDOW modes over x, as float32 of `shape`."""
-    words = (*geometry(x.shape, shape, windows), getattr(lib, f"QK_WINDOW_{mode}"))
-    return arithmetic(g, "window", [dense(x), None, None], _pixels(shape), shape, words)
+    parameters = (Geometry.of(x.shape, shape, windows), Mode("WINDOW", mode))
+    return arithmetic(g, "window", [dense(x), None, None], _pixels(shape), shape, parameters)
 
 
 def _float32_holds_it(node: ops.Pool) -> bool:

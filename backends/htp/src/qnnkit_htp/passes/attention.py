@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from qnnkit import Builder, Pass, Pattern, Rule, Size, Tensor, rule, sizes
+from qnnkit import Builder, Pass, Pattern, Rule, Tensor, rule, sizes
 from qnnkit.passes import is_constant
 from qnnkit_htp.ir.formulas import Formula
+from qnnkit_htp.ir.parameters import Epilogue, MatMulParameters, Mode
 from qnnkit_htp.ir.primitives import Primitive, primitive
-from qnnkit_htp.ir.strides import Access
-from qnnkit_htp.native import lib
 
 
 @rule(Pass.LATE)
@@ -19,42 +18,48 @@ class Attention(Rule):
         return g.op(Primitive, *inputs)
 
     def constraint(self, node: Primitive) -> bool:
-        weighing = _feeding(node, "normalize") if node.kernel == "matmul" else None
-        scoring = weighing and _feeding(weighing, "matmul")
-        if not (weighing and weighing.epilogue and scoring and scoring.epilogue and node.epilogue):
+        if not (stages := _earlier_stages(node)):
             return False
+        scoring, softmax = stages
+        assert scoring.epilogue and softmax.epilogue and node.epilogue
         *outer, length = scores = scoring.epilogue.shape
-        left = node.words[-len(scores) - 1 :]
+        mixing = MatMulParameters(*node.parameters)
+        keys = scoring.operands[1].producer
         return (
-            weighing.words == (lib.QK_NORM_SOFTMAX,)
-            and scoring.operands[1].producer is not None
-            and not is_constant(scoring.operands[1].producer)  # Threads share a large weight better by its columns.
-            and node.epilogue.shape[:-1] == scores[:-1]
-            and weighing.epilogue.shape == (sizes.product(outer), length)
-            and Access(scores, left[1:], left[0]).is_dense
-            and node.words[0] == length
-            and all(_in_scratch(step)[0].fits for step in (scoring, weighing))
+            softmax.parameters == (Mode("NORM", "SOFTMAX"),)
+            and keys is not None
+            and not is_constant(keys)  # Threads share a large weight better by its columns.
+            and softmax.epilogue.shape == (sizes.product(outer), length)
+            and mixing.a.shape == scores
+            and mixing.a.is_dense
+            and all(_in_scratch(step)[0].fits for step in stages)
         )
 
     def replace(self, g: Builder, node: Primitive) -> Any:
-        weighing = _feeding(node, "normalize")
-        scoring = weighing and _feeding(weighing, "matmul")
-        assert weighing and scoring and node.epilogue
+        stages = _earlier_stages(node)
+        assert stages and node.epilogue
+        scoring, softmax = stages
         inputs = [*scoring.inputs[:3], *node.inputs[1:3]]
-        words: list[Size] = []
-        stages: list[tuple[Formula, Sequence[Tensor | None], Sequence[Size]]] = [
-            (*_in_scratch(scoring), scoring.words),
-            (*_in_scratch(weighing), weighing.words),
-            (
-                node.epilogue,
-                node.inputs[node.arity :],
-                node.words[: -len(node.epilogue.shape) - 1],
-            ),  # It has no left factor.
-        ]
-        for epilogue, tensors, own_words in stages:
-            words += [*epilogue.words(len(inputs).__add__, free_shape=False), *own_words]
-            inputs += tensors
-        return primitive(g, "attention", inputs, node.out.type, words=words, floats=weighing.floats)
+
+        def epilogue(formula: Formula, tensors: Sequence[Tensor | None]) -> Epilogue:
+            first_input = len(inputs)
+            inputs.extend(tensors)
+            return Epilogue(formula, first_input)
+
+        mixing = MatMulParameters(*node.parameters)  # Its A is the scores, which stay in scratch memory.
+        parameters = (
+            (epilogue(*_in_scratch(scoring)), scoring.parameters),
+            (epilogue(*_in_scratch(softmax)), softmax.parameters),
+            (epilogue(node.epilogue, node.inputs[node.arity :]), mixing.k, mixing.b_matrices),
+        )
+        return primitive(g, "attention", inputs, node.out.type, parameters=parameters, floats=softmax.floats)
+
+
+def _earlier_stages(mixing: Primitive) -> tuple[Primitive, Primitive] | None:
+    """The GEMM and the row norm that feed a GEMM, and nothing else."""
+    norm = _feeding(mixing, "normalize") if mixing.kernel == "matmul" else None
+    scoring = norm and _feeding(norm, "matmul")
+    return (scoring, norm) if scoring and norm else None
 
 
 def _feeding(step: Primitive, kernel: str) -> Primitive | None:

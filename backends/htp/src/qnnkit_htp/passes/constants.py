@@ -1,15 +1,18 @@
 """Computes constant nodes at prepare time. Weights are narrowed and packed by the runtime, which is much faster."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from qnnkit import Array, DType, Node, TensorType, ops
-from qnnkit.extend import Catalog, Program
+from qnnkit import Array, Builder, DType, KernelFlag, Node, Tensor, TensorType, ops
+from qnnkit.extend import Program
+from qnnkit.passes import replace_node
 from qnnkit.sizes import Expr
 from qnnkit_htp.execution.executable import HostExecutable
 from qnnkit_htp.execution.machine import Machine
 from qnnkit_htp.ir.primitives import Primitive, elementwise, memory_order, value
+from qnnkit_htp.passes.selection import KernelChooser
 from qnnkit_htp.plan.planner import plan_program
 
 _FREE_GROWTH_BYTES = 1 << 16
@@ -19,8 +22,9 @@ _WORTH_THE_RUNTIME = 1 << 14  # Elements.
 class ConstantFolder:
     """The evaluators that `clean_up` takes, for each stage of preparation."""
 
-    def __init__(self, catalog: Catalog, machine: Machine) -> None:
-        self._catalog = catalog
+    def __init__(self, chooser: KernelChooser, machine: Machine) -> None:
+        self._chooser = chooser
+        self._catalog = chooser.catalog
         self._machine = machine
 
     def among_rules(self, node: Node) -> Sequence[Array] | None:
@@ -33,17 +37,34 @@ class ConstantFolder:
     def among_steps(self, node: Node) -> Sequence[Array] | None:
         """Run a step now, unless its result would make the plan much larger."""
         assert isinstance(node, Primitive)
-        taken, given = (
-            sum(int(x.size) * x.dtype.numpy.itemsize for x in each) for each in (node.operands, node.outputs)
-        )
-        if node.kernel != "pack" and given > 2 * taken + _FREE_GROWTH_BYTES:
+        if node.kernel != "pack" and _bytes(node.outputs) > 2 * _bytes(node.operands) + _FREE_GROWTH_BYTES:
             return None
-        if any(isinstance(word, Expr) for word in node.all_words()):
+        if any(isinstance(parameter, Expr) for parameter in node.integers()):
             return None
+        return self._run(self._alone(node))
+
+    def fold_constant_kernels(self, program: Program) -> None:
+        """Replace each node of fixed shapes whose cheapest kernel is flagged IS_CONST with that kernel's results."""
+        kernels = (kernel for package in self._catalog.packages for kernel in package.kernels)
+        flagged = tuple(kernel.op for kernel in kernels if KernelFlag.IS_CONST in kernel.flags)
+        for node in [node for node in program if isinstance(node, flagged)]:
+            fixed = not any(any(tensor.type.dynamic) for tensor in (*node.operands, *node.outputs))
+            choice = node in program and fixed and self._catalog.may_fold(node) and self._chooser.cheapest(node)
+            if choice and KernelFlag.IS_CONST in choice.kernel.flags and (arrays := self._run(self._alone(node))):
+                replace_node(program, self._catalog, node, partial(_constants, node, arrays), f"kernel '{choice.name}'")
+
+    def _alone(self, node: Node) -> Program:
+        """A program of one node, lowered. Its inputs that are not constant are zeros."""
         g = self._catalog.builder()
-        inputs = [x and g.constant(x.data, x.dtype, quantization=x.quantization) for x in node.inputs]  # type: ignore[arg-type]
-        g.like(node, *inputs)
-        return self._run(g.program)
+        inputs = [
+            x and _constant(g, x, np.zeros(x.shape, x.dtype.numpy) if x.data is None else x.data) for x in node.inputs
+        ]
+        results = g.like(node, *inputs)
+        for tensor in results if isinstance(results, tuple) else [results]:
+            g.output(tensor.name, tensor)
+        if not isinstance(node, Primitive):
+            self._chooser.lower(g.program)
+        return g.program
 
     def _narrow(self, wide: Array) -> Array:
         if wide.size < _WORTH_THE_RUNTIME:
@@ -52,16 +73,24 @@ class ConstantFolder:
         order = memory_order(wide)
         g = self._catalog.builder()
         x = g.constant(wide.transpose(order))
-        elementwise(g, value(x), TensorType(x.shape, DType.FLOAT16))
+        g.output("narrow", elementwise(g, value(x), TensorType(x.shape, DType.FLOAT16)))
         return self._run(g.program)[0].transpose(np.argsort(order))
 
     def _run(self, program: Program) -> list[Array]:
-        """The outputs of a program's only step."""
-        (step,) = program
-        for tensor in step.outputs:
-            program.set_output(tensor.name, tensor)
         executable = HostExecutable(plan_program(program), None, self._machine)
         try:
             return list(executable.run([], {}, None).values())
         finally:
             executable.close()
+
+
+def _bytes(tensors: Sequence[Tensor]) -> int:
+    return sum(int(tensor.size) * tensor.dtype.numpy.itemsize for tensor in tensors)
+
+
+def _constants(node: Node, arrays: list[Array], g: Builder) -> list[Tensor]:
+    return [_constant(g, tensor, array) for tensor, array in zip(node.outputs, arrays, strict=True)]
+
+
+def _constant(g: Builder, like: Tensor, data: Array) -> Tensor:
+    return g.constant(data, like.dtype, name=like.name, quantization=like.quantization)

@@ -1,8 +1,9 @@
 """Rules that merge steps, so that intermediate tensors never reach memory. Each keeps every rounding."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from qnnkit import Builder, Pass, Pattern, Rule, Tensor, rule
+from qnnkit import Builder, DType, Pass, Pattern, Rule, Tensor, rule
 from qnnkit_htp.ir.formulas import Formula
 from qnnkit_htp.ir.primitives import Primitive, with_epilogue
 from qnnkit_htp.ir.strides import Access
@@ -18,50 +19,62 @@ class MapIntoEpilogue(Rule):
         return g.op(Primitive, *inputs)
 
     def constraint(self, node: Primitive) -> bool:
-        producers = (x.producer for x in node.operands if x.uses == 1) if node.kernel == "map" else ()
-        joined = ((each, _joined(each, node)) for each in producers if isinstance(each, Primitive) and each.epilogue)
-        self.found = next(((producer, term) for producer, term in joined if term), None)
-        return self.found is not None
+        return _fusion_into(node) is not None
 
     def replace(self, g: Builder, node: Primitive) -> Tensor:
-        assert self.found
-        producer, term = self.found
-        if producer.kernel != "map" or (node.epilogue and len(node.epilogue.instructions) == 1):
+        fusion = _fusion_into(node)
+        assert fusion and fusion.host.epilogue and node.epilogue
+        producer, host, term = fusion
+        if host is producer or len(node.epilogue.instructions) == 1:
             g.source = producer.source  # A profile names the node that does the work.
-        host = node if producer.kernel == "map" else producer
-        assert host.epilogue
-        return with_epilogue(g, host.params, host.inputs[: host.arity], term, host.epilogue.shape, node.out.type)
+        return with_epilogue(g, host.params, host.inputs[: host.arity], term, fusion.host.epilogue.shape, node.out.type)
 
 
-def _joined(producer: Primitive, reader: Primitive) -> Term | None:
-    """The term for both steps at once, if one step can compute it."""
-    assert producer.epilogue
+class _Fusion(NamedTuple):
+    """Two steps as one: `host`, whose loops stay, with `term` as its epilogue."""
+
+    producer: Primitive
+    host: Primitive
+    term: Term
+
+
+def _fusion_into(reader: Primitive) -> _Fusion | None:
+    for operand in reader.operands if reader.kernel == "map" else ():
+        producer = operand.producer
+        if operand.uses == 1 and isinstance(producer, Primitive) and (fusion := _fused(producer, reader)):
+            return fusion
+    return None
+
+
+def _fused(producer: Primitive, reader: Primitive) -> _Fusion | None:
     assert reader.epilogue
-    reads = reader.reads
-    links = [read.access for read in reads if read.source is producer.out]
-    if len(links) != 1 or links[0].repeats or (producer.out.dtype.bits == 64 and producer.out.dtype.is_float):
+    producer_reads, reader_reads = producer.reads, reader.reads
+    links = [read.access for read in reader_reads if read.source is producer.out]
+    if not producer.epilogue or len(links) != 1 or links[0].repeats or producer.out.dtype is DType.FLOAT64:
         return None
-    inner: list[Access | None]
-    outer: list[Access | None]
+    (link,) = links
     if producer.kernel == "map":  # It moves into the reader's loops.
-        space = reader.epilogue.shape
-        inner = [read.access.through(links[0]) for read in producer.reads]
-        outer = [read.access for read in reads]
-    elif links[0].is_dense and reader.out.size == producer.out.size:  # The reader moves into its loops.
-        space = producer.epilogue.shape
-        inner = [read.access for read in producer.reads]
-        outer = [read.access.reshaped(space) for read in reads]
+        host, space = reader, reader.epilogue.shape
+        producer_loads = _loads(producer_reads, lambda access: access.through(link))
+        reader_loads = _loads(reader_reads, lambda access: access)
+    elif link.is_dense and reader.out.size == producer.out.size:  # The reader moves into its loops.
+        host, space = producer, producer.epilogue.shape
+        producer_loads = _loads(producer_reads, lambda access: access)
+        reader_loads = _loads(reader_reads, lambda access: access.reshaped(space))
     else:
         return None
-    if None in inner or None in outer:
+    if producer_loads is None or reader_loads is None:
         return None
-    loads = [load(Read(read.source, access)) for read, access in zip(producer.reads, inner, strict=True) if access]
-    link = producer.epilogue.term(loads).rounded(producer.out.dtype)
-    pairs = zip(reads, outer, strict=True)
-    term = reader.epilogue.term(
-        [link if read.source is producer.out else load(Read(read.source, to)) for read, to in pairs if to]
-    )
-    return term if Formula.of(term, space)[0].fits else None
+    produced = producer.epilogue.term(producer_loads).rounded(producer.out.dtype)
+    pairs = zip(reader_reads, reader_loads, strict=True)
+    term = reader.epilogue.term([produced if read.source is producer.out else loaded for read, loaded in pairs])
+    return _Fusion(producer, host, term) if Formula.of(term, space)[0].fits else None
+
+
+def _loads(reads: list[Read], in_host: Callable[[Access], Access | None]) -> list[Term] | None:
+    """Loads of these reads within the host's loops, if strides can express them all."""
+    loads = [load(Read(read.source, access)) for read in reads if (access := in_host(read.access))]
+    return loads if len(loads) == len(reads) else None
 
 
 RULES: list[type[Rule]] = [MapIntoEpilogue, Attention]

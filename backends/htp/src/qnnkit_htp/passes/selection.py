@@ -1,5 +1,6 @@
 """Chooses the cheapest kernel for each node, and replaces the node with that kernel's steps."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -116,23 +117,21 @@ class KernelChooser:
 
     def lower(self, program: Program) -> None:
         """Replace nodes until only steps are left."""
-        chooser = self
+        choose = functools.lru_cache(maxsize=1)(self.choose)
 
         class Lower(Rule):
             def match(self, g: Pattern, *inputs: Tensor) -> Any:
                 return g.op(OpDef, *inputs)
 
             def constraint(self, node: OpDef) -> bool:
-                if not isinstance(node, Primitive):
-                    self.choice = chooser.choose(node)
                 return not isinstance(node, Primitive)
 
             def replace(self, g: Builder, node: OpDef) -> Any:
-                return _steps(g, node, self.choice)
+                return _steps(g, node, choose(node))
 
             def _author(self, node: Node) -> str:
-                decomposes = self.choice.kernel is _DECOMPOSITION
-                return decomposition_of(node) if decomposes else f"kernel '{self.choice.name}'"
+                decomposes = choose(node).kernel is _DECOMPOSITION
+                return decomposition_of(node) if decomposes else f"kernel '{choose(node).name}'"
 
         rewrite(program, [Lower], self.catalog)
 
@@ -175,17 +174,17 @@ def _steps(g: Builder, node: OpDef, choice: Choice) -> Any:
         return how.build(g, node)
     function: CFunction | NumpyStep
     if isinstance(how, CFunction):
-        function, (words, floats) = how, _c_parameters(node)
+        function, (parameters, floats) = how, _c_parameters(node)
     else:
         formula = how if isinstance(how, Reference) else Reference(type(node), how, exact=True)
         function = NumpyStep(replace(formula, kernel=choice.name), node)
-        words, floats = function.words, []
+        parameters, floats = function.parameters, []
     return primitive(
         g,
         PackageKernel.of(choice.package, node.op_type, choice.kernel, function),
         node.inputs,
         *(tensor.type for tensor in node.outputs),
-        words=words,
+        parameters=tuple(parameters),
         floats=floats,
         finds=node.own_extent,
         stateful=node.stateful or not g.catalog.may_fold(node),
@@ -194,17 +193,17 @@ def _steps(g: Builder, node: OpDef, choice: Choice) -> Any:
 
 def _c_parameters(node: OpDef) -> tuple[list[Size], list[float]]:
     """The parameters as qnnkit_kernel.h lays them out. The declaration, not the value, decides the array."""
-    words: list[Size] = []
+    parameters: list[Size] = []
     floats: list[float] = []
     for name, value in node.params.items():
         if (param := node.declared_params[name]).element_type is Quantization:
             continue
-        words += param.counts(value)
+        parameters += param.counts(value)
         if param.is_real:
             floats += _flattened(value)
         else:
-            words += _flattened(value)
-    return words, floats
+            parameters += _flattened(value)
+    return parameters, floats
 
 
 def _flattened(value: Any) -> Iterator[Any]:

@@ -10,6 +10,7 @@ from qnnkit.extend import Program
 from qnnkit.sizes import Expr
 from qnnkit_htp.ir.formulas import Formula
 from qnnkit_htp.ir.package_kernels import PackageKernel
+from qnnkit_htp.ir.parameters import Epilogue, serialized
 from qnnkit_htp.ir.primitives import Primitive, dense
 from qnnkit_htp.ir.strides import Access
 from qnnkit_htp.ir.terms import Read, load, stored_type
@@ -148,11 +149,13 @@ class _Planner:
 
     def _add_step(self, step: Primitive) -> None:
         inputs, outputs = ([*map(self._number, tensors)] for tensors in (step.inputs, step.outputs))
-        self._emit(step.source, step.kernel, inputs, outputs, step.all_words(), step.floats, step.finds)
+        self._emit(step.source, step.kernel, inputs, outputs, step.integers(), step.floats, step.finds)
 
     def _add_copy(self, tensor: Tensor, output: int) -> None:
         copy, _ = Formula.of(load(Read(tensor, Access.dense(tensor.shape))), tensor.shape)
-        self._emit(tensor.name, "map", [self._number(tensor)], [output], copy.words(int, free_shape=True))
+        self._emit(
+            tensor.name, "map", [self._number(tensor)], [output], [*serialized(Epilogue(copy, 0, merges_axes=True))]
+        )
 
     def _emit(
         self,
@@ -160,12 +163,15 @@ class _Planner:
         kernel: str | PackageKernel,
         inputs: list[int],
         outputs: list[int],
-        words: Sequence[Size],
+        parameters: Sequence[Size],
         floats: Sequence[float] = (),
         finds: Expr | None = None,
     ) -> None:
         self._step_words += [self._kernels.setdefault(kernel, len(self._kernels))]
-        self._step_words += [*map(len, (inputs, outputs, words, floats)), -1 if finds is None else self._sizes[finds]]
-        self._step_words += [*inputs, *outputs, *(self._sizes[word] for word in words)]
+        self._step_words += [
+            *map(len, (inputs, outputs, parameters, floats)),
+            -1 if finds is None else self._sizes[finds],
+        ]
+        self._step_words += [*inputs, *outputs, *(self._sizes[parameter] for parameter in parameters)]
         self._step_words += np.array(floats, np.float32).view(np.uint32).tolist()
         self._step_names.append((source, kernel_name(kernel)))

@@ -1,7 +1,7 @@
 """The fused attention and embedding ops of ONNX Runtime's transformer optimiser and model builder."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -168,7 +168,7 @@ def rotary_embedding(
         positions = g.add(g.reshape(positions, (1, 1)), g.arange(heads.shape[_STEPS], positions.dtype))
     if rotary_embedding_dim:
         cosines, sines = (g.narrow(each, 1, 0, rotary_embedding_dim // 2) for each in (cosines, sines))
-    y = _rotated(g, heads, positions, cosines, sines, interleaved)
+    y: Tensor = _rotated(g, heads, positions, cosines, sines, interleaved)
     return y if x.rank == 4 else _joined(g, y)
 
 
@@ -226,17 +226,11 @@ def _cached(g: Emitter, past: Tensor | None, new: Tensor, rows: Tensor, total: S
     return g.ScatterElements(grown, g.expand(rows, new.shape), new, axis=_STEPS)  # type: ignore[no-any-return]
 
 
-def _rotated(g: Emitter, x: Tensor, positions: Tensor, cosines: Tensor, sines: Tensor, interleaved: int) -> Tensor:
-    """Turn pairs of each head's first channels by the angles of their step. The HTP lacks QNN's own op."""
-    pairs = cosines.shape[1]
-    shape = (positions.shape[0], 1, positions.shape[1], pairs)
-    cos, sin = (g.reshape(g.take(table, positions, 0), shape) for table in (cosines, sines))
-    spans = [(0, pairs, 2), (1, pairs, 2)] if interleaved else [(0, pairs, 1), (pairs, pairs, 1)]
-    a, b = (g.slice(x, {3: span}) for span in spans)
-    turned = [g.sub(g.mul(a, cos), g.mul(b, sin)), g.add(g.mul(a, sin), g.mul(b, cos))]
-    if interleaved:
-        turned = [g.reshape(g.stack(turned, 4), (*turned[0].shape[:3], 2 * pairs))]
-    return g.concat([*turned, g.narrow(x, 3, 2 * pairs, x.shape[3] - 2 * pairs)], 3)
+def _rotated(g: Emitter, x: Tensor, positions: Tensor, cosines: Tensor, sines: Tensor, interleaved: int) -> Any:
+    """Turn pairs of each head's first channels by the angles of their step."""
+    positions = g.expand(positions, (x.shape[0], x.shape[_STEPS]))
+    rotated = 2 * int(cosines.shape[1])
+    return g.RotaryEmbedding(x, cosines, sines, positions, interleaved=bool(interleaved), rotary_embedding_dim=rotated)
 
 
 def _scores(g: Emitter, query: Tensor, key: Tensor, scale: float, bias: Tensor | None) -> Tensor:

@@ -1,4 +1,4 @@
-/* The matrix product's inner loops. Each sum grows in the order of depth, so tiling never changes a result. */
+/* The GEMM's inner loops. Each sum grows in the order of K, so tiling never changes a result. */
 
 enum { PANEL_VECTORS = QK_PANEL_WIDTH / LANES, MOST_VECTORS = 4 * TILE_PANELS * PANEL_VECTORS, CACHE_LINE = 64 };
 
@@ -7,10 +7,10 @@ enum { PANEL_VECTORS = QK_PANEL_WIDTH / LANES, MOST_VECTORS = 4 * TILE_PANELS * 
 #endif
 
 typedef struct tile {
-  size_t depth, panel_stride, start_pitch, sums_pitch;
-  const float *left, *start;
-  const void *right;
-  /* This tile's share of the panels that come next. It is prefetched a little at a time, at the pace of the depth. */
+  size_t k, panel_stride, start_pitch, sums_pitch;
+  const float *a, *start;
+  const void *b;
+  /* This tile's share of the panels that come next. It is prefetched a little at a time, at the pace of K. */
   uintptr_t upcoming, upcoming_stride, prefetch_step;
   float *sums;
   bool finishes;
@@ -23,7 +23,7 @@ typedef struct tile {
 #define EACH_SUM UNROLLED for (size_t r = 0; r < rows; r++) UNROLLED for (size_t v = 0; v < vectors; v++)
 
 /* `rows`, `panels` and `half` are constants, so the sums live in registers. */
-INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) {
+INLINE void gemm_tile(const tile *t, size_t rows, size_t panels, bool half) {
   reals sums[TILE_ROWS][MOST_VECTORS];
   const size_t vectors = panels * PANEL_VECTORS, element = half ? 2 : 4;
   EACH_SUM sums[r][v] = load(t->start + r * t->start_pitch + v * LANES);
@@ -34,30 +34,30 @@ INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) 
     }
   }
 
-  const float *left = t->left, *end = left + t->depth;
-  const char *right = t->right;
+  const float *a = t->a, *end = a + t->k;
+  const char *b = t->b;
   const size_t panel_stride = t->panel_stride, upcoming_stride = t->upcoming_stride, prefetch_step = t->prefetch_step;
   uintptr_t upcoming = t->upcoming;
-#define STEP(k)                                                                                              \
+#define STEP(step)                                                                                              \
   {                                                                                                          \
     reals weights[MOST_VECTORS];                                                              \
     UNROLLED for (size_t v = 0; v < vectors; v++) {                                                          \
-      size_t at = v / PANEL_VECTORS * panel_stride + (k) * QK_PANEL_WIDTH + v % PANEL_VECTORS * LANES;       \
-      weights[v] = load_real(right, half, (ptrdiff_t)at);                                                    \
+      size_t at = v / PANEL_VECTORS * panel_stride + (step) * QK_PANEL_WIDTH + v % PANEL_VECTORS * LANES;       \
+      weights[v] = load_real(b, half, (ptrdiff_t)at);                                                    \
     }                                                                                                        \
-    EACH_SUM sums[r][v] = multiply_add(splat(left[r * QK_BLOCK_PITCH + (k)]), weights[v], sums[r][v]);       \
+    EACH_SUM sums[r][v] = multiply_add(splat(a[r * QK_BLOCK_PITCH + (step)]), weights[v], sums[r][v]);       \
     EACH_SUM PIN(sums[r][v]);                                                                                \
   }
-  for (; end - left >= 4; left += 4, right += 4 * QK_PANEL_WIDTH * element) {
-    UNROLLED for (size_t k = 0; k < 4; k++) {
-      if (k * QK_PANEL_WIDTH * element % CACHE_LINE == 0) {
+  for (; end - a >= 4; a += 4, b += 4 * QK_PANEL_WIDTH * element) {
+    UNROLLED for (size_t step = 0; step < 4; step++) {
+      if (step * QK_PANEL_WIDTH * element % CACHE_LINE == 0) {
         UNROLLED for (size_t p = 0; p < panels; p++) __builtin_prefetch((void *)(upcoming + p * upcoming_stride), 0, 2);
         upcoming += prefetch_step;
       }
-      STEP(k)
+      STEP(step)
     }
   }
-  _Pragma("nounroll") for (; left < end; left++, right += QK_PANEL_WIDTH * element) STEP(0)
+  _Pragma("nounroll") for (; a < end; a++, b += QK_PANEL_WIDTH * element) STEP(0)
 #undef STEP
 
   float *out = t->sums;
@@ -69,28 +69,28 @@ INLINE void multiply_tile(const tile *t, size_t rows, size_t panels, bool half) 
 
 #undef EACH_SUM
 
-INLINE void multiply_rows(const tile *t, size_t rows, size_t panels, bool half) {
+INLINE void gemm_rows(const tile *t, size_t rows, size_t panels, bool half) {
 #define CASE(n) \
-  case n: if (n <= TILE_ROWS) multiply_tile(t, n <= TILE_ROWS ? n : 1, panels, half); break;
+  case n: if (n <= TILE_ROWS) gemm_tile(t, n <= TILE_ROWS ? n : 1, panels, half); break;
   switch (rows) { CASE(1) CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(8) CASE(9) CASE(10) CASE(11) CASE(12) }
 #undef CASE
 }
 
-INLINE void multiply_panels(const tile *t, size_t rows, size_t panels, bool half) {
-  if (panels == 1) multiply_rows(t, rows, 1, half);
-  else if (panels == TILE_PANELS) multiply_rows(t, rows, TILE_PANELS, half);
-  else if (BREADTH(1) > 1 && rows == 1) multiply_tile(t, 1, BREADTH(1) * TILE_PANELS, half);
-  else if (BREADTH(2) > 1) multiply_tile(t, 2, BREADTH(2) * TILE_PANELS, half);
+INLINE void gemm_panels(const tile *t, size_t rows, size_t panels, bool half) {
+  if (panels == 1) gemm_rows(t, rows, 1, half);
+  else if (panels == TILE_PANELS) gemm_rows(t, rows, TILE_PANELS, half);
+  else if (BREADTH(1) > 1 && rows == 1) gemm_tile(t, 1, BREADTH(1) * TILE_PANELS, half);
+  else if (BREADTH(2) > 1) gemm_tile(t, 2, BREADTH(2) * TILE_PANELS, half);
 }
 
-OUT_OF_LINE void multiply_any_tile(const tile *t, size_t rows, size_t panels, bool half) {
-  half ? multiply_panels(t, rows, panels, true) : multiply_panels(t, rows, panels, false);
+OUT_OF_LINE void gemm_any_tile(const tile *t, size_t rows, size_t panels, bool half) {
+  half ? gemm_panels(t, rows, panels, true) : gemm_panels(t, rows, panels, false);
 }
 
-static void multiply(const qk_block *block, qk_scratch *scratch) {
-  const bool stored_half = block->right_dtype == QK_FLOAT16, widened = stored_half && block->rows > WIDEN_ABOVE_ROWS;
+static void gemm(const qk_block *block, qk_scratch *scratch) {
+  const bool stored_half = block->b_dtype == QK_FLOAT16, widened = stored_half && block->rows > WIDEN_ABOVE_ROWS;
   const size_t element = stored_half ? 2 : 4, panel_bytes = block->panel_stride * element;
-  const size_t strip = block->depth * QK_PANEL_WIDTH, tiles = qk_ceil_div(block->rows, TILE_ROWS);
+  const size_t strip = block->k * QK_PANEL_WIDTH, tiles = qk_ceil_div(block->rows, TILE_ROWS);
   /* Tiles of nearly equal height: a last one of a single row would leave the multipliers idle. */
   const size_t least_rows = block->rows / tiles, taller_tiles = block->rows % tiles;
   const size_t broadest = BREADTH(block->rows) * TILE_PANELS;
@@ -98,9 +98,9 @@ static void multiply(const qk_block *block, qk_scratch *scratch) {
   const size_t share_bytes = strip * element / tiles;
   for (size_t panel = 0, panels; panel < block->panels; panel += panels) {
     panels = block->panels - panel >= broadest ? broadest : qk_min(block->panels - panel, TILE_PANELS);
-    const char *right = (const char *)block->right + panel * panel_bytes;
-    const char *following = panel + panels < block->panels ? right + panels * panel_bytes : block->upcoming;
-    tile t = {block->depth, block->panel_stride, block->start_pitch, block->sums_pitch, .right = right,
+    const char *b = (const char *)block->b + panel * panel_bytes;
+    const char *following = panel + panels < block->panels ? b + panels * panel_bytes : block->upcoming;
+    tile t = {block->k, block->panel_stride, block->start_pitch, block->sums_pitch, .b = b,
               .upcoming = (uintptr_t)following, panel_bytes, prefetch_step};
     if ((t.finishes = block->registers)) {
       t.epilogue = *block->registers;
@@ -108,17 +108,17 @@ static void multiply(const qk_block *block, qk_scratch *scratch) {
       if (t.epilogue.addend) t.epilogue.addend += panel * QK_PANEL_WIDTH;
     }
     if (widened) {
-      qk_view stored = {(void *)right, QK_FLOAT16, 0, (ptrdiff_t)block->panel_stride, 1};
-      widen(scratch->right, strip, &stored, panels, strip);
-      t.right = scratch->right;
+      qk_view stored = {(void *)b, QK_FLOAT16, 0, (ptrdiff_t)block->panel_stride, 1};
+      widen(scratch->b, strip, &stored, panels, strip);
+      t.b = scratch->b;
       t.panel_stride = strip;
     }
     for (size_t i = 0, row = 0; i < tiles; i++, t.upcoming += share_bytes) {
       size_t rows = least_rows + (i < taller_tiles);
-      t.left = block->left + row * QK_BLOCK_PITCH;
+      t.a = block->a + row * QK_BLOCK_PITCH;
       t.start = block->start + row * block->start_pitch + panel * QK_PANEL_WIDTH;
       t.sums = block->sums + row * block->sums_pitch + panel * QK_PANEL_WIDTH;
-      multiply_any_tile(&t, rows, panels, stored_half && !widened);
+      gemm_any_tile(&t, rows, panels, stored_half && !widened);
       row += rows;
       if (t.finishes) qk_skip_rows(&t.epilogue, rows);
     }
