@@ -31,7 +31,7 @@ INTERNAL = {
     "Example": {"arrays", "build", "leaves", "quantized", "run", "with_data"},
     "Importer": {"read_tensor"},
     "Kernel": {"cost_for", "objection"},
-    "Node": {"keeps_precision", "moves_data", "own_extent", "with_inputs"},
+    "Node": {"built_by", "keeps_precision", "moves_data", "own_extent", "with_inputs"},
     "OpDef": {"infer_outputs", "reads_encodings"},
     "OpPackage": {"origin"},
     "Piece": {"g"},

@@ -97,11 +97,19 @@ class Builder:
         types = node.infer_outputs()
         return self._insert(node, [_encoded(node, inferred, **encoding) for inferred in types] if encoding else types)
 
-    def like(self, node: Node, *inputs: Operand) -> Any:
-        """Add a node with another's op and parameters, on other inputs."""
+    def like(self, node: Node, *inputs: Operand, **changes: object) -> Any:
+        """Add a node with another's op and parameters, on other inputs. `changes` replaces some parameters.
+
+        While the inputs are still fixed-point, the output keeps its encoding.
+        """
         assert isinstance(node, OpDef)
         duplicate = node.with_inputs(self._operands(inputs))
-        return self._insert(duplicate, duplicate.infer_outputs())
+        duplicate._reconfigure(changes)
+        types = duplicate.infer_outputs()
+        for position, old in enumerate(() if node.reads_encodings else node.outputs):
+            if old.quantization and old.quantization.axis is None and types[position].quantization:
+                types[position] = types[position].with_dtype(old.dtype, old.quantization)
+        return self._insert(duplicate, types)
 
     def __getattr__(self, op_type: str) -> Callable[..., Any]:
         if not op_type[0].isupper():
@@ -143,6 +151,11 @@ class Builder:
             else self.constant(operand, number_type if type(operand) in (int, float) else None)
             for operand in inputs
         ]
+
+
+def results_of(built: Tensor | Sequence[Tensor]) -> list[Tensor]:
+    """What a builder returned for a node, as a list, whether that was one tensor or several."""
+    return [built] if isinstance(built, Tensor) else list(built)
 
 
 def _encoded(node: OpDef, inferred: TensorType, dtype: Any = None, quantization: Any = None) -> TensorType:

@@ -188,6 +188,17 @@ class OpDef(Node):
             self.own_extent = sizes.symbol(f"count({self.name})", maximum)
         return self.own_extent
 
+    def _can_decompose(self) -> bool:
+        return type(self).decompose is not OpDef.decompose
+
+    def _reconfigure(self, changes: Mapping[str, object]) -> None:
+        """Fit a duplicate to its new inputs and parameters."""
+        if len(self.inputs) < len(self.slots):
+            self._check_input_count()
+        if changes:
+            self.params = self._convert({**self.params, **changes})
+            self.__dict__.update(self.params)
+
     def _checked_inference(self) -> TensorType | Sequence[TensorType]:
         try:
             inferred = self.infer()

@@ -89,6 +89,8 @@ class Node:
     """The user's name for the node that this one came from."""
     keeps_precision = False
     """Relaxed precision leaves this node alone."""
+    built_by: frozenset[str] = frozenset()
+    """The rules that built this node and must not fire on it again."""
     own_extent: Expr | None = None
     """The size that this node finds in its data, if `infer` asked for one."""
 

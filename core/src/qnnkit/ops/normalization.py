@@ -31,7 +31,8 @@ class Normalization(OpDef):
                 checks.stretches(self, self.aligned(weights), self.x.shape, name)
         return self.x.type
 
-    def _scaled(self, g: Builder, y: Tensor) -> Any:
+    def scaled(self, g: Builder, y: Tensor) -> Any:
+        """Normalized values times gamma, plus beta."""
         if self.gamma:
             y = g.ElementWiseMultiply(y, g.Reshape(self.gamma, shape=self.aligned(self.gamma)))
         return g.ElementWiseAdd(y, g.Reshape(self.beta, shape=self.aligned(self.beta))) if self.beta else y
@@ -105,10 +106,10 @@ class InstanceNorm(Normalization):
         x, axes = self.x, self.reduced_axes
         if self.mode is InstanceNormMode.RMS:
             energy = g.ElementWiseAdd(g.ReduceSumSquare(x, axes=axes, keep_dims=True), self.epsilon)
-            return self._scaled(g, g.ElementWiseMultiply(x, g.ElementWiseRsqrt(energy)))
+            return self.scaled(g, g.ElementWiseMultiply(x, g.ElementWiseRsqrt(energy)))
         if not self.normalize_variance:
             return g.ElementWiseSubtract(x, g.ReduceMean(x, axes=axes, keep_dims=True))
-        return self._scaled(g, g.LayerNorm(x, axes=axes, epsilon=self.epsilon))
+        return self.scaled(g, g.LayerNorm(x, axes=axes, epsilon=self.epsilon))
 
 
 @op("GroupNorm")
@@ -126,7 +127,7 @@ class GroupNorm(Normalization):
     def decompose(self, g: Builder) -> Any:
         batch, *spatial, channels = self.x.shape
         grouped = g.Reshape(self.x, shape=(batch, sizes.product(spatial), self.group, channels // self.group))
-        return self._scaled(g, g.Reshape(g.LayerNorm(grouped, axes=(1, 3), epsilon=self.epsilon), shape=self.x.shape))
+        return self.scaled(g, g.Reshape(g.LayerNorm(grouped, axes=(1, 3), epsilon=self.epsilon), shape=self.x.shape))
 
 
 @op("Batchnorm")

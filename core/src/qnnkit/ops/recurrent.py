@@ -1,14 +1,24 @@
 """Recurrent layers."""
 
+from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import ClassVar
+from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
+
+from qnnkit.ir.builder import Builder
 from qnnkit.ir.dtypes import BOOLEANS, REALS
 from qnnkit.ir.opdef import Input, OpDef, OptionalInput, op
 from qnnkit.ir.params import Number, UInt
 from qnnkit.ir.program import Tensor
 from qnnkit.ir.tensor_type import TensorType
+from qnnkit.ops.slices import slice_along
 from qnnkit.sizes import Size
+
+State: TypeAlias = Sequence[Tensor]
+"""The hidden state and, in an LSTM, the cell state."""
+Activations: TypeAlias = Sequence[Callable[[Tensor], Tensor]]
+"""For the gates, for the candidate and, in an LSTM, for the output."""
 
 
 class Direction(IntEnum):
@@ -16,6 +26,42 @@ class Direction(IntEnum):
 
     FORWARD = 0
     REVERSE = 1
+
+
+def unroll(
+    g: Builder,
+    x: Tensor,
+    step: Callable[[Tensor, State], State],
+    state: State,
+    *,
+    axis: int = 0,
+    reverse: bool = False,
+    lengths: Tensor | None = None,
+) -> tuple[Tensor, State]:
+    """Apply a recurrent step to each [batch, inputs] along an axis. Gives all the hidden states, and the last state.
+
+    Beyond its entry in `lengths`, a sequence's state stands still and its output is zero. So is an empty one's state.
+    """
+
+    def while_running(time: int, running: Tensor, ended: Tensor | float) -> Any:
+        if not lengths:
+            return running
+        return g.ElementWiseSelect(g.ExpandDims(g.ElementWiseGreater(lengths, time), axis=1), running, ended)
+
+    times = range(int(x.shape[axis]))
+    outputs = {}
+    for time in reversed(times) if reverse else times:
+        new = step(g.Reshape(slice_along(g, x, axis, time, time + 1), shape=(x.shape[1 - axis], x.shape[2])), state)
+        outputs[time] = g.Reshape(
+            while_running(time, new[0], 0.0), shape=(*new[0].shape[:axis], 1, *new[0].shape[axis:])
+        )
+        state = [while_running(time, after, before) for after, before in zip(new, state, strict=True)]
+    y = g.Concat(*(outputs[time] for time in times), axis=axis) if len(times) > 1 else outputs[0]
+    return y, [while_running(0, part, 0.0) for part in state]
+
+
+def _clipped(g: Builder, x: Tensor, threshold: float) -> Any:
+    return g.ReluMinMax(x, min_value=-threshold, max_value=threshold) if threshold > 0 else x
 
 
 def _required(*shape: str | int) -> Input:
@@ -46,6 +92,32 @@ class Recurrence(OpDef):
     def batch(self) -> Size:
         """The number of sequences."""
         return self.x.shape[-2] if self.time_major else self.x.shape[0]
+
+    def step(self, g: Builder, x: Tensor, state: State, activations: Activations) -> State:
+        """The state after one [batch, inputs]."""
+        raise NotImplementedError
+
+    def _can_decompose(self) -> bool:
+        return not self.stateful
+
+    def _unrolled(self, g: Builder, *initial: tuple[Tensor | None, Size]) -> tuple[Tensor, State]:
+        """Each part of the initial state comes with its width, for the zeros that stand in for it."""
+        state = [
+            g.Reshape(given, shape=(self.batch, width))
+            if given
+            else g.constant(np.zeros((int(self.batch), int(width))), self.x.dtype)
+            for given, width in initial
+        ]
+
+        def step(x: Tensor, state: State) -> State:
+            return self.step(g, x, state, (g.Sigmoid, g.Tanh, g.Tanh))
+
+        if self.x.rank == 2:
+            state = list(step(self.x, state))
+            return state[0], state
+        return unroll(
+            g, self.x, step, state, axis=int(not self.time_major), reverse=self.direction is Direction.REVERSE
+        )
 
     def _check_sizes(self, weights: Tensor, *states: Tensor | None) -> None:
         cause = f"the weights take {weights.shape[1]} inputs, and the last axis of 'x' has {self.x.shape[-1]}."
@@ -112,6 +184,32 @@ class Lstm(Recurrence):
             self.x.type.with_shape((self.batch, outputs)),
         ]
 
+    def step(self, g: Builder, x: Tensor, state: State, activations: Activations) -> State:
+        (h, c), (on_gate, on_candidate, on_output) = state, activations
+
+        def gate(name: str, cell: Tensor) -> Any:
+            from_input = g.FullyConnected(x, getattr(self, f"w_x{name}"))
+            total = g.ElementWiseAdd(from_input, g.FullyConnected(h, getattr(self, f"w_h{name}")))
+            if peephole := getattr(self, f"w_c{name}", None):
+                total = g.ElementWiseAdd(total, g.ElementWiseMultiply(peephole, cell))
+            if gamma := getattr(self, f"ln_{name}"):
+                total = g.LayerNorm(total, gamma, axes=[1], epsilon=self.NORM_EPSILON)
+            return g.ElementWiseAdd(total, bias) if (bias := getattr(self, f"b_{name}")) else total
+
+        forget = on_gate(gate("f", c))
+        admit = on_gate(gate("i", c)) if self.w_xi else g.ElementWiseSubtract(1.0, forget)
+        c = g.ElementWiseAdd(g.ElementWiseMultiply(forget, c), g.ElementWiseMultiply(admit, on_candidate(gate("c", c))))
+        c = _clipped(g, c, self.cell_clip_threshold)
+        y = g.ElementWiseMultiply(on_gate(gate("o", c)), on_output(c))
+        if self.w_proj:
+            y = _clipped(g, g.FullyConnected(y, self.w_proj, self.b_proj), self.output_clip_threshold)
+        return y, c
+
+    def decompose(self, g: Builder) -> Any:
+        units, outputs = self.w_hf.shape
+        y, (h, c) = self._unrolled(g, (self.h_in, outputs), (self.c_in, units))
+        return y, c, h
+
 
 @op("Gru")
 class Gru(Recurrence):
@@ -138,3 +236,23 @@ class Gru(Recurrence):
         self._check_sizes(self.w_xz, self.initial_h)
         units = self.w_xz.shape[0]
         return [self.x.type.with_shape((*self.x.shape[:-1], units)), self.x.type.with_shape((1, self.batch, units))]
+
+    def step(self, g: Builder, x: Tensor, state: State, activations: Activations) -> State:
+        (h,), (on_gate, on_candidate, *_) = state, activations
+
+        def linear(name: str, operand: Tensor) -> Any:
+            return g.FullyConnected(operand, getattr(self, f"w_{name}"), getattr(self, f"b_{name}"))
+
+        update = on_gate(g.ElementWiseAdd(linear("xz", x), linear("hz", h)))
+        reset = on_gate(g.ElementWiseAdd(linear("xr", x), linear("hr", h)))
+        if self.linear_before_reset:
+            recalled = g.ElementWiseMultiply(reset, linear("hn", h))
+        else:
+            recalled = linear("hn", g.ElementWiseMultiply(reset, h))
+        candidate = on_candidate(g.ElementWiseAdd(linear("xn", x), recalled))
+        return [g.ElementWiseAdd(candidate, g.ElementWiseMultiply(update, g.ElementWiseSubtract(h, candidate)))]
+
+    def decompose(self, g: Builder) -> Any:
+        units = self.w_xz.shape[0]
+        y, (h,) = self._unrolled(g, (self.initial_h, units))
+        return y, g.Reshape(h, shape=(1, self.batch, units))

@@ -3,13 +3,16 @@
 from enum import IntEnum
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
+
 from qnnkit import sizes
 from qnnkit.ir.builder import Builder
-from qnnkit.ir.dtypes import INTEGERS, REALS
+from qnnkit.ir.dtypes import INTEGERS, REALS, Array
 from qnnkit.ir.opdef import Input, OpDef, op
 from qnnkit.ir.params import USize
 from qnnkit.ir.tensor_type import TensorType
 from qnnkit.ops import checks
+from qnnkit.ops.resampling import Resampler
 from qnnkit.ops.windows import Pair
 
 
@@ -68,6 +71,26 @@ class Resize(Resizing):
         if self.interpolation_mode and self.x.dtype not in REALS:
             self.refuse(f"{self.x.dtype} can be resized only with NEAREST.", "insert a Cast.")
         return super().infer()
+
+    def decompose(self, g: Builder) -> Any:
+        modes = self.interpolation_mode.name.lower(), self.nearest_mode.name.lower()
+        resampler, y = Resampler(*modes, self.cubic_coeff, self.exclude_outside), self.x
+        for axis in range(1, self.x.rank - 1):
+            if self.x.shape[axis] != self.shape[axis]:
+                y = resampler.along(g, y, axis, self._places(int(self.x.shape[axis]), int(self.shape[axis])))
+        return y
+
+    def _places(self, old: int, new: int) -> Array:
+        """Where in the input each output pixel lies. Each is one quotient of integers, so that ties are exact."""
+        pixels = np.arange(new)
+        match self.transformation_mode:
+            case TransformationMode.ASYMMETRIC:
+                return pixels * old / new
+            case TransformationMode.ALIGN_CORNERS:
+                return pixels * (old - 1) / max(new - 1, 1)
+            case TransformationMode.PYTORCH_HALF_PIXEL if new == 1:
+                return np.zeros(1)
+        return ((2 * pixels + 1) * old - new) / (2 * new)
 
 
 class Resizing2d(Resizing):

@@ -1,6 +1,10 @@
 """Passes over a `Program`, for backends and importers, and the means to write more."""
 
+from qnnkit.ir.builder import results_of
 from qnnkit.ir.simplify import Evaluate, clean_up, is_constant
+from qnnkit.ops.axes import along_last_axis, inverse, keeps_order, permuted, reshaped
+from qnnkit.ops.recurrent import unroll
+from qnnkit.ops.resampling import Resampler
 from qnnkit.passes.decompose import (
     QuantizedInFloat32,
     decompose_unless,
@@ -13,13 +17,16 @@ from qnnkit.passes.decompose import (
 from qnnkit.passes.float16_constants import fit_constants_to_float16
 from qnnkit.passes.qdq import QDQ_FUSIONS
 from qnnkit.passes.quantized_regions import mark_quantized_regions
+from qnnkit.passes.ranks import RANK_ALWAYS_TAKEN, RANK_RULES, merge_reshapes
 from qnnkit.passes.tracing import Offer, Recorder
 from qnnkit.rewrite.engine import CompiledRule, replace_node, rewrite
 from qnnkit.rewrite.patterns import Capture, OpPattern, Rest
-from qnnkit.rewrite.rules import in_float16, reads_float32
+from qnnkit.rewrite.rules import cast_back, in_float16, reads_float32, retyped, rule_for
 
 __all__ = [
     "QDQ_FUSIONS",
+    "RANK_ALWAYS_TAKEN",
+    "RANK_RULES",
     "Capture",
     "CompiledRule",
     "Evaluate",
@@ -27,7 +34,10 @@ __all__ = [
     "OpPattern",
     "QuantizedInFloat32",
     "Recorder",
+    "Resampler",
     "Rest",
+    "along_last_axis",
+    "cast_back",
     "clean_up",
     "decompose_unless",
     "decomposition",
@@ -36,10 +46,19 @@ __all__ = [
     "has_decomposition",
     "in_float16",
     "in_float32",
+    "inverse",
     "is_constant",
+    "keeps_order",
     "mark_quantized_regions",
+    "merge_reshapes",
+    "permuted",
     "reads_float32",
     "replace_node",
+    "reshaped",
+    "results_of",
+    "retyped",
     "rewrite",
+    "rule_for",
+    "unroll",
     "unsupported",
 ]

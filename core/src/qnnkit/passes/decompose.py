@@ -12,7 +12,7 @@ from qnnkit.ir.program import Node, Program, Tensor
 from qnnkit.packages.catalog import Catalog
 from qnnkit.rewrite.engine import rewrite
 from qnnkit.rewrite.patterns import Pattern
-from qnnkit.rewrite.rules import Pass, Rule, rule
+from qnnkit.rewrite.rules import Pass, Rule, cast_back, rule
 
 
 @rule(Pass.GRAPH_CLEANUP)
@@ -32,8 +32,7 @@ class QuantizedInFloat32(Rule):
 def in_float32(g: Builder, node: OpDef, build: Callable[[Any], Any]) -> list[Tensor]:
     """Have `build` compute a node from float32 inputs, and round or quantize only its results."""
     built = build(node.with_inputs([tensor and _as_float32(g, tensor) for tensor in node.inputs]))
-    results = [built] if isinstance(built, Tensor) else built
-    return [_stored_like(g, new, old) for new, old in zip(results, node.outputs, strict=True)]
+    return cast_back(g, built, node)
 
 
 def _as_float32(g: Builder, x: Tensor) -> Any:
@@ -42,15 +41,9 @@ def _as_float32(g: Builder, x: Tensor) -> Any:
     return g.Cast(x, dtype=DType.FLOAT32) if x.dtype is DType.FLOAT16 else x
 
 
-def _stored_like(g: Builder, x: Tensor, model: Tensor) -> Any:
-    if model.quantization:
-        return g.Quantize(x, dtype=model.dtype, quantization=model.quantization)
-    return g.Cast(x, dtype=model.dtype) if x.dtype is not model.dtype and model.dtype.is_float else x
-
-
 def has_decomposition(node: Node) -> bool:
     """Whether a node's op says how to build it from other ops."""
-    return isinstance(node, OpDef) and type(node).decompose is not OpDef.decompose
+    return isinstance(node, OpDef) and node._can_decompose()
 
 
 def decomposition(g: Builder, node: OpDef) -> Any:

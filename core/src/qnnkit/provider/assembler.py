@@ -15,6 +15,7 @@ from qnnkit.abi import structs
 from qnnkit.abi.declarations import C, CData, ffi, text
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError, listed
+from qnnkit.ir.builder import results_of
 from qnnkit.ir.dtypes import Array, DType
 from qnnkit.ir.opdef import STANDARD_PACKAGE, OpDef
 from qnnkit.ir.program import Node, Program, Tensor
@@ -172,7 +173,7 @@ class Assembler:
 
         self._builder.source = name
         built = self._builder.op(definition, *inputs, name=name, **params)
-        results: Sequence[Tensor] = built if isinstance(built, tuple) else [built]
+        results: Sequence[Tensor] = results_of(built)
         if any(each.role != C.QNN_TENSOR_TYPE_NULL for each in targets[len(results) :]):
             raise _invalid(
                 subject, f"it is given {len(targets)} outputs, and has {len(results)}.", "leave the rest out."

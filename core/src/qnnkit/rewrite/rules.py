@@ -1,14 +1,14 @@
 """How a rewrite rule is declared: priority, flag, match, constraint and replacement."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum, IntEnum
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar
 
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError
-from qnnkit.ir.builder import Builder
+from qnnkit.ir.builder import Builder, results_of
 from qnnkit.ir.dtypes import DType
 from qnnkit.ir.opdef import OpDef, check_op_class
 from qnnkit.ir.program import Node, Tensor
@@ -73,9 +73,63 @@ def rule(priority: int, flag: Flag | None = None) -> Callable[[RuleClass], RuleC
     return declare
 
 
+def rule_for(
+    ops: type[OpDef] | tuple[type[OpDef], ...],
+    condition: Callable[[Any], object] = lambda node: True,
+    priority: int = Pass.EARLY,
+    *,
+    once: bool = False,
+) -> Callable[[Callable[[Builder, Any], Any]], type[Rule]]:
+    """Make a function `(g, node)` the rule that replaces those nodes of these ops which meet a condition.
+
+    With `once`, the rule passes over the nodes that it has built itself, and over their duplicates.
+    """
+
+    def declare(replacement: Callable[[Builder, Any], Any]) -> type[Rule]:
+        name = replacement.__name__
+
+        @rule(priority)
+        class FromFunction(Rule):
+            def match(self, g: Pattern, *inputs: Tensor) -> Any:
+                return g.op(ops, *inputs)
+
+            def constraint(self, node: OpDef) -> bool:
+                return name not in node.built_by and bool(condition(node))
+
+            def replace(self, g: Builder, node: OpDef) -> Any:
+                added = g.program.before(node)
+                built = replacement(g, node)
+                while once and (added := g.program.after(added)) and added is not node:
+                    added.built_by |= {name}
+                return built
+
+        FromFunction.__name__, FromFunction.__doc__ = name, replacement.__doc__
+        return FromFunction
+
+    return declare
+
+
 def wanted_names(function: Callable[..., Any], skip: int = 0) -> list[inspect.Parameter]:
     """The arguments that a plugin's function asks for by name."""
     return list(inspect.signature(function).parameters.values())[skip:]
+
+
+def retyped(g: Builder, node: Node, convert: Callable[[Tensor], Tensor], **changes: object) -> list[Tensor]:
+    """Build a node again on converted inputs, and give its results their old types back."""
+    return cast_back(g, g.like(node, *(x and convert(x) for x in node.inputs), **changes), node)
+
+
+def cast_back(g: Builder, built: Tensor | Sequence[Tensor], node: Node) -> list[Tensor]:
+    """What was built in a node's place, cast or quantized to the types of the node's outputs."""
+    return [_stored_like(g, new, old) for new, old in zip(results_of(built), node.outputs, strict=True)]
+
+
+def _stored_like(g: Builder, new: Tensor, old: Tensor) -> Any:
+    if new.dtype is old.dtype:
+        return new
+    if old.quantization:
+        return g.Quantize(new, dtype=old.dtype, quantization=old.quantization)
+    return g.Cast(new, dtype=old.dtype)
 
 
 def reads_float32(node: Node) -> bool:
@@ -85,16 +139,13 @@ def reads_float32(node: Node) -> bool:
 
 def in_float16(g: Builder, node: Node) -> list[Tensor]:
     """Build a node again between casts, so that it computes in float16 and its neighbours still see float32."""
-    inputs = [g.Cast(x, dtype=DType.FLOAT16) if x and x.dtype is DType.FLOAT32 else x for x in node.inputs]
-    results = g.like(node, *inputs)
-    pairs = zip(results if isinstance(results, tuple) else [results], node.outputs, strict=True)
-    return [new if new.dtype is old.dtype else g.Cast(new, dtype=old.dtype) for new, old in pairs]
+    return retyped(g, node, lambda x: g.Cast(x, dtype=DType.FLOAT16) if x.dtype is DType.FLOAT32 else x)
 
 
 def float16_rule(*ops: type[OpDef]) -> type[Rule]:
     """The standard rule that moves float32 nodes of these ops to float16 under relaxed precision."""
-    for each in ops:
-        check_op_class(each, "`float16_rule(TheOp, AnotherOp)`")
+    for definition in ops:
+        check_op_class(definition, "`float16_rule(TheOp, AnotherOp)`")
 
     @rule(Pass.GRAPH_CLEANUP, Flag.RELAXED_PRECISION)
     class InFloat16(Rule):

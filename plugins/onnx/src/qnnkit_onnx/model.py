@@ -11,15 +11,14 @@ from google.protobuf.message import DecodeError
 
 from qnnkit import Array, DType, Tensor, TensorType, sizes
 from qnnkit.extend import Catalog, Program, SourceModel, Translation, ValueLocation, files, listed
-from qnnkit.passes import clean_up, rewrite
+from qnnkit.passes import RANK_ALWAYS_TAKEN, RANK_RULES, clean_up, merge_reshapes, rewrite
 from qnnkit_onnx.base.errors import Diagnostic, InvalidModelError, UnsupportedError, misfit, refusal, undecided
 from qnnkit_onnx.importer.emitter import Emitter
+from qnnkit_onnx.importer.placeholders import decompose_placeholder
 from qnnkit_onnx.importer.translator import Translator
 from qnnkit_onnx.passes.float64 import narrow_detours
 from qnnkit_onnx.passes.fusions import FUSIONS
-from qnnkit_onnx.passes.legalize import LEGALIZATIONS, MergeReshapes
 from qnnkit_onnx.passes.precision import mark_precision
-from qnnkit_onnx.passes.ranks import ALWAYS_TAKEN
 from qnnkit_onnx.reader.structure import Parser, check_expansion, domain_of, opsets_of, text
 from qnnkit_onnx.reader.tensors import (
     ELEMENT_TYPES,
@@ -33,7 +32,8 @@ from qnnkit_onnx.reader.tensors import (
 from qnnkit_onnx.reader.wire import lift_weights
 
 _UNNAMED_SIZES = ("", "?", "-1", "None", "unk")
-_WITHOUT_MERGING = [rule for rule in LEGALIZATIONS if rule is not MergeReshapes]
+_LEGALIZATIONS = [decompose_placeholder, *RANK_RULES]
+_WITHOUT_MERGING = [rule for rule in _LEGALIZATIONS if rule is not merge_reshapes]
 
 
 class OnnxModel(SourceModel):
@@ -47,8 +47,8 @@ class OnnxModel(SourceModel):
             self._parser = Parser(TensorReader(path, in_place=in_place))
             self.graph = self._parser.main_graph(proto.graph, weights)
             self._functions = {
-                (domain_of(each.domain), text(each.name), text(each.overload)): self._parser.function(each)
-                for each in proto.functions
+                (domain_of(function.domain), text(function.name), text(function.overload)): self._parser.function(function)
+                for function in proto.functions
             }
             check_expansion(self.graph, self._functions)
         except InvalidModelError as fault:
@@ -113,7 +113,7 @@ class OnnxModel(SourceModel):
         if fuse:
             clean_up(g.program)  # A decomposed norm may subtract its mean twice.
         mark_precision(g.program)
-        rewrite(g.program, [*FUSIONS, *LEGALIZATIONS] if fuse else _WITHOUT_MERGING, catalog)
+        rewrite(g.program, [*FUSIONS, *_LEGALIZATIONS] if fuse else _WITHOUT_MERGING, catalog)
         for name in g.program.outputs.keys() - outputs.keys():
             tensor = g.program.outputs.pop(name)
             tensor.output_names = tuple(other for other in tensor.output_names if other != name)
@@ -163,7 +163,7 @@ def _may_merge_away(x: Tensor) -> bool:
     if node is None or x.dtype is DType.FLOAT64:
         return False
     if node.op_type != "Reshape":
-        return x.rank > ALWAYS_TAKEN
+        return x.rank > RANK_ALWAYS_TAKEN
     before = node.operands[0].producer
     return before is not None and before.source == node.source
 

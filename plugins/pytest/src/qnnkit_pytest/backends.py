@@ -40,9 +40,13 @@ class BackendConformance(Suite):
         """Open the backend. Override this to pass it options."""
         return open_backend(self.backend)
 
+    def may_refuse(self, example: Example) -> bool:
+        """Whether a `QnnError` passes. By default, for an op outside `supported_ops`. Override this to be stricter."""
+        return not self._must_run(example.op)
+
     def test_op(self, op: type[OpDef]) -> None:
         """It agrees with the reference, in float32 and under relaxed precision."""
-        required, refusals, total = self._must_run(op.op_type), 0, 0
+        refusals, total = 0, 0
         with self.open() as backend, open_backend("cpu") as cpu:
             dynamic = backend.has_capability(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS)
             for example, options in _trials(op, cpu, dynamic=dynamic):
@@ -52,7 +56,7 @@ class BackendConformance(Suite):
                     try:
                         results = example.run(backend, **options)
                     except QnnError:
-                        if required:
+                        if not self.may_refuse(example):
                             raise
                         refusals += 1
                         continue

@@ -6,7 +6,7 @@ The rule runs before the others, since the casts that they add are of values tha
 from typing import Any
 
 from qnnkit import Builder, DType, ops
-from qnnkit_qualcomm.legalization import rebuild, when
+from qnnkit.passes import rule_for
 
 
 def _may_not_fit(node: ops.Cast) -> bool:
@@ -15,6 +15,6 @@ def _may_not_fit(node: ops.Cast) -> bool:
     return node.dtype is DType.UINT8 and node.x.dtype.is_integer and node.x.dtype.bits > 8 and not fits
 
 
-@when(ops.Cast, _may_not_fit)
+@rule_for(ops.Cast, _may_not_fit)
 def lowest_byte(g: Builder, node: ops.Cast) -> Any:
-    return rebuild(g, node, g.ElementWiseMod(g.Cast(node.x, dtype=DType.INT32), 256))
+    return g.like(node, g.ElementWiseMod(g.Cast(node.x, dtype=DType.INT32), 256))

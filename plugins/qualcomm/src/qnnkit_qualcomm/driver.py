@@ -8,9 +8,9 @@ from qnnkit import Capability, ErrorCode, Node, OpDef, QnnError, ops
 from qnnkit.abi import Provider, new
 from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_provider, read_binary_info, structs
 from qnnkit.extend import Catalog, Executable, GraphOptions, Program, Target
-from qnnkit.passes import QDQ_FUSIONS, fit_constants_to_float16
+from qnnkit.passes import QDQ_FUSIONS, RANK_RULES, fit_constants_to_float16
 from qnnkit.targets import DEFAULT_CHIP, find_chip
-from qnnkit_qualcomm import byte_casts, functions, narrowing, ranks, resizing, unrolling, workarounds
+from qnnkit_qualcomm import byte_casts, functions, narrowing, workarounds
 from qnnkit_qualcomm.known_bugs import known_fault
 from qnnkit_qualcomm.legalization import rules_of
 from qnnkit_qualcomm.locate import find_library, supported
@@ -46,7 +46,7 @@ class QualcommDriver(LibraryDriver):
     dialect = HtpDialect()
     survives_fork = False
     fusions = (*QDQ_FUSIONS, *rules_of(byte_casts))
-    rules = rules_of(narrowing, ranks, unrolling, functions, resizing, workarounds)
+    rules = rules_of(narrowing, functions, workarounds) + RANK_RULES
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, supported(provider or backend_provider(find_library())))

@@ -7,7 +7,8 @@ import numpy as np
 
 from qnnkit import Builder, OpDef, Tensor, ops
 from qnnkit.extend import FLOAT16_MAX
-from qnnkit_qualcomm.legalization import is_float, origin, rebuild, when
+from qnnkit.passes import rule_for
+from qnnkit_qualcomm.legalization import is_float, origin
 
 # Outside these limits the library's result is arbitrary. At them, float16 already holds the function's limit.
 _SOUND_RANGES: dict[type[OpDef], tuple[float, float]] = {
@@ -32,7 +33,7 @@ def _reads_floats(node: OpDef) -> bool:
     return node.operands[0].dtype.is_float and not node.out.quantization
 
 
-@when(
+@rule_for(
     (ops.ElementWiseUnary, ops.ElementWiseBinary, ops.ElementWiseNeuron),
     lambda node: _reads_floats(node) and node.operation.name in _LEGALIZED,
 )
@@ -45,10 +46,10 @@ def _may_leave_its_range(node: ops.Unary) -> bool:
     return not (isinstance(clamp, ops.ReluMinMax) and (clamp.min_value, clamp.max_value) == _SOUND_RANGES[type(node)])
 
 
-@when(tuple(_SOUND_RANGES), lambda node: is_float(node) and _may_leave_its_range(node))
+@rule_for(tuple(_SOUND_RANGES), lambda node: is_float(node) and _may_leave_its_range(node))
 def within_its_range(g: Builder, node: ops.Unary) -> Any:
     low, high = _SOUND_RANGES[type(node)]
-    return rebuild(g, node, g.ReluMinMax(node.x, min_value=low, max_value=high))
+    return g.like(node, g.ReluMinMax(node.x, min_value=low, max_value=high))
 
 
 def _may_have_overflowed(x: Tensor) -> bool:
@@ -65,7 +66,7 @@ def _compares_unsoundly(node: OpDef) -> bool:
     return bool(doubtful)
 
 
-@when((ops.Comparison, ops.ElementWiseSign), lambda node: _reads_floats(node) and _compares_unsoundly(node))
+@rule_for((ops.Comparison, ops.ElementWiseSign), lambda node: _reads_floats(node) and _compares_unsoundly(node))
 def compared_within_float16(g: Builder, node: OpDef) -> Any:
     """The library's arithmetic takes a value beyond 65504 for a number, and its comparisons take it for NaN."""
 
@@ -74,10 +75,10 @@ def compared_within_float16(g: Builder, node: OpDef) -> Any:
             return g.constant(np.asarray(x.data.clip(-FLOAT16_MAX, FLOAT16_MAX)), x.dtype)
         return g.ReluMinMax(x, min_value=-FLOAT16_MAX, max_value=FLOAT16_MAX) if _may_have_overflowed(x) else x
 
-    return rebuild(g, node, *map(clamped, node.operands))
+    return g.like(node, *map(clamped, node.operands))
 
 
-@when(ops.Gelu, is_float)
+@rule_for(ops.Gelu, is_float)
 def gelu_through_tanh(g: Builder, node: ops.Gelu) -> Any:
     """The library's own errs by up to 1.5e-3 between -4 and -1, where most of a transformer's activations lie."""
     x = node.x
@@ -86,7 +87,7 @@ def gelu_through_tanh(g: Builder, node: ops.Gelu) -> Any:
     return g.ElementWiseMultiply(g.ElementWiseMultiply(x, 0.5), gate)
 
 
-@when(ops.ElementWiseSoftplus, is_float)
+@rule_for(ops.ElementWiseSoftplus, is_float)
 def softplus_by_its_formula(g: Builder, node: ops.ElementWiseSoftplus) -> Any:
     x = _times(g, node.x, node.beta)
     excess = g.ElementWiseLog(g.ElementWiseAdd(g.ElementWiseExp(g.ElementWiseNeg(g.ElementWiseAbs(x))), 1.0))
@@ -94,7 +95,7 @@ def softplus_by_its_formula(g: Builder, node: ops.ElementWiseSoftplus) -> Any:
     return y if node.threshold < 0 else g.ElementWiseSelect(g.ElementWiseGreater(x, node.threshold), node.x, y)
 
 
-@when(ops.LogSoftmax, is_float)
+@rule_for(ops.LogSoftmax, is_float)
 def log_softmax_by_its_formula(g: Builder, node: ops.LogSoftmax) -> Any:
     """The library's own is wrong where an input passes 88, and along an axis of one element."""
     along = {"axes": [node.axis], "keep_dims": True}
@@ -103,7 +104,7 @@ def log_softmax_by_its_formula(g: Builder, node: ops.LogSoftmax) -> Any:
     return g.ElementWiseSubtract(x, g.ElementWiseLog(g.ReduceSum(g.ElementWiseExp(x), **along)))
 
 
-@when(ops.ElementWiseFloorDiv, is_float)
+@rule_for(ops.ElementWiseFloorDiv, is_float)
 def floor_of_a_quotient(g: Builder, node: ops.Binary) -> Any:
     return g.ElementWiseFloor(g.ElementWiseDivide(node.a, node.b))
 
@@ -115,7 +116,7 @@ def _divisor_may_be_extreme(node: ops.Binary) -> bool:
     return known is None or bool(((np.abs(known) < _SMALLEST_DIVISOR) | (np.abs(known) > _LARGEST_DIVISOR)).any())
 
 
-@when(ops.ElementWiseDivide, lambda node: is_float(node) and _divisor_may_be_extreme(node))
+@rule_for(ops.ElementWiseDivide, lambda node: is_float(node) and _divisor_may_be_extreme(node))
 def divisor_scaled_into_range(g: Builder, node: ops.Binary) -> Any:
     """Both sides are scaled by a power of two, which overflows or underflows only where the quotient does."""
     magnitude = g.ElementWiseAbs(node.b)
@@ -125,12 +126,14 @@ def divisor_scaled_into_range(g: Builder, node: ops.Binary) -> Any:
     return _guarded(g, node, g.ElementWiseMultiply(node.a, scale), g.ElementWiseMultiply(node.b, scale))
 
 
-@when(ops.ElementWisePower, lambda node: node.a.dtype.is_float and node.b.dtype.is_integer)
+@rule_for(ops.ElementWisePower, lambda node: node.a.dtype.is_float and node.b.dtype.is_integer)
 def float_exponent(g: Builder, node: ops.Binary) -> Any:
-    return rebuild(g, node, node.a, g.Cast(node.b, dtype=node.a.dtype))
+    return g.like(node, node.a, g.Cast(node.b, dtype=node.a.dtype))
 
 
-@when(ops.ElementWisePower, lambda node: is_float(node) and node.b.dtype.is_float and not node.name.endswith(_GUARDED))
+@rule_for(
+    ops.ElementWisePower, lambda node: is_float(node) and node.b.dtype.is_float and not node.name.endswith(_GUARDED)
+)
 def power_without_its_faults(g: Builder, node: ops.Binary) -> Any:
     """The library squares -0 to -4, and gives a huge number for a result below float32's range."""
     base, exponent = node.a, node.b
@@ -149,7 +152,7 @@ def power_without_its_faults(g: Builder, node: ops.Binary) -> Any:
 
 
 def _guarded(g: Builder, node: OpDef, *inputs: Tensor) -> Any:
-    return rebuild(g, node, *inputs, name=g.program.unique_name(node.name) + _GUARDED)
+    return g.op(type(node), *inputs, name=g.program.unique_name(node.name) + _GUARDED)
 
 
 def _times(g: Builder, x: Tensor, factor: float) -> Any:

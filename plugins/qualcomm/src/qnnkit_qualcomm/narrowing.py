@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, DType, OpDef, Pass, Pattern, Rule, Tensor, ops, rule
-from qnnkit_qualcomm.legalization import cast_back, rebuild, when
+from qnnkit.passes import retyped, rule_for
 
 _NARROW = {DType.INT64: DType.INT32, DType.UINT64: DType.UINT32, DType.FLOAT64: DType.FLOAT32}
 
@@ -16,10 +16,10 @@ def _is_wide(node: OpDef) -> bool:
     return not is_edge and not dtypes.isdisjoint(_NARROW)
 
 
-@when(OpDef, _is_wide, Pass.GRAPH_CLEANUP)
+@rule_for(OpDef, _is_wide, Pass.GRAPH_CLEANUP)
 def in_32_bits(g: Builder, node: OpDef) -> list[Tensor]:
     changes = {"dtype": _NARROW[dtype]} if (dtype := node.params.get("dtype")) in _NARROW else {}
-    return cast_back(g, rebuild(g, node, *(x and _narrowed(g, x) for x in node.inputs), **changes), node)
+    return retyped(g, node, lambda x: _narrowed(g, x), **changes)
 
 
 @rule(Pass.GRAPH_CLEANUP + 1)

@@ -3,42 +3,33 @@
 Each was found by running the op on release 2.51 beside the cpu backend.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from qnnkit import Builder, DType, OpDef, Tensor, ops, sizes
-from qnnkit.extend import FLOAT16_MAX, slice_along
-from qnnkit_qualcomm.legalization import cast_back, encoding, is_float, origin, rebuild, when
+from qnnkit.extend import FLOAT16_MAX, REALS, slice_along
+from qnnkit.passes import along_last_axis, retyped, rule_for
+from qnnkit_qualcomm.known_bugs import interpolation_fault
+from qnnkit_qualcomm.legalization import encoding, is_float, origin
 
 _SMALL = {DType.BOOL, DType.INT8, DType.UINT8, DType.INT16, DType.UINT16}
 
 
-def _along_last_axis(g: Builder, x: Tensor, axes: tuple[int, ...], compute: Callable[[Tensor], Tensor]) -> Any:
-    """Apply a function with the given axes moved to the end and merged."""
-    order = [*(axis for axis in range(x.rank) if axis not in axes), *axes]
-    moved = x if order == sorted(order) else g.Transpose(x, perm=order)
-    merged = (*moved.shape[: -len(axes)], sizes.product(moved.shape[-len(axes) :]))
-    y = compute(moved if len(axes) == 1 else g.Reshape(moved, shape=merged))
-    y = y if len(axes) == 1 else g.Reshape(y, shape=moved.shape)
-    return y if moved is x else g.Transpose(y, perm=np.argsort(order))
-
-
-@when((ops.Reshape, ops.Squeeze, ops.ExpandDims), lambda node: not isinstance(node, ops.Reshape) or node.new_shape)
+@rule_for((ops.Reshape, ops.Squeeze, ops.ExpandDims), lambda node: not isinstance(node, ops.Reshape) or node.new_shape)
 def plain_reshape(g: Builder, node: ops.Movement) -> Any:
     return g.Reshape(node.x, shape=node.out.shape)
 
 
-@when(ops.Concat, lambda node: 0 not in node.out.shape and any(0 in tensor.shape for tensor in node.operands))
+@rule_for(ops.Concat, lambda node: 0 not in node.out.shape and any(0 in tensor.shape for tensor in node.operands))
 def concat_without_empty_parts(g: Builder, node: ops.Concat) -> Any:
-    return rebuild(g, node, *(tensor for tensor in node.operands if 0 not in tensor.shape))
+    return g.like(node, *(tensor for tensor in node.operands if 0 not in tensor.shape))
 
 
-@when((ops.Softmax, ops.LogSoftmax), lambda node: node.axis not in (None, node.x.rank - 1))
-def softmax_along_last_axis(g: Builder, node: ops.Softmax) -> Any:
+@rule_for((ops.Softmax, ops.LogSoftmax), lambda node: node.axis not in (None, node.x.rank - 1))
+def softmaxalong_last_axis(g: Builder, node: ops.Softmax) -> Any:
     assert node.axis is not None
-    return _along_last_axis(g, node.x, (node.axis,), lambda x: rebuild(g, node, x, axis=-1))
+    return along_last_axis(g, node.x, (node.axis,), lambda x: g.like(node, x, axis=-1))
 
 
 def _is_plain_norm(node: ops.AxesNormalization) -> bool:
@@ -48,40 +39,40 @@ def _is_plain_norm(node: ops.AxesNormalization) -> bool:
     return fits and node.axes == (node.x.rank - 1,) and not (isinstance(node, ops.RmsNorm) and node.beta)
 
 
-@when(ops.AxesNormalization, lambda node: is_float(node) and not _is_plain_norm(node))
+@rule_for(ops.AxesNormalization, lambda node: is_float(node) and not _is_plain_norm(node))
 def plain_norm(g: Builder, node: ops.AxesNormalization) -> Any:
     def normalize(x: Tensor) -> Any:
-        return rebuild(g, node, x, g.constant(np.ones(int(x.shape[-1])), x.dtype), axes=(-1,))
+        return g.like(node, x, g.constant(np.ones(int(x.shape[-1])), x.dtype), axes=(-1,))
 
-    return node._scaled(g, _along_last_axis(g, node.x, node.axes, normalize))
+    return node.scaled(g, along_last_axis(g, node.x, node.axes, normalize))
 
 
-@when(ops.RmsNorm, lambda node: _is_plain_norm(node) and node.x.rank > 2 and int(node.x.shape[-1]) < 48)
+@rule_for(ops.RmsNorm, lambda node: _is_plain_norm(node) and node.x.rank > 2 and int(node.x.shape[-1]) < 48)
 def short_rows_as_a_matrix(g: Builder, node: ops.RmsNorm) -> Any:
     """The library loses some rows of up to 32 elements, as a norm for each attention head has."""
     rows = g.Reshape(node.x, shape=(-1, node.x.shape[-1]))
-    return g.Reshape(rebuild(g, node, rows, node.gamma, axes=(-1,)), shape=node.x.shape)
+    return g.Reshape(g.like(node, rows, node.gamma, axes=(-1,)), shape=node.x.shape)
 
 
-@when((ops.InstanceNorm, ops.GroupNorm), lambda node: is_float(node) and not (node.gamma and node.beta))
+@rule_for((ops.InstanceNorm, ops.GroupNorm), lambda node: is_float(node) and not (node.gamma and node.beta))
 def norm_with_both_weights(g: Builder, node: ops.Normalization) -> Any:
     ones, zeros = (g.constant(np.full(int(node.x.shape[-1]), value), node.x.dtype) for value in (1, 0))
-    return rebuild(g, node, node.x, node.gamma or ones, node.beta or zeros)
+    return g.like(node, node.x, node.gamma or ones, node.beta or zeros)
 
 
-@when(ops.InstanceNorm, lambda node: is_float(node) and (node.mode or node.region or not node.normalize_variance))
+@rule_for(ops.InstanceNorm, lambda node: is_float(node) and (node.mode or node.region or not node.normalize_variance))
 def unusual_instance_norm(g: Builder, node: ops.InstanceNorm) -> Any:
     return node.decompose(g)
 
 
-@when(ops.GroupNorm, lambda node: node.x.rank != 4)
+@rule_for(ops.GroupNorm, lambda node: node.x.rank != 4)
 def group_norm_of_an_image(g: Builder, node: ops.GroupNorm) -> Any:
     batch, *spatial, channels = node.x.shape
     image = g.Reshape(node.x, shape=(batch, 1, sizes.product(spatial), channels))
-    return g.Reshape(rebuild(g, node, image, node.gamma, node.beta), shape=node.x.shape)
+    return g.Reshape(g.like(node, image, node.gamma, node.beta), shape=node.x.shape)
 
 
-@when(ops.DepthWiseConv2d, lambda node: node.dilation != (1, 1) and node.out.shape[-1] != node.x.shape[-1])
+@rule_for(ops.DepthWiseConv2d, lambda node: node.dilation != (1, 1) and node.out.shape[-1] != node.x.shape[-1])
 def dilated_multiplier_as_groups(g: Builder, node: ops.DepthWiseConv2d) -> Any:
     return g.Conv2d(*node.inputs, group=node.groups, **node.params, **encoding(node))
 
@@ -97,9 +88,9 @@ def _strides_unsoundly(node: ops.Conv2d | ops.DepthWiseConv2d) -> bool:
     return is_float(node) and ((channels == 4 and node.stride == (2, 2)) or (width == 1 and node.stride[1] > 1))
 
 
-@when((ops.Conv2d, ops.DepthWiseConv2d), _strides_unsoundly)
+@rule_for((ops.Conv2d, ops.DepthWiseConv2d), _strides_unsoundly)
 def stride_by_slicing(g: Builder, node: ops.Conv2d) -> Any:
-    dense = rebuild(g, node, *node.inputs, stride=(1, 1))
+    dense = g.like(node, *node.inputs, stride=(1, 1))
     ranges = [(0, size, step) for size, step in zip(dense.shape, (1, *node.stride, 1), strict=True)]
     return g.StridedSlice(dense, ranges=ranges, **encoding(node))
 
@@ -108,13 +99,13 @@ def _pads_an_even_window(node: ops.PoolMax2d) -> bool:
     return is_float(node) and any(size % 2 == 0 for size in node.filter_size) and any(pad for pad, _ in node.pad_amount)
 
 
-@when(ops.PoolMax2d, _pads_an_even_window)
+@rule_for(ops.PoolMax2d, _pads_an_even_window)
 def maximum_of_padded_input(g: Builder, node: ops.PoolMax2d) -> Any:
     x = g.Pad(node.x, pad_amount=((0, 0), *node.pad_amount, (0, 0)), pad_constant_value=-FLOAT16_MAX)
-    return rebuild(g, node, x, pad_amount=((0, 0), (0, 0)))
+    return g.like(node, x, pad_amount=((0, 0), (0, 0)))
 
 
-@when(ops.TransposeConv2d, lambda node: any(node.output_padding))
+@rule_for(ops.TransposeConv2d, lambda node: any(node.output_padding))
 def output_padding_as_input(g: Builder, node: ops.TransposeConv2d) -> Any:
     """The library misplaces the extra rows. Further input rows, of zeros, yield them too."""
     zeros, crops = [], []
@@ -123,10 +114,10 @@ def output_padding_as_input(g: Builder, node: ops.TransposeConv2d) -> Any:
         zeros.append((0, rows))
         crops.append((before, after + rows * stride - extra))
     x = g.Pad(node.x, pad_amount=((0, 0), *zeros, (0, 0))) if any(map(any, zeros)) else node.x
-    return rebuild(g, node, x, *node.inputs[1:], pad_amount=crops, output_padding=(0, 0))
+    return g.like(node, x, *node.inputs[1:], pad_amount=crops, output_padding=(0, 0))
 
 
-@when(ops.PoolAvg2d, lambda node: node.rounding_mode is ops.RoundingMode.CEIL)
+@rule_for(ops.PoolAvg2d, lambda node: node.rounding_mode is ops.RoundingMode.CEIL)
 def overhang_as_padding(g: Builder, node: ops.PoolAvg2d) -> Any:
     x, pads = node.x, node.pad_amount
     if node.count_pad_for_edges:  # The padding counts and the overhang does not, so the first becomes data.
@@ -136,7 +127,7 @@ def overhang_as_padding(g: Builder, node: ops.PoolAvg2d) -> Any:
         (before, max(after, (count - 1) * stride + size - length - before))
         for length, count, size, stride, (before, after) in axes
     ]
-    return rebuild(g, node, x, pad_amount=widened, rounding_mode="FLOOR", count_pad_for_edges=False)
+    return g.like(node, x, pad_amount=widened, rounding_mode="FLOOR", count_pad_for_edges=False)
 
 
 def _is_padded_average(node: ops.PoolAvg2d) -> bool:
@@ -144,7 +135,7 @@ def _is_padded_average(node: ops.PoolAvg2d) -> bool:
     return is_float(node) and node.rounding_mode is ops.RoundingMode.FLOOR and any(map(any, node.pad_amount))
 
 
-@when(ops.PoolAvg2d, _is_padded_average)
+@rule_for(ops.PoolAvg2d, _is_padded_average)
 def average_by_convolving(g: Builder, node: ops.PoolAvg2d) -> Any:
     box = np.full((*node.filter_size, 1, int(node.x.shape[-1])), 1 / np.prod(node.filter_size))
     y = g.DepthWiseConv2d(node.x, g.constant(box, node.x.dtype), stride=node.stride, pad_amount=node.pad_amount)
@@ -164,13 +155,13 @@ def _pads_channels_unsoundly(node: ops.Pad) -> bool:
     return last and (node.scheme is ops.PadScheme.EDGE or (any(others) and node.pad_constant_value != 0))
 
 
-@when(ops.Pad, _pads_channels_unsoundly)
+@rule_for(ops.Pad, _pads_channels_unsoundly)
 def last_axis_padded_alone(g: Builder, node: ops.Pad) -> Any:
     *others, last = node.pad_amount
-    y = rebuild(g, node, node.x, pad_amount=(*others, (0, 0)))
+    y = g.like(node, node.x, pad_amount=(*others, (0, 0)))
     if node.scheme is ops.PadScheme.EDGE:
         return g.Gather(y, np.pad(np.arange(y.shape[-1], dtype=np.int32), np.array(last), "edge"), axis=-1)
-    return rebuild(g, node, y, pad_amount=(*[(0, 0)] * len(others), last))
+    return g.like(node, y, pad_amount=(*[(0, 0)] * len(others), last))
 
 
 _NUMPY_PADDING: dict[ops.PadScheme, Any] = {
@@ -181,7 +172,7 @@ _NUMPY_PADDING: dict[ops.PadScheme, Any] = {
 }
 
 
-@when(ops.Pad, lambda node: node.x.dtype is DType.INT32)
+@rule_for(ops.Pad, lambda node: node.x.dtype is DType.INT32)
 def integers_padded_by_gathering(g: Builder, node: ops.Pad) -> Any:
     y, first = node.x, int(node.scheme is ops.PadScheme.CONSTANT)  # The constant is put at position 0.
     for axis, pads in enumerate(node.pad_amount):
@@ -195,12 +186,12 @@ def integers_padded_by_gathering(g: Builder, node: ops.Pad) -> Any:
     return y
 
 
-@when(ops.Gather, lambda node: node.indices.rank == 0 or (node.indices.rank > 1 and node.out.rank > 4))
+@rule_for(ops.Gather, lambda node: node.indices.rank == 0 or (node.indices.rank > 1 and node.out.rank > 4))
 def gather_by_a_vector(g: Builder, node: ops.Gather) -> Any:
-    return g.Reshape(rebuild(g, node, node.x, g.Reshape(node.indices, shape=(-1,))), shape=node.out.shape)
+    return g.Reshape(g.like(node, node.x, g.Reshape(node.indices, shape=(-1,))), shape=node.out.shape)
 
 
-@when(ops.GatherNd, lambda node: node.indices.data is not None and node.indices.shape[-1] != 0)
+@rule_for(ops.GatherNd, lambda node: node.indices.data is not None and node.indices.shape[-1] != 0)
 def gather_from_flat_rows(g: Builder, node: ops.GatherNd) -> Any:
     """Exported transformers read their attention masks with a GatherNd that the library cannot finalize."""
     assert node.indices.data is not None
@@ -221,7 +212,7 @@ def _may_be_negative(indices: Tensor) -> bool:
 _WRAPPED = "/from_the_start"
 
 
-@when(
+@rule_for(
     (ops.Gather, ops.GatherElements, ops.GatherNd, ops.ScatterElements, ops.ScatterNd),
     lambda node: _may_be_negative(node.indices),
 )
@@ -236,7 +227,7 @@ def indices_from_the_start(g: Builder, node: Any) -> Any:
         wrapped = g.ElementWiseSelect(
             g.ElementWiseLess(indices, 0), g.ElementWiseAdd(indices, lengths), indices, name=name
         )
-    return rebuild(g, node, node.x, wrapped, *node.inputs[2:])
+    return g.like(node, node.x, wrapped, *node.inputs[2:])
 
 
 def _gathers_in_batches(node: ops.GatherNd) -> bool:
@@ -244,7 +235,7 @@ def _gathers_in_batches(node: ops.GatherNd) -> bool:
     return bool(node.batch_dims and indices.data is None and indices.shape[-1] and not _may_be_negative(indices))
 
 
-@when(ops.GatherNd, _gathers_in_batches)
+@rule_for(ops.GatherNd, _gathers_in_batches)
 def batches_as_flat_rows(g: Builder, node: ops.GatherNd) -> Any:
     """The library's answer is right for only some shapes."""
     shared, length, last = node.batch_dims, int(node.indices.shape[-1]), node.indices.rank - 1
@@ -258,22 +249,22 @@ def batches_as_flat_rows(g: Builder, node: ops.GatherNd) -> Any:
     return g.Reshape(g.Gather(flat, g.Reshape(rows, shape=(-1,)), **encoding(node)), shape=node.out.shape)
 
 
-@when(ops.Cast, lambda node: node.dtype is DType.BOOL and (node.x.dtype.is_float or node.x.dtype is DType.INT32))
+@rule_for(ops.Cast, lambda node: node.dtype is DType.BOOL and (node.x.dtype.is_float or node.x.dtype is DType.INT32))
 def true_unless_zero(g: Builder, node: ops.Cast) -> Any:
     return g.ElementWiseNotEqual(node.x, 0)
 
 
-@when(ops.Cast, lambda node: node.x.dtype is DType.UINT8 and node.dtype is DType.FLOAT32)
+@rule_for(ops.Cast, lambda node: node.x.dtype is DType.UINT8 and node.dtype is DType.FLOAT32)
 def bytes_through_int32(g: Builder, node: ops.Cast) -> Any:
     """The direct cast reads each byte as a boolean."""
-    return rebuild(g, node, g.Cast(node.x, dtype=DType.INT32))
+    return g.like(node, g.Cast(node.x, dtype=DType.INT32))
 
 
 def _is_8_bits(tensor: Tensor) -> bool:
     return tensor.dtype.bits == 8 and bool(tensor.quantization and tensor.quantization.axis is None)
 
 
-@when(ops.Cast, lambda node: _is_8_bits(node.out) and node.x.dtype.is_integer)
+@rule_for(ops.Cast, lambda node: _is_8_bits(node.out) and node.x.dtype.is_integer)
 def integers_as_stored(g: Builder, node: ops.Cast) -> Any:
     """The HTP's Cast keeps the real value, where QNN's keeps the stored integer. Float16 holds any of 8 bits."""
     assert node.quantization
@@ -281,7 +272,7 @@ def integers_as_stored(g: Builder, node: ops.Cast) -> Any:
     return g.Quantize(g.ElementWiseMultiply(steps, node.quantization.scale[0]), **encoding(node))
 
 
-@when(ops.Cast, lambda node: _is_8_bits(node.x) and not node.out.quantization)
+@rule_for(ops.Cast, lambda node: _is_8_bits(node.x) and not node.out.quantization)
 def stored_as_integers(g: Builder, node: ops.Cast) -> Any:
     assert node.x.quantization
     steps = g.ElementWiseDivide(g.Dequantize(node.x), node.x.quantization.scale[0])
@@ -296,18 +287,18 @@ def _is_whole(x: Tensor) -> bool:
     return isinstance(node, ops.ElementWiseFloor | ops.ElementWiseCeil | ops.ElementWiseRound)
 
 
-@when(ops.Cast, lambda node: node.x.dtype.is_float and node.dtype.is_integer and not _is_whole(node.x))
+@rule_for(ops.Cast, lambda node: node.x.dtype.is_float and node.dtype.is_integer and not _is_whole(node.x))
 def cast_towards_zero(g: Builder, node: ops.Cast) -> Any:
     x = node.x
-    return rebuild(g, node, g.ElementWiseSelect(g.ElementWiseLess(x, 0), g.ElementWiseCeil(x), g.ElementWiseFloor(x)))
+    return g.like(node, g.ElementWiseSelect(g.ElementWiseLess(x, 0), g.ElementWiseCeil(x), g.ElementWiseFloor(x)))
 
 
-@when(ops.ElementWiseSoftplus, lambda node: not is_float(node))
+@rule_for(ops.ElementWiseSoftplus, lambda node: not is_float(node))
 def softplus_as_a_neuron(g: Builder, node: ops.ElementWiseSoftplus) -> Any:
     return g.ElementWiseNeuron(node.x, operation="SOFTPLUS", **node.params, **encoding(node))
 
 
-@when((ops.ElementWiseNeg, ops.ElementWiseSign, ops.Relu), lambda node: node.x.dtype is DType.INT32)
+@rule_for((ops.ElementWiseNeg, ops.ElementWiseSign, ops.Relu), lambda node: node.x.dtype is DType.INT32)
 def integer_arithmetic(g: Builder, node: ops.Unary) -> Any:
     if isinstance(node, ops.ElementWiseNeg):
         return g.ElementWiseSubtract(0, node.x)
@@ -316,7 +307,7 @@ def integer_arithmetic(g: Builder, node: ops.Unary) -> Any:
     return g.ElementWiseMinimum(g.ElementWiseMaximum(node.x, -1), 1)
 
 
-@when((ops.ElementWiseFloorDiv, ops.ElementWiseFmod), lambda node: node.a.dtype is DType.INT32)
+@rule_for((ops.ElementWiseFloorDiv, ops.ElementWiseFmod), lambda node: node.a.dtype is DType.INT32)
 def from_integer_division(g: Builder, node: ops.Binary) -> Any:
     """The library's Divide rounds towards zero, and its Mod has the divisor's sign."""
     a, b = node.a, node.b
@@ -326,7 +317,7 @@ def from_integer_division(g: Builder, node: ops.Binary) -> Any:
     return g.ElementWiseSelect(g.ElementWiseEqual(b, 0), 0, remainder)
 
 
-@when(ops.CumulativeSum, lambda node: (node.exclusive or node.reverse) and not node.x.quantization)
+@rule_for(ops.CumulativeSum, lambda node: (node.exclusive or node.reverse) and not node.x.quantization)
 def forward_running_sum(g: Builder, node: ops.CumulativeSum) -> Any:
     """Elements are shifted and turned round, and not subtracted, which would lose small ones."""
     length = int(node.x.shape[node.axis])
@@ -346,11 +337,34 @@ def forward_running_sum(g: Builder, node: ops.CumulativeSum) -> Any:
 def _only_selects_small_values(node: OpDef) -> bool:
     selects = node.moves_data or isinstance(node, ops.Comparison | ops.ReduceMax | ops.ReduceMin | ops.ArgReduction)
     x = node.operands[0]
-    return selects and not isinstance(node, ops.ElementWiseSelect) and x.dtype in _SMALL
+    return selects and not isinstance(node, ops.ElementWiseSelect | ops.Reshape) and x.dtype in _SMALL
 
 
-@when(OpDef, lambda node: node.operands and _only_selects_small_values(node))
+@rule_for(OpDef, lambda node: node.operands and _only_selects_small_values(node))
 def small_values_in_32_bits(g: Builder, node: OpDef) -> Any:
     small = node.operands[0].dtype
-    built = rebuild(g, node, *(g.Cast(x, dtype=DType.INT32) if x and x.dtype is small else x for x in node.inputs))
-    return cast_back(g, built, node)
+    return retyped(g, node, lambda x: g.Cast(x, dtype=DType.INT32) if x.dtype is small else x)
+
+
+@rule_for((ops.Lstm, ops.Gru), lambda node: is_float(node) and not node.stateful)
+def unrolled_recurrence(g: Builder, node: ops.Recurrence) -> Any:
+    return node.decompose(g)
+
+
+_SOUND_NEAREST = {
+    (ops.TransformationMode.ASYMMETRIC, ops.NearestMode.FLOOR),
+    (ops.TransformationMode.ALIGN_CORNERS, ops.NearestMode.ROUND_PREFER_CEIL),
+}
+
+
+def _resizes_unsoundly(node: ops.Resize) -> bool:
+    if node.interpolation_mode is not ops.InterpolationMode.NEAREST:
+        return is_float(node) and bool(interpolation_fault(node))
+    is_image = node.x.rank == 4 and node.x.dtype in REALS
+    return not (is_image and (node.transformation_mode, node.nearest_mode) in _SOUND_NEAREST)
+
+
+@rule_for(ops.Resize, _resizes_unsoundly)
+def resize_by_gathering(g: Builder, node: ops.Resize) -> Any:
+    y = node.decompose(g)
+    return y if y.type == node.out.type else g.Convert(y, **encoding(node))

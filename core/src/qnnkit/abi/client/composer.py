@@ -1,5 +1,6 @@
 """Sends a program to a foreign library, tensor by tensor and node by node."""
 
+from collections import Counter
 from collections.abc import Callable, Collection
 from enum import Enum
 from typing import Any
@@ -45,6 +46,7 @@ class Composer:
         self._dialect = dialect
         self._structs: dict[Tensor, CData] = {}
         self._names: set[str] = set()
+        self._node_names: Counter[str] = Counter()
         self._keep: structs.Keep = []
         self._weights: structs.Keep = []
 
@@ -118,6 +120,11 @@ class Composer:
         self._names.add(name)
         return name
 
+    def _node_name(self, node: Node) -> str:
+        """A node's duplicates share its name, which QNN does not allow."""
+        self._node_names[node.name] += 1
+        return node.name if (count := self._node_names[node.name]) == 1 else f"{node.name}#{count}"
+
     def _config(self, node: Node) -> CData:
         assert isinstance(node, OpDef)
         inputs = list(node.inputs)
@@ -132,7 +139,7 @@ class Composer:
         ]
         config = new("Qnn_OpConfig_t")
         op = config.v1
-        op.name, op.packageName, op.typeName = map(self._string, (node.name, node.package, node.op_name))
+        op.name, op.packageName, op.typeName = map(self._string, (self._node_name(node), node.package, node.op_name))
         op.numOfParams, op.params = self._array("Qnn_Param_t", params)
         op.numOfInputs, op.inputTensors = self._array("Qnn_Tensor_t", [self._tensor(each) for each in inputs])
         op.numOfOutputs, op.outputTensors = self._array("Qnn_Tensor_t", [self._tensor(each) for each in node.outputs])

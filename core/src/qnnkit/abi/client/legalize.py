@@ -28,7 +28,8 @@ def lower(
     accepted: set[Node] = set()
     for depth in range(_DEEPEST_DECOMPOSITION, -1, -1):
         simplify(program)
-        rewrite(program, rules, catalog, after_pass=simplify)
+        if rewrite(program, rules, catalog, after_pass=simplify) and depth:
+            continue  # A later pass may have left work for an earlier one.
         refused = {node: error for node in program if node not in accepted and (error := refusal(node))}
         if not refused:
             break

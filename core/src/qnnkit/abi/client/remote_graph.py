@@ -152,7 +152,7 @@ class RemoteGraph(Executable):
         nodes = {node.name: node for node in self._description.nodes}
         for _, unit, value, label in events:
             if unit in nanoseconds:
-                name = re.sub(r"[: ]OpId_\d+ \(\w+\)$", "", label)  # The HTP's additions to a node's name.
+                name = re.sub(r"(#\d+)?[: ]OpId_\d+ \(\w+\)$", "", label)  # The HTP's additions to a node's name.
                 node = nodes.get(name)
                 duration = int(value * nanoseconds[unit])
                 yield node.source if node else name, node.type if node else "", start, start + duration

@@ -9,10 +9,11 @@ import numpy as np
 
 from qnnkit import DType, ErrorCode, OpDef, Size, Tensor
 from qnnkit.extend import Operand
+from qnnkit.passes import inverse, permuted
 from qnnkit.sizes import Expr, Shape, UnknownSizeError
 from qnnkit_onnx.base.errors import require
 from qnnkit_onnx.importer.folding import UNIT_ENCODING, SizeTensor
-from qnnkit_onnx.importer.layout import LayoutPropagator, inverse, permuted
+from qnnkit_onnx.importer.layout import LayoutPropagator
 
 Span = tuple[Size, Size, int]
 """The first index, the number of elements and the step."""
@@ -255,8 +256,8 @@ class Emitter(LayoutPropagator):
                     return operands
                 joint[axis] = self.same(joint.get(axis, 1), size)
         return [
-            self.reshape(each, [1 if n == 1 else joint.get(axis, n) for axis, n in enumerate(each.shape, -each.rank)])
-            for each in operands
+            self.reshape(x, [1 if n == 1 else joint.get(axis, n) for axis, n in enumerate(x.shape, -x.rank)])
+            for x in operands
         ]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from qnnkit import Array, Builder, DType, ErrorCode, Node, OpDef, Quantization, Size, Tensor, TensorType, sizes
 from qnnkit.extend import Catalog, Operand, Program, listed
-from qnnkit.passes import is_constant
+from qnnkit.passes import is_constant, results_of
 from qnnkit.sizes import Atom, Expr, Guard, Symbol, UnknownSizeError
 from qnnkit_onnx.base.errors import BlockedError, UnsupportedError, ValueNeededError, require
 from qnnkit_onnx.base.limits import COMPUTED_PER_STORED_BYTE, MAX_COMPUTED_BYTES, MAX_VALUE_DEPENDENT_ELEMENTS
@@ -110,7 +110,7 @@ class ConstantFoldingBuilder(Builder):
                 return cast
             operands = [each and self.computed(each) for each in operands]
         built = super().op(op_type, *operands, name=name, **params)
-        node: Any = (built if isinstance(built, Tensor) else built[0]).producer
+        node: Any = results_of(built)[0].producer
         node.keeps_precision = self._keeps_precision
         if is_constant(node) and not self.catalog.has_reference(node) and (parts := node.decompose(self)):
             return parts if isinstance(parts, Tensor) else parts[0] if len(parts) == 1 else tuple(parts)
@@ -273,14 +273,14 @@ class ConstantFoldingBuilder(Builder):
         """Run an op that only moves elements on their serial numbers, and look the sizes up afterwards."""
         table: list[Size] = []
         numbered = list(operands)
-        for position, each in enumerate(values):
+        for position, array in enumerate(values):
             if position in _MOVED_INPUTS[op_type]:
-                numbered[position] = self.literal(np.arange(each.size).reshape(each.shape) + len(table), DType.INT64)
-                table += each.ravel().tolist()
+                numbered[position] = self.literal(np.arange(array.size).reshape(array.shape) + len(table), DType.INT64)
+                table += array.ravel().tolist()
         if params.get("reduction", "NONE") != "NONE" or any(isinstance(each, SizeTensor) for each in numbered):
             return None
         moved: Any = self._add(op_type, *numbered, **params)
-        parts = moved if isinstance(moved, tuple) else (moved,)
+        parts = results_of(moved)
         if any(part.data is None or math.prod(part.shape) > _LONGEST_SIZE_TENSOR for part in parts):
             return None
         results = tuple(self.sizes(np.array(table, object)[part.data], operands[0].dtype) for part in parts)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from qnnkit import Quantization, Size, Tensor, TensorType, sizes
 from qnnkit.extend import Catalog, format_shape
+from qnnkit.passes import inverse, keeps_order, permuted
 from qnnkit.sizes import Shape
 from qnnkit_onnx.base.errors import require
 from qnnkit_onnx.importer.folding import ConstantFoldingBuilder
@@ -18,22 +19,6 @@ from qnnkit_onnx.importer.folding import ConstantFoldingBuilder
 Permutation: TypeAlias = tuple[int, ...]
 
 _TYPICAL_SIZE = 32  # Stands for a dynamic size when layouts are weighed against each other.
-
-
-def inverse(perm: Sequence[int]) -> Permutation:
-    """The permutation that undoes another."""
-    return tuple(sorted(range(len(perm)), key=perm.__getitem__))
-
-
-def permuted(values: Sequence[Any], perm: Iterable[int]) -> tuple[Any, ...]:
-    """One value for each axis, after a transposition."""
-    return tuple(values[axis] for axis in perm)
-
-
-def keeps_order(shape: Shape, perm: Sequence[int]) -> bool:
-    """Whether a transposition moves only axes of size 1, and so no data."""
-    moved = [axis for axis in perm if shape[axis] != 1]
-    return moved == sorted(moved)
 
 
 class LayoutPropagator(ConstantFoldingBuilder):

@@ -3,7 +3,8 @@
 from functools import reduce
 from typing import Any
 
-from qnnkit import FLOATS, Builder, Input, OpDef, TensorType, op, sizes
+from qnnkit import FLOATS, Builder, Input, OpDef, Pass, TensorType, op, sizes
+from qnnkit.passes import rule_for
 
 _FLOAT16_RANGE = {"min_value": 2.0**-14, "max_value": 2.0**15}
 _ERF_IS_ONE = 4.0
@@ -47,3 +48,9 @@ class Length(Placeholder):
             root_mean = g.ElementWiseSquareRoot(g.ReduceMean(squares, **self.params))
             return g.ElementWiseMultiply(g.ElementWiseMultiply(root_mean, count**0.5), unit)
         return g.ElementWiseMultiply(g.ElementWiseSquareRoot(g.ReduceSum(squares, **self.params)), unit)
+
+
+@rule_for(Placeholder, priority=Pass.MIDDLE)
+def decompose_placeholder(g: Builder, node: Placeholder) -> Any:
+    """What no fusion has taken up becomes standard ops."""
+    return node.decompose(g)

@@ -111,8 +111,10 @@ class Translator:
             reason = str(error)
         except QnnError as error:
             reason = _reason(error)
-        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        except (ArithmeticError, LookupError, RecursionError, ValueError) as error:
             reason = f"its inputs and attributes do not fit together ({error!r})."
+        except (AttributeError, TypeError) as error:
+            reason = f"qnnkit failed on it ({error!r}). If ONNX's checker passes the model, that is a bug in qnnkit."
         if reason:
             self.diagnostics.append(Diagnostic(*owner, f"in its {node.op_type}, {reason}" if frame.owner else reason))
         self._survey_bodies(node, replace(frame, prefix=f"{owner[0]}/"))
@@ -225,8 +227,8 @@ class Translator:
 def _resolved(attributes: Mapping[str, Attribute], arguments: Mapping[str, Attribute]) -> dict[str, Attribute]:
     """Attributes, with the caller's in place of references. One that the caller left out is absent."""
     found = {
-        name: arguments.get(each.proto.ref_attr_name) if each.proto.ref_attr_name else each
-        for name, each in attributes.items()
+        name: arguments.get(given.proto.ref_attr_name) if given.proto.ref_attr_name else given
+        for name, given in attributes.items()
     }
     return {name: each for name, each in found.items() if each}
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from qnnkit import Builder, DType, Node, Tensor, ops
 from qnnkit.extend import Catalog, Program
-from qnnkit.passes import replace_node
+from qnnkit.passes import cast_back, replace_node, retyped
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
@@ -41,22 +41,17 @@ def _fits_float32(x: Tensor) -> bool:
 
 
 def _by_way_of_float32(g: Builder, x: Tensor) -> Any:
-    return _cast(g, _cast(g, x, DType.FLOAT32), DType.FLOAT64)
+    return g.Cast(g.Cast(x, dtype=DType.FLOAT32), dtype=DType.FLOAT64)
 
 
 def _in_float32(g: Builder, node: Node) -> list[Tensor]:
     """The node on float32 operands, and then casts to its own types, which the next such node looks through."""
-    inputs: list[Any] = [each and _narrowed(g, each) for each in node.inputs]
-    built = inputs[0] if isinstance(node, ops.Cast) else g.like(node, *inputs)
-    results = built if isinstance(built, tuple) else [built]
-    return [_cast(g, new, old.dtype) for new, old in zip(results, node.outputs, strict=True)]
+    if isinstance(node, ops.Cast):
+        return cast_back(g, _narrowed(g, node.x), node)
+    return retyped(g, node, partial(_narrowed, g))
 
 
 def _narrowed(g: Builder, x: Tensor) -> Tensor:
     if x.dtype is not DType.FLOAT64:
         return x
     return x.producer.operands[0] if x.producer else g.constant(np.asarray(x.data, np.float32), name=x.name)
-
-
-def _cast(g: Builder, x: Tensor, dtype: DType) -> Tensor:
-    return x if x.dtype is dtype else g.Cast(x, dtype=dtype)

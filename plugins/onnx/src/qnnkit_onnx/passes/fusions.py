@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, Node, Pass, Pattern, Rule, Tensor, ops, rule
-from qnnkit_onnx.importer.layout import permuted
+from qnnkit.passes import along_last_axis, permuted
 from qnnkit_onnx.importer.placeholders import Erf, Length
 
 _CONVOLUTIONS = (ops.Conv2d, ops.Conv3d, ops.DepthWiseConv2d)
@@ -39,21 +39,10 @@ def _vector(g: Builder, values: Any, like: Tensor) -> Tensor:
     return g.constant(np.asarray(values).reshape(-1).astype(like.dtype.numpy, copy=False), name=like.name)
 
 
-def _rebuilt(g: Builder, node: Node, *inputs: Any, **changes: Any) -> Any:
-    """A node on other inputs, which keeps the name of the user's node."""
-    g.source = node.source
-    return g.op(node.op_type, *inputs, **{**node.params, **changes})
-
-
 def _over_axes(g: Builder, op_type: str, x: Tensor, axes: tuple[int, ...], **params: Any) -> Any:
     """A norm over any axes, on the last one."""
-    order = [*(axis for axis in range(x.rank) if axis not in axes), *axes]
-    moved = x if order == sorted(order) else g.Transpose(x, perm=order)
-    outer = moved.shape[: -len(axes)]
-    rows = moved if len(axes) == 1 else g.Reshape(moved, shape=(*outer, math.prod(moved.shape[len(outer) :])))
-    y = g.op(op_type, rows, **params, **({"axis": -1} if op_type == "L2Norm" else {"axes": [-1]}))
-    y = y if rows is moved else g.Reshape(y, shape=moved.shape)
-    return y if moved is x else g.Transpose(y, perm=np.argsort(order))
+    params |= {"axis": -1} if op_type == "L2Norm" else {"axes": [-1]}
+    return along_last_axis(g, x, axes, lambda rows: g.op(op_type, rows, **params))
 
 
 def _divided_by_root(g: Pattern, x: Tensor, square: Any) -> list[Any]:
@@ -162,7 +151,7 @@ class ScaleIntoNorm(Rule):
         return y.uses == 1 and _is_vector_for(gamma, y)
 
     def replace(self, g: Builder, x: Tensor, y: Tensor, gamma: Tensor) -> Any:
-        return _rebuilt(g, _producer(y), x, _vector(g, gamma.data, gamma))
+        return g.like(_producer(y), x, _vector(g, gamma.data, gamma))
 
 
 @rule(Pass.EARLY)
@@ -177,7 +166,7 @@ class AddIntoBias(Rule):
         return y.uses == 1 and _is_vector_for(bias, y)
 
     def replace(self, g: Builder, x: Tensor, weights: Tensor, y: Tensor, bias: Tensor) -> Any:
-        return _rebuilt(g, _producer(y), x, weights, _vector(g, bias.data, bias))
+        return g.like(_producer(y), x, weights, _vector(g, bias.data, bias))
 
 
 @rule(Pass.EARLY)
@@ -196,7 +185,7 @@ class ScaleIntoConvolution(Rule):
         factors = scale.data.reshape(-1)
         offsets = (bias.data * factors.astype(np.float64) if bias else 0) + (shift.data if shift else 0)
         scaled = g.constant(taps.data * factors, name=taps.name)
-        return _rebuilt(g, _producer(y), x, scaled, _vector(g, offsets, bias or shift) if bias or shift else None)
+        return g.like(_producer(y), x, scaled, _vector(g, offsets, bias or shift) if bias or shift else None)
 
 
 @rule(Pass.EARLY)
@@ -215,7 +204,7 @@ class PadIntoConvolution(Rule):
         perm = self._perm(node)
         pairs = zip(permuted(_producer(padded).pad_amount, perm)[1:-1], node.params["pad_amount"], strict=True)
         image = x if node.inputs[0] is padded else g.Transpose(x, perm=perm)
-        return _rebuilt(g, node, image, taps, bias, pad_amount=[(a + c, b + d) for (a, b), (c, d) in pairs])
+        return g.like(node, image, taps, bias, pad_amount=[(a + c, b + d) for (a, b), (c, d) in pairs])
 
     @staticmethod
     def _perm(node: Node) -> Any:

@@ -8,12 +8,12 @@ from typing import Literal
 
 from qnnkit import DType, Tensor, sizes
 from qnnkit.extend import Window
+from qnnkit.passes import permuted
 from qnnkit_onnx.base.errors import require
 from qnnkit_onnx.base.limits import MAX_UNROLLED_STEPS
 from qnnkit_onnx.importer.converters.reductions import length
 from qnnkit_onnx.importer.converters.windows import AutoPad, auto_padded, declared_windows, slide
 from qnnkit_onnx.importer.emitter import Emitter
-from qnnkit_onnx.importer.layout import permuted
 from qnnkit_onnx.importer.registry import converts
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
-from qnnkit import DType, Tensor
+from qnnkit import DType, Tensor, ops
 from qnnkit.extend import listed
+from qnnkit.passes import unroll
 from qnnkit_onnx.base.errors import require
 from qnnkit_onnx.base.limits import MAX_UNROLLED_STEPS
 from qnnkit_onnx.importer.converters.activations import ACTIVATIONS
@@ -15,8 +16,6 @@ from qnnkit_onnx.importer.folding import is_known
 from qnnkit_onnx.importer.registry import converts, forwards_to
 
 State: TypeAlias = Sequence[Tensor]
-"""The hidden state and, in an LSTM, the cell state."""
-
 Activation: TypeAlias = Callable[[Emitter, Tensor], Tensor]
 
 
@@ -30,65 +29,27 @@ class Cell:
     w_bias: Sequence[Tensor]
     r_bias: Sequence[Tensor]
     peepholes: Sequence[Tensor]
-    activations: Sequence[Activation]
-    clip: float | None
     linear_before_reset: int
 
-    def linear(self, gate: int, x: Tensor, h: Tensor) -> Tensor:
-        """What a gate reads from the input and the hidden state."""
-        return self.g.add(self.from_input(gate, x), self.from_state(gate, h))
 
-    def from_input(self, gate: int, x: Tensor) -> Any:
-        return self.g.FullyConnected(x, self.w[gate], self.w_bias[gate])
-
-    def from_state(self, gate: int, h: Tensor) -> Any:
-        return self.g.FullyConnected(h, self.r[gate], self.r_bias[gate])
-
-    def activated(self, index: int, x: Tensor) -> Tensor:
-        """One of the activation functions, after the clip."""
-        x = x if self.clip is None else self.g.elementwise("ReluMinMax", x, min_value=-self.clip, max_value=self.clip)
-        return self.activations[index](self.g, x)
+def _rnn_step(cell: Cell, g: Emitter, x: Tensor, state: State, activations: Any) -> State:
+    from_input = g.FullyConnected(x, cell.w[0], cell.w_bias[0])
+    return [activations[0](g.add(from_input, g.FullyConnected(state[0], cell.r[0], cell.r_bias[0])))]
 
 
-def _rnn_step(cell: Cell, x: Tensor, h: Tensor) -> State:
-    return [cell.activated(0, cell.linear(0, x, h))]
+def _gru(cell: Cell, x: Tensor, state: State, direction: str) -> ops.Gru:
+    initial = cell.g.reshape(state[0], (1, *state[0].shape))
+    inputs = (x, *cell.w, *cell.r, *cell.w_bias, *cell.r_bias, initial)
+    return ops.Gru(inputs, {"direction": direction, "linear_before_reset": cell.linear_before_reset}, "")
 
 
-def _gru_step(cell: Cell, x: Tensor, h: Tensor) -> State:
-    g = cell.g
-    update, reset = (cell.activated(0, cell.linear(gate, x, h)) for gate in (0, 1))
-    recalled = g.mul(reset, cell.from_state(2, h)) if cell.linear_before_reset else cell.from_state(2, g.mul(reset, h))
-    candidate = cell.activated(1, g.add(cell.from_input(2, x), recalled))
-    return [g.add(g.mul(g.sub(1.0, update), candidate), g.mul(update, h))]
-
-
-def _lstm_step(cell: Cell, x: Tensor, h: Tensor, c: Tensor) -> State:
-    g = cell.g
-
-    def gate(index: int, seen: Tensor) -> Tensor:
-        total = cell.linear(index, x, h)
-        return cell.activated(0, g.add(total, g.mul(cell.peepholes[index], seen)) if cell.peepholes else total)
-
-    c = g.add(g.mul(gate(2, c), c), g.mul(gate(0, c), cell.activated(1, cell.linear(3, x, h))))
-    return [g.mul(gate(1, c), cell.activations[2](g, c)), c]
-
-
-def _whole_gru(cell: Cell, x: Tensor, state: State, direction: str) -> tuple[Tensor, State]:
-    g, (h,) = cell.g, state
-    weights = (*cell.w, *cell.r, *cell.w_bias, *cell.r_bias, g.reshape(h, (1, *h.shape)))
-    y, last = g.Gru(x, *weights, direction=direction, linear_before_reset=cell.linear_before_reset)
-    return y, [g.reshape(last, h.shape)]
-
-
-def _whole_lstm(cell: Cell, x: Tensor, state: State, direction: str) -> tuple[Tensor, State]:
+def _lstm(cell: Cell, x: Tensor, state: State, direction: str) -> ops.Lstm:
     bias = [cell.g.add(a, b) for a, b in zip(cell.w_bias, cell.r_bias, strict=True)]
-    required = [each[gate] for each in (cell.w, cell.r, bias) for gate in (2, 3, 1)]  # Forget, cell, output.
+    required = [parts[gate] for parts in (cell.w, cell.r, bias) for gate in (2, 3, 1)]  # Forget, cell, output.
     peepholes = [cell.peepholes[gate] if cell.peepholes else None for gate in (0, 2, 1)]
     no_norms = [None] * 4
-    y, c, h = cell.g.Lstm(
-        x, *required, *state, *no_norms, cell.w[0], cell.r[0], *peepholes, bias[0], direction=direction
-    )
-    return y, [h, c]
+    inputs = (x, *required, *state, *no_norms, cell.w[0], cell.r[0], *peepholes, bias[0])
+    return ops.Lstm(inputs, {"direction": direction}, "")
 
 
 @dataclass(frozen=True)
@@ -98,8 +59,8 @@ class Kind:
     gates: int
     states: int
     activations: tuple[str, ...]
-    step: Callable[..., State]
-    whole: Callable[[Cell, Tensor, State, str], tuple[Tensor, State]] | None = None
+    layer: Callable[[Cell, Tensor, State, str], ops.Gru | ops.Lstm] | None = None
+    """QNN's op for one direction, as a node that is in no program yet."""
 
 
 def _layer(
@@ -133,17 +94,20 @@ def _layer(
     bias = bias or g.full((len(directions), 2 * kind.gates * units), 0, x.dtype)
     if lengths and is_known(lengths) and all(each == x.shape[0] for each in g.integers(lengths, "sequence_lens")):
         lengths = None
-    runs = []
+    runs: list[tuple[Tensor, State]] = []
     for index, way in enumerate(directions):
         ws, rs, biases, peeps = (each and _gates(g, each, index, units) for each in (w, r, bias, peepholes))
         own = chosen[index * len(kind.activations) :][: len(kind.activations)]
         assert ws and rs and biases
-        cell = Cell(g, ws, rs, biases[: kind.gates], biases[kind.gates :], peeps or (), own, clip, linear_before_reset)
-        state = [g.pick(each, 0, index) for each in initial]
-        if kind.whole and own == _activations(kind.activations) and clip is None and not lengths:
-            runs.append(kind.whole(cell, x, state, way))
+        cell = Cell(g, ws, rs, biases[: kind.gates], biases[kind.gates :], peeps or (), linear_before_reset)
+        state = [g.pick(part, 0, index) for part in initial]
+        layer = kind.layer(cell, x, state, way) if kind.layer else None
+        if layer and own == _activations(kind.activations) and clip is None and not lengths:
+            steps, *last = g.op(type(layer), *layer.inputs, **layer.params)
+            runs.append((steps, [g.reshape(part, state[0].shape) for part in reversed(last)]))
         else:
-            runs.append(_unrolled(g, partial(kind.step, cell), x, state, way, lengths))
+            step = layer.step if layer else partial(_rnn_step, cell)
+            runs.append(_unrolled(g, x, partial(step, g, activations=_bound(g, own, clip)), state, way, lengths))
     y = g.stack([steps for steps, _ in runs], 1)
     finals = (swapped(g.stack(each, 0)) for each in zip(*(state for _, state in runs), strict=True))
     return g.transpose(y, (2, 0, 1, 3)) if layout else y, *finals
@@ -166,39 +130,35 @@ def _gates(g: Emitter, packed: Tensor, direction: int, units: Any) -> tuple[Tens
     return g.split(g.pick(packed, 0, direction), 0, [units] * int(packed.shape[1] // units))
 
 
+def _bound(g: Emitter, activations: Sequence[Activation], clip: float | None) -> list[Callable[[Tensor], Tensor]]:
+    """The clip comes before each function but that of an LSTM's output."""
+
+    def apply(index: int, x: Tensor) -> Tensor:
+        if clip is not None and index < 2:
+            x = g.elementwise("ReluMinMax", x, min_value=-clip, max_value=clip)
+        return activations[index](g, x)
+
+    return [partial(apply, index) for index in range(len(activations))]
+
+
 def _unrolled(
-    g: Emitter, step: Callable[..., State], x: Tensor, state: State, direction: str, lengths: Tensor | None
+    g: Emitter, x: Tensor, step: Callable[..., State], state: State, direction: str, lengths: Tensor | None
 ) -> tuple[Tensor, State]:
-    """Beyond a sequence's length its state stands still, and its output is zero. So is an empty one's state."""
-    count = int(x.shape[0])
-    require(0 < count <= MAX_UNROLLED_STEPS, f"in this form it takes 1 to {MAX_UNROLLED_STEPS} steps.")
-    outputs = {}
-    for time in range(count)[:: 1 if direction == "forward" else -1]:
-        new = step(g.pick(x, 0, time), *state)
-        if lengths:
-            active = g.along(g.elementwise("ElementWiseGreater", lengths, time), 0, 2)
-            outputs[time] = g.where(active, new[0], 0.0)
-            state = [g.where(active, after, before) for after, before in zip(new, state, strict=True)]
-        else:
-            outputs[time], state = new[0], new
-    if lengths:
-        state = [g.where(g.along(g.elementwise("ElementWiseGreater", lengths, 0), 0, 2), each, 0.0) for each in state]
-    return g.stack([outputs[time] for time in range(count)], 0), state
+    require(0 < int(x.shape[0]) <= MAX_UNROLLED_STEPS, f"in this form it takes 1 to {MAX_UNROLLED_STEPS} steps.")
+    return unroll(g, x, step, state, reverse=direction == "reverse", lengths=lengths)
 
 
-converts("RNN")(partial(_layer, Kind(1, 1, ("Tanh",), _rnn_step)))
-converts("GRU")(partial(_layer, Kind(3, 1, ("Sigmoid", "Tanh"), _gru_step, _whole_gru)))
-_lstm = converts("LSTM")(partial(_layer, Kind(4, 2, ("Sigmoid", "Tanh", "Tanh"), _lstm_step, _whole_lstm)))
+converts("RNN")(partial(_layer, Kind(1, 1, ("Tanh",))))
+converts("GRU")(partial(_layer, Kind(3, 1, ("Sigmoid", "Tanh"), _gru)))
+lstm = converts("LSTM")(partial(_layer, Kind(4, 2, ("Sigmoid", "Tanh", "Tanh"), _lstm)))
 
 
 @converts("com.microsoft::DynamicQuantizeLSTM")
-@forwards_to(_lstm)
+@forwards_to(lstm)
 def dynamic_quantize_lstm(g: Emitter, x: Tensor, *inputs: Any, **attributes: Any) -> tuple[Tensor, ...]:
     """The weights become floats. The input and the state stay floats, where ONNX Runtime rounds them to 8 bits."""
     w, r, *optional, w_scale, w_zero, r_scale, r_zero = inputs
-    return _lstm(
-        g, x, _dequantized(g, w, w_scale, w_zero), _dequantized(g, r, r_scale, r_zero), *optional, **attributes
-    )
+    return lstm(g, x, _dequantized(g, w, w_scale, w_zero), _dequantized(g, r, r_scale, r_zero), *optional, **attributes)
 
 
 def _dequantized(g: Emitter, weights: Tensor, scale: Tensor, zero: Tensor) -> Tensor:

@@ -1,14 +1,14 @@
 """Resize: QNN's op where it means the same, and otherwise gathered taps with constant weights."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
 
-from qnnkit import Array, DType, Size, Tensor
+from qnnkit import DType, Size, Tensor
+from qnnkit.passes import Resampler
 from qnnkit.sizes import Expr, Shape, exact_quotient
 from qnnkit_onnx.base.errors import require
 from qnnkit_onnx.base.limits import MAX_UNROLLED_STEPS
@@ -17,12 +17,6 @@ from qnnkit_onnx.importer.registry import converts
 
 _QNN_TRANSFORMATIONS = ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
 _PIXELS = (DType.UINT8, DType.INT8)
-_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round_prefer_floor": lambda places: np.ceil(places - 0.5),
-    "round_prefer_ceil": lambda places: np.floor(places + 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
-}
 
 
 @dataclass(frozen=True)
@@ -175,26 +169,9 @@ class Method:
         shift = (old - new / stretch.scale) / 2 if self.transformation == "half_pixel_symmetric" else 0
         return (pixels + 0.5) / stretch.scale - 0.5 + shift
 
-    def taps(self, stretch: Stretch) -> tuple[Array, Array]:
-        """The indices and the weights, with a row for each tap and a column for each output pixel."""
-        places, last = self.places(stretch), int(stretch.old) - 1
-        if self.mode == "nearest":
-            return np.clip(_ROUNDINGS[self.rounding](places), 0, last)[None], np.ones((1, places.size))
-        sharpness = min(stretch.scale, 1.0) if self.antialias else 1.0
-        reach = math.ceil((1 if self.mode == "linear" else 2) / sharpness)
-        require(reach <= MAX_UNROLLED_STEPS, "it shrinks an axis too far to antialias.")
-        indices = np.floor(places) + np.arange(1 - reach, reach + 1)[:, None]
-        weights = self._kernel(np.abs(indices - places) * sharpness)
-        if self.excludes_outside:
-            weights *= (indices >= 0) & (indices <= last)
-        totals = weights.sum(axis=0)
-        return np.clip(indices, 0, last), weights / np.where(totals == 0, 1, totals)
-
-    def _kernel(self, t: Array) -> Any:
-        if self.mode == "linear":
-            return np.maximum(1 - t, 0)
-        a = self.cubic_coefficient
-        return np.select([t <= 1, t < 2], [((a + 2) * t - (a + 3)) * t * t + 1, a * (((t - 5) * t + 8) * t - 4)])
+    @property
+    def resampler(self) -> Resampler:
+        return Resampler(self.mode, self.rounding, self.cubic_coefficient, self.excludes_outside)
 
 
 def _with_qnn_op(g: Emitter, x: Tensor, changed: dict[int, Stretch], method: Method) -> Tensor | None:
@@ -234,21 +211,15 @@ def _resized_shape(x: Tensor, changed: dict[int, Stretch]) -> Shape:
 
 def _repeats_pixels(stretch: Stretch, method: Method) -> bool:
     times, rest = divmod(int(stretch.new), int(stretch.old))
-    return (
-        not rest
-        and 0 < times <= 64
-        and np.array_equal(method.taps(stretch)[0][0], np.arange(int(stretch.new)) // times)
-    )
+    if rest or not 0 < times <= 64:
+        return False
+    indices, _ = method.resampler.taps(method.places(stretch), int(stretch.old))
+    return np.array_equal(indices[0], np.arange(int(stretch.new)) // times)
 
 
 def _by_taps(g: Emitter, x: Tensor, axis: int, stretch: Stretch, method: Method) -> Tensor:
     g.reserve(64 * int(stretch.new))
-    indices, weights = method.taps(stretch)
-    if method.mode == "nearest":
-        return g.take(x, indices[0].tolist(), axis)
-    terms = (
-        g.mul(g.take(x, row.tolist(), axis), g.along(g.constant(factors, x.dtype), axis, x.rank))
-        for row, factors in zip(indices, weights, strict=True)
-        if factors.any()
-    )
-    return reduce(g.add, terms)
+    sharpness = min(stretch.scale, 1.0) if method.antialias and method.mode != "nearest" else 1.0
+    require(2 / sharpness <= MAX_UNROLLED_STEPS, "it shrinks an axis too far to antialias.")
+    stored, perm = g.stored(x)
+    return g.transpose(method.resampler.along(g, stored, perm[axis], method.places(stretch), sharpness), perm)

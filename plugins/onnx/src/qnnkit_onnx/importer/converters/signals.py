@@ -3,10 +3,10 @@
 import numpy as np
 
 from qnnkit import Tensor, sizes
+from qnnkit.passes import inverse as undoing
 from qnnkit_onnx.base.errors import require
 from qnnkit_onnx.importer.converters.matrices import matmul
 from qnnkit_onnx.importer.emitter import Emitter, axis_of
-from qnnkit_onnx.importer.layout import inverse as undoing
 from qnnkit_onnx.importer.registry import converts
 from qnnkit_onnx.reader.tensors import element_type
 
