@@ -1,5 +1,6 @@
 """The conformance kit, within what the HTP can hold: it has no infinity and no NaN."""
 
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -7,13 +8,16 @@ import pytest
 
 from qnnkit_pytest import BackendConformance, generation
 from qnnkit_pytest.examples import Data
+from qnnkit_pytest.table import EXAMPLES
 
 pytest.importorskip("onnxruntime_qnn")
+
+LIMITS = Path(__file__).with_name("vendor_limits.txt").read_text().splitlines()
 
 
 class TestQualcomm(BackendConformance):
     backend = "qualcomm"
-    supported_ops = ()  # tests/vendor_limits.txt says which examples it may refuse.
+    supported_ops = ()  # `may_refuse` decides instead.
     float32 = False
     tolerance = 1e-2  # It rounds to float16 inside an op too.
     known_failures: ClassVar = {
@@ -23,6 +27,14 @@ class TestQualcomm(BackendConformance):
         "Quantize": "a 16-bit result may be one step off",
         "TopK": "it orders equal elements its own way",
     }
+
+    def may_refuse(self, example):
+        """Only a listed example of the table, or a generated one that is empty or of an op and types so listed."""
+        if example in EXAMPLES:
+            return f"refused {example}" in LIMITS
+        is_empty = any(0 in data.shape for data in example.leaves() if data)
+        kind = f"refused {example.op}({np.dtype(example.leaves()[0].dtype)}["
+        return is_empty or any(line.startswith(kind) and "[0" not in line for line in LIMITS)
 
     @pytest.fixture(autouse=True)
     def small_finite_inputs(self, monkeypatch):

@@ -1,4 +1,4 @@
-"""The vendor's library itself. tests/test_agreement.py runs every op on it."""
+"""The vendor's library itself. test_examples.py runs every op on it."""
 
 import json
 import logging

@@ -47,8 +47,8 @@ class OnnxModel(SourceModel):
             self._parser = Parser(TensorReader(path, in_place=in_place))
             self.graph = self._parser.main_graph(proto.graph, weights)
             self._functions = {
-                (domain_of(function.domain), text(function.name), text(function.overload)): self._parser.function(function)
-                for function in proto.functions
+                (domain_of(local.domain), text(local.name), text(local.overload)): self._parser.function(local)
+                for local in proto.functions
             }
             check_expansion(self.graph, self._functions)
         except InvalidModelError as fault:
