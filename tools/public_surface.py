@@ -15,7 +15,7 @@ from enum import Enum
 from functools import cache, cached_property
 from typing import Any
 
-USER_MODULES = ("qnnkit", "qnnkit.abi", "qnnkit.rpcmem", "qnnkit_accuracy", "qnnkit_pytest")
+USER_MODULES = ("qnnkit", "qnnkit.abi", "qnnkit.rpcmem", "qnnkit_accuracy", "qnnkit_pytest", "qnnkit_qualcomm")
 PLUGIN_MODULES = (
     *("qnnkit.extend", "qnnkit.sizes", "qnnkit.passes", "qnnkit.targets", "qnnkit.tooling", "qnnkit.native"),
     *("qnnkit.abi.client", "qnnkit_onnx", "qnnkit.probing", "qnnkit_onnx.api", "qnnkit_onnx.edit"),

@@ -65,6 +65,11 @@ def test_windows_code_page():
     assert parsed("data\\l'été#2.raw\r\n".encode("cp1252"), ["x"]) == [["data/l'été#2.raw"]]
 
 
+def test_utf8_is_read_as_such_whatever_scripts_it_mixes():
+    Path("фото6.raw").touch()
+    assert parsed("x:=фото6.raw", ["x"]) == [["фото6.raw"]]
+
+
 def test_paths_start_at_the_working_directory_and_then_at_the_list():
     assert parsed("l'été#2.raw a.raw", path="data/list.txt") == [["data/l'été#2.raw", "a.raw"]]
     Path("data/a.raw").touch()

@@ -15,6 +15,7 @@ from qnnkit.ir.params import Axis, Positive, UInt
 from qnnkit.ir.program import Node, Tensor
 from qnnkit.ir.references import NOT_PRODUCED, reference
 from qnnkit.ir.tensor_type import Quantization, TensorType
+from qnnkit.native.libffi import load_cffi as _load_cffi
 from qnnkit.packages.package import CFunction, Cost, Kernel, KernelFlag, OpPackage
 from qnnkit.passes.description import Description, NodeInfo, TensorInfo
 from qnnkit.passes.tracing import Miss, Selection, Trace
@@ -34,6 +35,8 @@ from qnnkit.runtime.profiling import EventType, Profile, ProfileEvent
 from qnnkit.runtime.runner import Outputs
 from qnnkit.runtime.signals import Signal
 from qnnkit.sizes import Size
+
+_load_cffi()
 
 __all__ = [
     "FLOATS",

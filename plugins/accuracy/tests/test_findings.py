@@ -244,7 +244,8 @@ def test_what_the_real_htp_refuses_is_a_warning_with_the_sdk_version():
 @pytest.mark.parametrize(
     ("soc", "severities"), [("SM8650", []), ("Snapdragon 7+ Gen 3", ["fault"]), ("999", ["warning"])]
 )
-def test_a_chip_must_have_float16(soc, severities):
+def test_a_chip_must_have_float16(soc, severities, monkeypatch, tmp_path):
+    monkeypatch.setenv("QNN_SDK_ROOT", str(tmp_path))  # Without the library, the chips' table decides.
     net = Net()
     report = check(net.model(net.Relu(net.input())), net.sample, soc=soc)
     assert [each.severity for each in report.findings if each.kind == "chip"] == severities
@@ -284,9 +285,9 @@ def test_a_quantized_model_is_judged_against_its_float_original():
     assert check(quantized, sample, reference=original, strict=True).ok
 
 
-def test_without_a_reference_the_verdict_says_so_and_no_float16_is_needed():
+def test_without_a_reference_the_verdict_says_so():
     _, quantized, sample = quantized_pair(0.008)
-    report = check(quantized, sample, soc="SM7675")
+    report = check(quantized, sample)
     assert report.ok and "quantization was not checked" in str(report)
 
 

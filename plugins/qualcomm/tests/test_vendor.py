@@ -170,11 +170,10 @@ def test_a_refusal_names_the_node_and_spoils_nothing(backend, op, shape, code):
     assert context.to_bytes()
 
 
-def test_a_chip_without_float16_is_refused_or_warned_of(backend, caplog):
-    with pytest.raises(QnnError, match="doesn't support FP16"):
-        finalized(backend.create_context(backend.create_device(soc="SM7550")))
-    finalized(backend.create_context(backend.create_device(soc="SM8350")))
-    assert "SM8350 has no float16" in caplog.text
+def test_a_chip_without_float16_refuses_floats(backend):
+    for chip in ("SM7550", "SM8350"):
+        with pytest.raises(QnnError, match=f"(?s){chip} has no float16.*quantize"):
+            finalized(backend.create_context(backend.create_device(soc=chip)))
 
 
 def test_what_it_lacks_is_a_clear_error(backend):

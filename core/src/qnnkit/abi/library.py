@@ -1,8 +1,12 @@
 """A QNN library's providers, and calls through their tables."""
 
+import contextlib
+import ctypes
 import functools
+import logging
 import os
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -134,4 +138,24 @@ def _list(library: PathLike, interface: str) -> tuple[Path, list[CData]]:
 @functools.cache
 def _open(path: Path) -> Any:
     # Never unloaded: providers point into it, and vendors' libraries leave threads running.
-    return ffi.dlopen(os.fspath(path), os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE)
+    with _stdout_logged():
+        return ffi.dlopen(os.fspath(path), os.RTLD_NOW | os.RTLD_LOCAL | os.RTLD_NODELETE)
+
+
+@contextlib.contextmanager
+def _stdout_logged() -> Iterator[None]:
+    """Qualcomm's library greets on stdout as it loads."""
+    flush = ctypes.CDLL(None).fflush
+    flush(None)
+    with tempfile.TemporaryFile() as captured:
+        stdout = os.dup(1)
+        os.dup2(captured.fileno(), 1)
+        try:
+            yield
+        finally:
+            flush(None)
+            os.dup2(stdout, 1)
+            os.close(stdout)
+        captured.seek(0)
+        if printed := captured.read().decode(errors="replace").strip():
+            logging.getLogger("qnnkit.abi").info("%s", printed)

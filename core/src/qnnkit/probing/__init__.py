@@ -1,8 +1,27 @@
-"""Looks at a model's inner tensors: as further outputs, or a few at a time over many samples."""
+"""Looks inside a model: at inner tensors as further outputs or over many samples, and for where a backend errs."""
 
+from qnnkit.probing.made_up import make_up_sample
 from qnnkit.probing.outputs import with_outputs
 from qnnkit.probing.probe import Probe, probes, widen_float16
 from qnnkit.probing.segments import RunConfig, Segment, Subgraph, Values
 from qnnkit.probing.sweeps import sweep
+from qnnkit.probing.verification.bisection import Divergence
+from qnnkit.probing.verification.tolerance import Verdict
+from qnnkit.probing.verification.verifying import Verification, verify_backend
 
-__all__ = ["Probe", "RunConfig", "Segment", "Subgraph", "Values", "probes", "sweep", "widen_float16", "with_outputs"]
+__all__ = [
+    "Divergence",
+    "Probe",
+    "RunConfig",
+    "Segment",
+    "Subgraph",
+    "Values",
+    "Verdict",
+    "Verification",
+    "make_up_sample",
+    "probes",
+    "sweep",
+    "verify_backend",
+    "widen_float16",
+    "with_outputs",
+]

@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from qnnkit.ir.dtypes import Array, DType
 from qnnkit.ir.program import Node, Program, Tensor
 from qnnkit.ir.simplify import is_constant
-from qnnkit.ir.tensor_type import TensorType
 from qnnkit.packages.catalog import Catalog
 from qnnkit.passes.quantized_regions import mark_quantized_regions
 from qnnkit.plugin.importers import SourceModel, Translation, UnknownValueError, ValueLocation
@@ -17,6 +17,34 @@ from qnnkit.runtime.model import with_shapes
 from qnnkit.tooling import Batch, real_values
 
 Sample = Mapping[str, Array]
+
+
+class SampleKind(NamedTuple):
+    """What the samples that share one translation have in common."""
+
+    shapes: Mapping[str, tuple[int, ...]]
+    fixed_values: Sample
+
+    def suits(self, sample: Sample) -> bool:
+        """Whether a sample is of this kind."""
+        same_values = all(np.array_equal(sample[name], value) for name, value in self.fixed_values.items())
+        return same_values and {name: array.shape for name, array in sample.items()} == self.shapes
+
+
+def translate_for(
+    model: SourceModel, catalog: Catalog, sample: Sample, *, fuse: bool = True
+) -> tuple[Translation, SampleKind]:
+    """A model with a sample's sizes, and with its values for the inputs that decide the graph."""
+    shapes, fixed_values = {name: array.shape for name, array in sample.items()}, dict[str, Array]()
+    types = with_shapes(model.inputs, shapes)
+    while True:
+        try:
+            translation = model.translate(catalog, {name: types[name] for name in model.inputs}, fuse=fuse)
+        except UnknownValueError as reason:
+            fixed_values |= (values := {name: sample[name] for name in reason.inputs})
+            model = model.with_constants(values)
+        else:
+            return translation, SampleKind(shapes, fixed_values)
 
 
 class Probe:
@@ -35,15 +63,12 @@ class Probe:
         fuse: bool = True,
         ends_segment: Callable[[Node], bool] = lambda node: False,
     ) -> None:
-        types = with_shapes(model.inputs, {name: array.shape for name, array in sample.items()})
-        self._shapes = [array.shape for array in sample.values()]
-        self._fixed_values: dict[str, Array] = {}
-        translation = self._translate(model, catalog, types, sample, fuse=fuse)
+        translation, self._kind = translate_for(model, catalog, sample, fuse=fuse)
         self.program = translation.program
         """The model in QNN ops."""
         known = {name: ValueLocation.of(tensor) for name, tensor in self.program.outputs.items()}
         known.update(translation.tensors)
-        self.types = {name: declared.dtype for name, declared in types.items()}
+        self.types = {name: declared.dtype for name, declared in model.inputs.items()}
         """The inputs' and results' types, as the model declares them."""
         self.types.update({name: place.tensor.dtype for name, place in known.items()})
         widen_float16(self.program)
@@ -61,20 +86,9 @@ class Probe:
         for name, place in self.places.items():
             self.names.setdefault(place.tensor, []).append(name)
 
-    def _translate(
-        self, model: SourceModel, catalog: Catalog, types: Mapping[str, TensorType], sample: Sample, *, fuse: bool
-    ) -> Translation:
-        try:
-            return model.translate(catalog, {name: types[name] for name in model.inputs}, fuse=fuse)
-        except UnknownValueError as reason:
-            values = {name: sample[name] for name in reason.inputs}
-            self._fixed_values.update(values)
-            return self._translate(model.with_constants(values), catalog, types, sample, fuse=fuse)
-
     def suits(self, sample: Sample) -> bool:
         """Whether a sample has the shapes that this was translated for, and the values that decided its graph."""
-        same_values = all(np.array_equal(sample[name], value) for name, value in self._fixed_values.items())
-        return same_values and [array.shape for array in sample.values()] == self._shapes
+        return self._kind.suits(sample)
 
     def feeds(self, sample: Sample) -> Values:
         """A sample's arrays, for the program's inputs."""

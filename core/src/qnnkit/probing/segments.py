@@ -23,7 +23,7 @@ Values: TypeAlias = dict[Tensor, Array]
 SEGMENT_BYTES = 32 << 20
 """A segment ends once its results and weights come to this."""
 
-_BAD_DATA = (ErrorCode.GRAPH_ERROR_INVALID_TENSOR, ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE)
+BAD_DATA = (ErrorCode.GRAPH_ERROR_INVALID_TENSOR, ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE)
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,19 @@ class RunConfig:
     op_packages: tuple[str | OpPackage, ...] = ()
     soc: str | None = None
     plugins: Plugins | None = None
+    options: Mapping[str, object] | None = None
 
     def catalog(self) -> Catalog:
         """The ops that it knows."""
-        with open_backend(self.backend, self.op_packages, threads=1, plugins=self.plugins) as backend:
+        with open_backend(
+            self.backend, self.op_packages, threads=1, plugins=self.plugins, options=self.options
+        ) as backend:
             return backend.catalog
 
     def load(self, source: SourceModel) -> Model:
         """Prepare a model."""
-        options = {"threads": self.threads, "op_packages": self.op_packages, "soc": self.soc, "plugins": self.plugins}
-        return load(source, self.backend, relaxed_precision=self.float16, **options)  # type: ignore[arg-type]
+        settings = {"threads": self.threads, "op_packages": self.op_packages, "soc": self.soc, "plugins": self.plugins}
+        return load(source, self.backend, relaxed_precision=self.float16, options=self.options, **settings)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,6 @@ class Subgraph(SourceModel):
         try:
             return self.run(model, values) if all(tensor in values for tensor in self.fed) else {}
         except QnnError as error:
-            if error.code not in _BAD_DATA:
+            if error.code not in BAD_DATA:
                 raise
             return {}

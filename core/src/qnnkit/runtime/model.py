@@ -134,6 +134,13 @@ class Model(Handle):
 
     def save(self, path: files.PathLike) -> None:
         """Write the model as a context binary, which `load` opens without preparing anything."""
+        self._only_context().save(path)
+
+    def to_bytes(self) -> bytes:
+        """The context binary that `save` writes."""
+        return self._only_context().to_bytes()
+
+    def _only_context(self) -> Context:
         self._check_open()
         if self._fixed_values and not self._general:
             raise QnnError(
@@ -142,7 +149,7 @@ class Model(Handle):
                 "that value decides a shape or a branch, and a context binary would keep only one.",
                 "export the model with a constant in that input's place.",
             )
-        self.graph.context.save(path)
+        return self.graph.context
 
     def _import(self, source: SourceModel) -> None:
         dynamic = any(any(each.dynamic) for each in self.inputs.values())

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError, suggest
+from qnnkit.ir.opdef import OpDef
+from qnnkit.ir.program import Node
+from qnnkit.ir.simplify import is_constant
 from qnnkit.targets.quantization import QuantizationRules, rules_for
 
 
@@ -87,6 +90,12 @@ def find_chip(typed: object) -> Chip:
     raise QnnError(
         ErrorCode.DEVICE_ERROR_INVALID_CONFIG, summary, remedy=f"{remedy} QNN's number for a chip works too."
     )
+
+
+def needs_float16(node: Node) -> bool:
+    """Whether a node computes in floats, and does not only move or convert them."""
+    computes = isinstance(node, OpDef) and not (node.moves_data or node.reads_encodings or is_constant(node))
+    return computes and any(tensor.dtype.is_float for tensor in (*node.operands, *node.outputs))
 
 
 def _plain(name: object) -> str:

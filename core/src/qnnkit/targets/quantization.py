@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from qnnkit.ir.dtypes import DType
+from qnnkit.ir.program import Node
 
 _CONVOLUTIONS = frozenset({"Conv2d", "Conv3d", "DepthWiseConv2d", "TransposeConv2d", "TransposeConv3d"})
 _PRODUCTS = frozenset({"FullyConnected", "MatMul"})
@@ -93,6 +94,27 @@ class QuantizationRules:
     def output_encoding(self, op_type: str, dtype: DType) -> tuple[float, int] | None:
         """The scale and the zero point, in ONNX's sense, that an op's fixed-point output must have, if any."""
         return _FIXED_OUTPUTS.get((_qnn_name(op_type), dtype))
+
+    def violation(self, node: Node) -> str | None:
+        """A sentence on the rule that the fixed-point operands of a product or a convolution break, if they do."""
+        if node.op_type not in _CONVOLUTIONS | _PRODUCTS:
+            return None
+        first, second = node.operands[:2]
+        if not (first.quantization and second.quantization):
+            return None
+        bits, constant = second.dtype.bits, second.data is not None
+        operand = "weights" if constant else "a second activation"
+        if bits not in (allowed := self.weight_bits(node.op_type, first.dtype.bits, constant=constant)):
+            widths = f"{' or '.join(map(str, allowed))} bits" if allowed else "any width"
+            verb = "takes" if allowed else "does not take"
+            return f"a {first.dtype.bits}-bit {node.op_type} {verb} {operand} of {widths}, and this has {bits}."
+        lowest, highest = second.dtype.limits
+        is_symmetric = set(second.quantization.offset) == {-((lowest + highest + 1) // 2)}
+        if not is_symmetric and self.needs_symmetric(
+            node.op_type, bits, per_channel=second.quantization.axis is not None
+        ):
+            return f"{node.op_type} takes {operand} of this width, or per channel, only with a symmetric encoding."
+        return None
 
 
 _V68 = QuantizationRules(

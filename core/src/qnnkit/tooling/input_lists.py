@@ -114,13 +114,13 @@ def _decode(file: Path) -> str:
     if len(data) > MAX_LIST_BYTES:
         raise _error(f"'{file}' is larger than the limit of {MAX_LIST_BYTES >> 20} MiB for an input list.")
     # Paths are mostly punctuation, which the library's usual threshold takes for a wrong decoding.
-    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    if text is None or re.search(r"[\0-\x08]", str(text)):
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
+    if not (texts := [reading for reading in readings if not re.search(r"[\0-\x08]", str(reading))]):
         raise usage_error(
             f"'{file}' is not a text file in UTF-8, UTF-16 or Windows-1252.",
             "an input list is text that names files; pass a file of tensors with --inputs.",
         )
-    return str(text)
+    return str(max(texts, key=lambda text: "utf_8" in text.could_be_from_charset))  # No text is UTF-8 by chance.
 
 
 def _entries(line: str, input_count: int) -> list[Entry]:

@@ -11,11 +11,12 @@ from pathlib import Path
 
 from qnnkit import OpPackage, Plugins
 from qnnkit.extend import files, overwrites, suggest, with_shapes
-from qnnkit.probing import RunConfig, sweep
+from qnnkit.probing import RunConfig, make_up_sample, sweep
 from qnnkit.targets import find_chip
 from qnnkit.tooling import Batch, FileFormat, counted, decibels, find_name, read_samples, usage_error
 from qnnkit_accuracy.diagnose.diagnosis import Demands, Diagnosis
 from qnnkit_accuracy.diagnose.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding
+from qnnkit_accuracy.diagnose.shipping import Shipping
 from qnnkit_accuracy.graph.nesting import flattened, with_distinct_names
 from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure import samples
@@ -24,6 +25,7 @@ from qnnkit_accuracy.measure.importing import CheckedModel, opened
 from qnnkit_accuracy.measure.masks import Masks, find_masks
 from qnnkit_accuracy.measure.measuring import Job, measure
 from qnnkit_accuracy.measure.quantization import is_quantized, require_same_edges
+from qnnkit_accuracy.measure.statistics import Agreement
 from qnnkit_accuracy.measure.survey import Statistics
 from qnnkit_accuracy.repair import CheckResult, repair
 from qnnkit_accuracy.report.report import Report, layers_of
@@ -46,6 +48,7 @@ def check(
     reference: object = None,
     backend: str = "htp",
     soc: str | None = None,
+    options: Mapping[str, object] | None = None,
     op_packages: Iterable[str | OpPackage] = (),
     threads: int | None = None,
     executor: Executor | None = None,
@@ -69,9 +72,12 @@ def check(
     waivers = frozenset(map(_waiver, [allow] if isinstance(allow, str) else allow))
     packages = (op_packages,) if isinstance(op_packages, str | OpPackage) else tuple(op_packages)
     engine = RunConfig(threads=threads, op_packages=packages, plugins=plugins)
-    other = None if backend == "htp" else replace(engine, backend=backend, soc=soc)
-    demands = Demands(min_sqnr, None if soc is None else find_chip(soc), f"'{backend}'" if other else "the device")
-    catalog = (other or engine).catalog()
+    target = replace(engine, backend=backend, soc=soc, options=options)
+    if soc is not None:
+        find_chip(soc)  # A misspelt one is refused before the work.
+    device = "the device" if backend == "htp" else f"'{backend}'"
+    demands = Demands(min_sqnr, device, has_dump=against is not None)
+    catalog = (engine if backend == "htp" and soc is not None else target).catalog()
     model = opened(source, engine, shapes or {})
     shapes = {find_name(name, model.inputs, "input"): shape for name, shape in (shapes or {}).items()}
     types = with_shapes(model.inputs, shapes)
@@ -80,14 +86,14 @@ def check(
     if reference is not None:
         require_same_edges(float_model := opened(reference, engine, shapes), model)
         reference = reference if executor else float_model
-    given = samples.make_up(types, Topology(model.graph)) if inputs is None else inputs
+    given = make_up_sample(model, catalog, types) if inputs is None else inputs
     batches = read_samples(given, types, file_format)
-    if fix is not None and isinstance(given, Iterator):  # A repair reads them again.
+    if isinstance(given, Iterator) and (fix is not None or backend != "htp" or soc is not None):  # Read again.
         batches = list(batches)
-    job = Job(source, Masks(), engine, other, None if against is None else find_dump(against), reference, shapes)
+    job = Job(source, Masks(), engine, None if against is None else find_dump(against), reference, shapes)
     if job.dump:  # Workers read it, out of the guard's sight.
         overwrites.will_read(*job.dump.rglob("*.raw"), *job.dump.rglob("*.npy"))
-    checker = _Checker(job, batches, executor, demands, waivers, strict, made_up=inputs is None)
+    checker = _Checker(job, target, batches, executor, demands, waivers, strict, made_up=inputs is None)
     checked = checker.examine(
         source, model, Path(source).name if isinstance(source, str | os.PathLike) else "The model"
     )
@@ -110,6 +116,8 @@ class _Checker:
     """One set of samples and demands, for a model and then for its repair."""
 
     job: Job
+    target: RunConfig
+    """The backend and the chip that the model is meant for."""
     batches: Iterable[Batch]
     executor: Executor | None
     demands: Demands
@@ -132,7 +140,14 @@ class _Checker:
             raise usage_error(
                 f"the dump in '{job.dump}' does not match this model.", f"on the device, {HOW_TO_DUMP}.", cause
             )
-        diagnosis = Diagnosis(topology, statistics, masks.tensors, count, self.demands)
+        shipping = Shipping(self.target, topology)
+        shipping.examine(model, first, None if self.made_up else self.batches)
+        for name, verdict in shipping.verification.outputs.items() if shipping.verification else ():
+            # What quantizing costs is for --reference to judge.
+            if verdict.sqnr is not None and (verdict.status == "diverges" or not is_quantized(topology)):
+                statistics.device[name] = Agreement(verdict.sqnr)
+        demands = replace(self.demands, shipping=tuple(shipping.findings))
+        diagnosis = Diagnosis(topology, statistics, masks.tensors, count, demands)
         findings = [self._waived(each) for each in dict.fromkeys(diagnosis.findings())]
         findings.sort(key=lambda each: (SEVERITIES.index(each.severity), topology.place(each.node), each.kind))
         ok = not any(each.severity == "fault" or (self.strict and each.severity == "warning") for each in findings)
@@ -143,7 +158,7 @@ class _Checker:
             list(layers_of(topology, statistics, diagnosis, findings)),
             {name: diagnosis.output_sqnr(name) for name in model.graph.outputs},
             count,
-            tuple(self._remarks(topology, statistics, count)),
+            (*shipping.remarks, *self._remarks(topology, statistics, count)),
             tuple(self._advice(findings, masks, ok)),
             mismatches={name: words for name in model.graph.outputs if (words := diagnosis.output_difference(name))},
         )
@@ -161,9 +176,6 @@ class _Checker:
             yield f"The dump matched {len(statistics.device):,} of {total}."
             if lacking := sum(not result_folder(self.job.dump, number).is_dir() for number in range(count)):
                 yield f"It has no results for {lacking:,} of the {count:,} samples."
-        if self.job.other_backend:
-            tensors = counted(len(statistics.device), "tensor")
-            yield f"Backend {self.demands.device} was compared with float32 at {tensors}."
         if outputs := [statistics.device[name].sqnr for name in topology.outputs if name in statistics.device]:
             yield f"The worst output on {self.demands.device}: {decibels(min(outputs))}."
         if self.job.reference is not None:

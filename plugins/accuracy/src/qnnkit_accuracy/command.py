@@ -63,6 +63,7 @@ def _run(arguments: Namespace) -> int:
             reference=arguments.reference,
             backend=arguments.backend,
             soc=arguments.soc,
+            options=dict(arguments.option),
             op_packages=arguments.op_packages,
             threads=arguments.threads,
             executor=executor,

@@ -1,10 +1,24 @@
 """Qualcomm's own HTP library as the backend `qualcomm`."""
 
-from typing import Any
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from qnnkit import hookimpl
 from qnnkit.extend import Driver
 from qnnkit_qualcomm.options import OPTIONS
+
+if TYPE_CHECKING:
+    from qnnkit_qualcomm.compiling import VerificationError, compile_model, verify_binary
+else:
+
+    def __getattr__(name: str) -> object:
+        """Every program loads this module, and few need these."""
+        if name not in __all__:
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"{__name__}.compiling"), name)
+
+
+__all__ = ["VerificationError", "compile_model", "verify_binary"]
 
 
 class Qualcomm(Driver):

@@ -4,16 +4,17 @@ import contextlib
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from qnnkit import Capability, ErrorCode, Node, OpDef, QnnError, ops
+from qnnkit import Capability, ErrorCode, Node, QnnError, ops
 from qnnkit.abi import Provider, new
 from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_provider, read_binary_info, structs
 from qnnkit.extend import Catalog, Executable, GraphOptions, Program, Target
 from qnnkit.passes import QDQ_FUSIONS, RANK_RULES, fit_constants_to_float16
-from qnnkit.targets import DEFAULT_CHIP, find_chip
+from qnnkit.targets import DEFAULT_CHIP, Chip, find_chip, needs_float16
 from qnnkit_qualcomm import byte_casts, functions, narrowing, workarounds
 from qnnkit_qualcomm.known_bugs import known_fault
 from qnnkit_qualcomm.legalization import rules_of
 from qnnkit_qualcomm.locate import find_library, supported
+from qnnkit_qualcomm.messages import NO_FLOAT16, Reason, data_dependent_size, reason_for
 from qnnkit_qualcomm.options import OPTIONS
 
 
@@ -51,6 +52,11 @@ class QualcommDriver(LibraryDriver):
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, supported(provider or backend_provider(find_library())))
         self.capabilities -= {Capability.TENSOR_SUPPORT_SPARSITY}  # It claims that, and finalizes no sparse graph.
+        self._fixed_point_reasons: dict[str, tuple[str, Reason]] = {}  # Why a node fell back to floats, by its source.
+
+    @property
+    def _chip(self) -> Chip:
+        return find_chip((self.target and self.target.soc) or DEFAULT_CHIP)
 
     def device_config(self, target: Target, keep: structs.Keep) -> CData:
         chip = find_chip(DEFAULT_CHIP if target.soc is None else target.soc)
@@ -61,7 +67,7 @@ class QualcommDriver(LibraryDriver):
         return [entry, NULL]
 
     def graph_config(self, options: GraphOptions) -> list[CData]:
-        chip, values = find_chip(options.target.soc or DEFAULT_CHIP), self.option_values
+        chip, values = self._chip, self.option_values
         vtcm_mb = values["vtcm_mb"] or chip.vtcm_mb  # Left out, the library asks for 4 MB on every chip.
         if chip.vtcm_mb and vtcm_mb > chip.vtcm_mb:
             summary = f"vtcm_mb is {vtcm_mb}, and {chip.name} has {chip.vtcm_mb} MB: it would refuse the binary."
@@ -81,6 +87,8 @@ class QualcommDriver(LibraryDriver):
     def refusal(self, node: Node) -> QnnError | None:
         if fault := known_fault(node):
             return self.blame(node, QnnError(ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, fault))
+        if self._chip.float16 is False and needs_float16(node):  # The library lets SM8350 pass.
+            return self.blame(node, QnnError(ErrorCode.OP_PACKAGE_ERROR_VALIDATION_FAILURE, "", NO_FLOAT16))
         return super().refusal(node)
 
     def prepare(self, program: Program, options: GraphOptions) -> Executable:
@@ -92,17 +100,21 @@ class QualcommDriver(LibraryDriver):
                 "leave it out, or use 'htp' or 'cpu' for float32.",
             )
         fit_constants_to_float16(program, self.catalog)
+        self._fixed_point_reasons = {}
+        if finder := next((node for node in program if node.own_extent is not None), None):
+            summary = f"{finder} cannot run on backend '{self.name}'."
+            raise QnnError(ErrorCode.COMMON_ERROR_NOT_SUPPORTED, summary, *data_dependent_size(finder))
         with self._chip_selected():
-            executable = super().prepare(program, options)
-        chip = find_chip(options.target.soc or DEFAULT_CHIP)
-        computing = (
-            node for node in program if isinstance(node, OpDef) and not (node.moves_data or node.reads_encodings)
-        )
-        if chip.float16 is False and (node := next((each for each in computing if each.out.dtype.is_float), None)):
-            self.log.warning(
-                "%s has no float16, though the library accepts %s for it: quantize the model.", chip.name, node
-            )
-        return executable
+            return super().prepare(program, options)
+
+    def blame(self, node: Node, error: QnnError) -> QnnError:
+        blamed, reason = super().blame(node, error), reason_for(node, error, self._chip)
+        if any(tensor.quantization for tensor in node.operands) and not isinstance(node, ops.Dequantize):
+            self._fixed_point_reasons[node.source] = blamed.summary, reason
+        elif NO_FLOAT16 in error.cause and node.source in self._fixed_point_reasons:
+            summary, (cause, remedy) = self._fixed_point_reasons[node.source]
+            return QnnError(error.code, summary, f"{cause} Nor has the chip float16 to fall back on.", remedy)
+        return QnnError(error.code, blamed.summary, *reason)
 
     def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:
         with self._chip_selected():

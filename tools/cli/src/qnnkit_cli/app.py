@@ -150,7 +150,7 @@ def _as_qnn_error(fault: Exception) -> QnnError:
 
 @contextlib.contextmanager
 def _stdout_for_results_only() -> Iterator[None]:
-    """Send what C libraries print to stderr. Qualcomm's greets on stdout, which would spoil `--json`."""
+    """Send what C libraries and kernels print to stderr, since it would spoil `--json`."""
     if not (stdout := sys.__stdout__) or sys.stdout is not stdout:
         yield
         return

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnnkit import Backend, Graph, Model, Outputs, Plugins, TensorType, load, open_backend
-from qnnkit.extend import files, read_model, with_shapes
+from qnnkit.extend import SourceModel, files, read_model, with_shapes
 from qnnkit.runtime.model import open_binary
 from qnnkit.tooling import Progress, add_preparation_flags, given_shapes, model_among_inputs, usage_error
 from qnnkit_cli import vendor_flags
@@ -28,6 +28,8 @@ class Opened:
     run: Callable[..., Outputs]
     holder: Model | Graph
     from_binary: bool
+    source: SourceModel | None = None
+    """The model as it was read, if it was opened to be shipped."""
 
     @property
     def graph(self) -> Graph:
@@ -73,18 +75,21 @@ def split_paths(text: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def open_graphs(arguments: Namespace, backend: str, taps: Taps | None = None) -> Iterator[list[Opened]]:
-    """Every graph that the flags name, ready to run on a backend."""
+def open_graphs(
+    arguments: Namespace, backend: str | None, taps: Taps | None = None, *, to_ship: bool = False
+) -> Iterator[list[Opened]]:
+    """Every graph that the flags name, ready to run on a backend. One that is `to_ship` to a chip is for its NPU."""
     paths, config = model_paths(arguments), vendor_flags.read_config(arguments.config_file)
-    backend, packages = vendor_flags.backend_for(backend), arguments.op_packages
-    plugins, graphs = Plugins.installed(), list[Opened]()
+    plugins, packages, graphs = Plugins.installed(), arguments.op_packages, list[Opened]()
     soc = arguments.soc or config.soc
+    backend = vendor_flags.backend_for(backend, for_npu=to_ship and soc is not None)
     with contextlib.ExitStack() as stack:
         for path in paths:
             with Progress(f"preparing {path.name}"):
                 if source := read_model(path, plugins, in_place=arguments.in_place):
+                    source = taps.apply(source, path.stem, [other.stem for other in paths]) if taps else source
                     model = load(
-                        taps.apply(source, path.stem, [each.stem for each in paths]) if taps else source,
+                        source,
                         backend,
                         arguments.device,
                         given_shapes(arguments, source.inputs),
@@ -93,11 +98,11 @@ def open_graphs(arguments: Namespace, backend: str, taps: Taps | None = None) ->
                         soc,
                         relaxed_precision=not arguments.float32 and config.relaxed_precision(path.stem, len(paths)),
                         saturate=arguments.saturate,
-                        options=dict(arguments.option),
+                        options=config.options(backend, path.stem, len(paths)) | dict(arguments.option),
                     )
-                    del source  # Its float32 weights may be large.
+                    source = source if to_ship else None  # Its float32 weights may be large.
                     stack.enter_context(model)
-                    graphs.append(Opened(path.stem, model.inputs, model.backend, model.run, model, False))
+                    graphs.append(Opened(path.stem, model.inputs, model.backend, model.run, model, False, source))
                     continue
                 opened = stack.enter_context(
                     open_backend(backend, packages, threads=arguments.threads, options=dict(arguments.option))

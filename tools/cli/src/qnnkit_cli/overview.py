@@ -33,7 +33,7 @@ examples:
   qnnkit check model.onnx --inputs sample.npz
   qnnkit run --help
 
-exit status: 0 fine, 1 `check` found a fault, 2 bad usage or input, 3 the backend failed
+exit status: 0 fine, 1 the model failed a check, 2 bad usage or input, 3 the backend failed
 """
 
 

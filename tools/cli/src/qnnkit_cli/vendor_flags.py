@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from qnnkit import ErrorCode, Priority
+from qnnkit import ErrorCode, Priority, open_backend
 from qnnkit.base.priority import as_priority
 from qnnkit.extend import files, listed
 from qnnkit.tooling import usage_error
@@ -38,6 +38,7 @@ _RUN_FLAGS = {
     ),
 }
 _STAND_INS = {"libQnnHtp.so": "htp", "libQnnCpu.so": "cpu"}
+_OPTIONS = {"vtcm_mb": "vtcm_mb", "O": "optimization_level", "hvx_threads": "hvx_threads"}
 _MAX_CONFIG_BYTES = 1 << 24
 
 
@@ -67,8 +68,10 @@ def refuse_model_library(path: str) -> None:
         )
 
 
-def backend_for(name: str) -> str:
+def backend_for(name: str | None, *, for_npu: bool) -> str:
     """A script may name a library of an SDK that is not installed. A path always means that very file."""
+    if name is None or (for_npu and name == "libQnnHtp.so" and not os.path.lexists(name)):
+        return "qualcomm" if for_npu else "htp"
     if (ours := _STAND_INS.get(name)) and not os.path.lexists(name):
         log.warning("there is no file '%s': using qnnkit's own '%s' backend, which is not Qualcomm's", name, ours)
         return ours
@@ -83,6 +86,22 @@ class Config:
     context_priority: Priority = Priority.NORMAL
     graph_priorities: dict[str, Priority] = field(default_factory=dict)
     relaxed: dict[str, bool] = field(default_factory=dict)
+    graph_options: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """By the vendor's key, and then by graph."""
+
+    def options(self, backend: str, graph: str, graph_count: int) -> dict[str, object]:
+        """A graph's options, as far as the backend has them."""
+        if not self.graph_options:
+            return {}
+        with open_backend(backend) as opened:
+            declared = opened.driver.option_values.keys()
+        if unused := [f"graphs.{key}" for key in self.graph_options if _OPTIONS[key] not in declared]:
+            log.warning("these settings have no effect on backend '%s': %s", backend, listed(unused))
+        return {
+            _OPTIONS[key]: _for_graph(values, graph, graph_count, None)
+            for key, values in self.graph_options.items()
+            if _OPTIONS[key] in declared
+        }
 
     def priority(self, graph: str, graph_count: int) -> Priority:
         """A graph's priority."""
@@ -123,10 +142,16 @@ def _take_settings(settings: Any, config: Config) -> None:
         if "graph_priority" in graph:
             config.graph_priorities[graph.pop("graph_name")] = as_priority(graph.pop("graph_priority"), code)
     for graph in settings.get("graphs", []):
-        if (names := graph.pop("graph_names", None)) and "fp16_relaxed_precision" in graph:
+        names = graph.pop("graph_names", [])
+        names = [names] if isinstance(names, str) else names
+        for key in [key for key in _OPTIONS if names and key in graph]:
+            if (number := float(graph.pop(key))) != int(number):
+                raise ValueError(f"{key} is {number}, and not a whole number")
+            config.graph_options.setdefault(key, {}).update(dict.fromkeys(names, int(number)))
+        if names and "fp16_relaxed_precision" in graph:
             if (relaxed := graph.pop("fp16_relaxed_precision")) not in (0, 1, "0", "1"):
                 raise ValueError(f"fp16_relaxed_precision is {relaxed!r}, and not 0 or 1")
-            config.relaxed |= dict.fromkeys([names] if isinstance(names, str) else names, bool(int(relaxed)))
+            config.relaxed |= dict.fromkeys(names, bool(int(relaxed)))
     for device in settings.get("devices", []):
         if number := device.pop("soc_model", None):
             config.soc = str(number)

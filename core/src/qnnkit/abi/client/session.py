@@ -157,7 +157,15 @@ class _Log:
     def __init__(self, log: logging.Logger) -> None:
         self.complaints: deque[str] = deque(maxlen=256)
         self.level = C.QNN_LOG_LEVEL_VERBOSE if log.isEnabledFor(logging.DEBUG) else C.QNN_LOG_LEVEL_WARN
-        self.callback = ffi.callback("QnnLog_Callback_t", self._write)
+        try:
+            self.callback = ffi.callback("QnnLog_Callback_t", self._write)
+        except SystemError:
+            raise QnnError(
+                ErrorCode.BACKEND_ERROR_CANNOT_INITIALIZE,
+                "cffi cannot make callbacks in this process.",
+                "it was imported after ONNX Runtime's QNN provider had brought another libffi, and before qnnkit.",
+                "import qnnkit first.",
+            ) from None
         self._log = log
         self._format = libc().vsnprintf
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from qnnkit.extend import FLOAT16_MAX
-from qnnkit.targets import Chip
 from qnnkit.tooling import counted, decibels
 from qnnkit_accuracy.diagnose.causes import SOUND_DB, Causes
 from qnnkit_accuracy.diagnose.findings import Finding, Severity, magnitude
@@ -27,9 +26,11 @@ class Demands:
     """What the user asked the model to meet."""
 
     min_sqnr: float
-    chip: Chip | None = None
     device: str = "the device"
     """What the `device` figures come from."""
+    shipping: tuple[Finding, ...] = ()
+    """What was found of the graph that ships."""
+    has_dump: bool = False
 
 
 def _name(node: OnnxNode | None) -> str | None:
@@ -90,16 +91,16 @@ class Diagnosis:
 
     def findings(self) -> list[Finding]:
         """All of them, in no order."""
-        explaining = [*self._breaks(), *self._underflows(), *self._constants(), *self._divergence()]
+        explaining = [*self._breaks(), *self._underflows(), *self._constants(), *self._demands.shipping]
+        explaining += self._divergence() if self._demands.has_dump else ()
         faults = [each.tensor for each in explaining if each.severity == "fault" and each.tensor]
         failing = list(self._failing_outputs(explained=set(self._topology.downstream(faults))))
         risks = [*self._unfused(), *self._unfused_losses(), *self._headroom(), *self._clipping()]
-        refusals = [*self._chip(), *self._limits()]
         return [
             *explaining,
             *failing,
             *risks,
-            *refusals,
+            *self._limits(),
             *self._ties(),
             *self._precision("warning" if failing else "note"),
         ]
@@ -304,16 +305,6 @@ class Diagnosis:
         before = min((self._statistics.device[each].sqnr for each in sources), default=math.inf)
         sudden = sqnr < min(host - _DEVICE_SLACK_DB, before - _DEVICE_STEP_DB, _DEVICE_GOOD_DB)
         return sudden or sqnr < min(SOUND_DB, host - _DEVICE_STEP_DB)
-
-    def _chip(self) -> Iterator[Finding]:
-        chip, sources = self._demands.chip, self._statistics.float_nodes
-        if chip and not chip.float16 and sources:
-            node, needing = self._topology.owner(next(iter(sources))), counted(len(sources), "node")
-            if chip.float16 is None:
-                text = f"qnnkit does not know whether {chip.name} has float16, which this model needs for {needing}."
-            else:
-                text = f"{chip.name} has no float16, which this model needs for {needing}: quantize it."
-            yield Finding("chip", "warning" if chip.float16 is None else "fault", _name(node), None, None, text)
 
     def _limits(self) -> Iterator[Finding]:
         owned = {(self._topology.owner(source), sentence): None for source, sentence in self._statistics.limits}

@@ -22,13 +22,12 @@ from qnnkit_accuracy.measure.quantization import FloatOriginal
 from qnnkit_accuracy.measure.statistics import (
     FLOAT16_SMALLEST_NORMAL,
     MASK_FLOOR,
-    Agreement,
     Share,
     compare,
     peak_of,
     range_of,
 )
-from qnnkit_accuracy.measure.survey import Constant, Run, Statistics, Tally
+from qnnkit_accuracy.measure.survey import Constant, Run, Statistics
 from qnnkit_accuracy.measure.ties import is_choice, near_ties
 
 Observer = Callable[[int, str, Values, Values], None]
@@ -42,7 +41,6 @@ class _Runs(NamedTuple):
     half: Values
     alone: Values
     """What each node gives in float16, fed with the exact values."""
-    device: Values
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,6 @@ class Job:
     model: object
     masks: Masks
     engine: RunConfig
-    other_backend: RunConfig | None = None
     dump: Path | None = None
     reference: object = None
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
@@ -70,7 +67,7 @@ def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None]
             fused = probe_for(group[0].inputs)
         statistics = Statistics(samples=sum(len(batch.numbers) for batch in group))
         _note_limits(fused, statistics)
-        fused_run = _Recorder(job, fused, group, statistics.fused, statistics.device if job.other_backend else None)
+        fused_run = _Recorder(job, fused, group, statistics.fused)
         recorders = [fused_run]
         if anything_fuses := fused.places.keys() != written.places.keys():
             recorders.insert(0, _Recorder(job, written, group, statistics.written))
@@ -92,23 +89,17 @@ def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None]
 def _note_limits(probe: Probe, statistics: Statistics) -> None:
     for node in probe.program:
         statistics.limits.update({(node.source, sentence): None for sentence in htp_limits.violations(node)})
-        on_floats = any(x.dtype.is_float for x in node.operands) and not isinstance(node, ops.Quantize)
-        if on_floats and not node.keeps_precision:
-            statistics.float_nodes[node.source] = None
 
 
 class _Recorder:
-    """Measures samples of one shape on their way through one translation. `device` is for the other backend."""
+    """Measures samples of one shape on their way through one translation."""
 
-    def __init__(
-        self, job: Job, probe: Probe, batches: Sequence[Batch], run: Run, device: Tally[Agreement] | None = None
-    ) -> None:
+    def __init__(self, job: Job, probe: Probe, batches: Sequence[Batch], run: Run) -> None:
         self.probe = probe
         self.observers: list[Observer] = []
         self._job = job
         self._batches = batches
         self._run = run
-        self._device = device
         named = {**probe.names, **{tensor: [name] for name, tensor in probe.program.inputs.items()}}
         self._masked = {tensor for tensor, names in named.items() if names[0] in job.masks.tensors}
         self._cut = {tensor for tensor in probe.names if not any(tensor.type.dynamic)}
@@ -119,16 +110,14 @@ class _Recorder:
         self._record_edges(self._run)
         with contextlib.ExitStack() as stack:
 
-            def walk(config: RunConfig | None, *, every: bool = False) -> Iterator[Values]:
-                if config is None:
-                    return itertools.repeat({})
+            def walk(config: RunConfig, *, every: bool = False) -> Iterator[Values]:
                 return stack.enter_context(contextlib.closing(self.probe.walk(samples, config, every=every)))
 
             exact_walk = walk(replace(job.engine, float16=False), every=True)
-            half_walk, device_walk = walk(job.engine), walk(None if self._device is None else job.other_backend)
+            half_walk = walk(job.engine)
             for segment in self.probe.segments:
                 for index, (exact, alone) in enumerate(self._with_nodes_alone(segment, exact_walk)):
-                    self._record_segment(segment, index, _Runs(exact, next(half_walk), alone, next(device_walk)))
+                    self._record_segment(segment, index, _Runs(exact, next(half_walk), alone))
                 advance(share / len(self.probe.segments))
 
     def _record_segment(self, segment: Segment, index: int, runs: _Runs) -> None:
@@ -136,7 +125,6 @@ class _Recorder:
         for node in filter(is_choice, segment.nodes):
             self._run.ties.add(node.source, _settle_ties(node, runs.exact, runs.half))
             _settle_ties(node, runs.exact, runs.alone)
-            _settle_ties(node, runs.exact, runs.device)
         for tensor in segment.results:
             if tensor not in self.probe.names:
                 self._record_inner(self._run, tensor, runs.exact[tensor], sample)
@@ -149,13 +137,13 @@ class _Recorder:
         run, names = self._run, self.probe.names[tensor]
         for name in names:
             run.shapes[name] = runs.exact[tensor].transpose(self.probe.places[name].perm).shape
-        expected, half, alone, device = self._comparable(tensor, *runs)
+        expected, half, alone = self._comparable(tensor, *runs)
         assert expected is not None
         if _is_narrowed_by_readers(tensor):
             half, alone = (None if array is None else _in_float16(array) for array in (half, alone))
         run.ranges.add(names[0], range_of(expected, sample))
-        for tally, actual in ((run.drift, half), (run.alone, alone), (self._device, device)):
-            if tally is not None and actual is not None:
+        for tally, actual in ((run.drift, half), (run.alone, alone)):
+            if actual is not None:
                 tally.add(names[0], compare(expected, actual))
         if half is None:
             run.lost[names[0]] = None

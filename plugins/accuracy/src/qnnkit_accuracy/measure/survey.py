@@ -80,11 +80,9 @@ class Statistics(_Record):
     fused: Run = field(default_factory=Run)
     written: Run = field(default_factory=Run)
     device: Tally[Agreement] = field(default_factory=Tally)
-    """A dump, or another backend, against float32."""
+    """A dump, or another backend's outputs, against float32."""
     quantized: Tally[Agreement] = field(default_factory=Tally)
     """Against the float model that this one was quantized from."""
     clipped: Tally[Share] = field(default_factory=Tally)
     limits: dict[tuple[str, str], None] = field(default_factory=dict)
     """A node's source, and why the real HTP would refuse it."""
-    float_nodes: dict[str, None] = field(default_factory=dict)
-    """The sources of the nodes that need a chip with float16."""
