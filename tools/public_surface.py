@@ -15,10 +15,19 @@ from enum import Enum
 from functools import cache, cached_property
 from typing import Any
 
-USER_MODULES = ("qnnkit", "qnnkit.abi", "qnnkit.rpcmem", "qnnkit_accuracy", "qnnkit_pytest", "qnnkit_qualcomm")
+USER_MODULES = (
+    "qnnkit",
+    "qnnkit.abi",
+    "qnnkit.rpcmem",
+    "qnnkit_accuracy",
+    "qnnkit_pytest",
+    "qnnkit_qualcomm",
+    "qnnkit_quantize",
+)
 PLUGIN_MODULES = (
     *("qnnkit.extend", "qnnkit.sizes", "qnnkit.passes", "qnnkit.targets", "qnnkit.tooling", "qnnkit.native"),
     *("qnnkit.abi.client", "qnnkit_onnx", "qnnkit.probing", "qnnkit_onnx.api", "qnnkit_onnx.edit"),
+    *("qnnkit_accuracy.api", "qnnkit_quantize.methods"),
 )
 PUBLIC_MODULES = USER_MODULES + PLUGIN_MODULES
 INTERNAL = {
@@ -49,7 +58,7 @@ INTERNAL = {
 _MADE_BY_USERS = {
     *("CFunction", "Command", "Description", "Example", "Kernel", "OpPackage", "Plugins", "QnnError"),
     *("Option", "Quantization", "Slot", "TensorType", "Trace"),
-    *("Editor", "Probe", "RunConfig", "Subgraph"),
+    *("Editor", "Encoding", "Moments", "Probe", "Replay", "Topology", "RunConfig", "Subgraph"),
 }
 """The classes whose constructors are public. The others are handed out by qnnkit, or derived from."""
 

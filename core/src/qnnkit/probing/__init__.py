@@ -3,6 +3,7 @@
 from qnnkit.probing.made_up import make_up_sample
 from qnnkit.probing.outputs import with_outputs
 from qnnkit.probing.probe import Probe, probes, widen_float16
+from qnnkit.probing.replay import Replay
 from qnnkit.probing.segments import RunConfig, Segment, Subgraph, Values
 from qnnkit.probing.sweeps import sweep
 from qnnkit.probing.verification.bisection import Divergence
@@ -12,6 +13,7 @@ from qnnkit.probing.verification.verifying import Verification, verify_backend
 __all__ = [
     "Divergence",
     "Probe",
+    "Replay",
     "RunConfig",
     "Segment",
     "Subgraph",

@@ -12,7 +12,7 @@ from qnnkit.ir.simplify import is_constant
 from qnnkit.packages.catalog import Catalog
 from qnnkit.passes.quantized_regions import mark_quantized_regions
 from qnnkit.plugin.importers import SourceModel, Translation, UnknownValueError, ValueLocation
-from qnnkit.probing.segments import RunConfig, Subgraph, Values, samples_at_once, split
+from qnnkit.probing.segments import RunConfig, Segment, Subgraph, Values, samples_at_once, split
 from qnnkit.runtime.model import with_shapes
 from qnnkit.tooling import Batch, real_values
 
@@ -126,13 +126,33 @@ class Probe:
             for name in (name for tensor in segment.results for name in self.names.get(tensor, ())):
                 yield index, name, self.array(name, values)
 
+    def stream_outputs(self, samples: Sequence[Sample], config: RunConfig) -> Iterator[tuple[int, str, Array]]:
+        """The same for the model's outputs, also those that are inputs or turn out to be constant."""
+        outputs = self.program.outputs
+        if unplaced := {name: tensor for name, tensor in outputs.items() if name not in self.places}:
+            producers = dict.fromkeys(tensor.producer for tensor in unplaced.values() if tensor.producer)
+            constants = {tensor: tensor.data for tensor in unplaced.values() if tensor.data is not None}
+            if producers:
+                subgraph = Subgraph(Segment([*producers], frozenset()), set(unplaced.values()))
+                with config.load(subgraph) as model:
+                    constants.update(subgraph.run(model, {}))
+            for index, sample in enumerate(samples):
+                values = constants | self.feeds(sample)
+                yield from ((index, name, values[tensor]) for name, tensor in unplaced.items())
+        yield from (step for step in self.stream(samples, config) if step[1] in outputs)
 
-def probes(batches: Sequence[Batch], make: Callable[[Sample], Probe]) -> Iterator[tuple[Probe, Sequence[Batch]]]:
-    """The batches in groups that fit in memory together, each with a probe that suits it. `make` gives a new one."""
+
+def probes(
+    batches: Sequence[Batch], make: Callable[[Sample], Probe], budget: int | None = None
+) -> Iterator[tuple[Probe, Sequence[Batch]]]:
+    """The batches in groups, each with a probe that suits it. `make` gives a new one.
+
+    `budget` is the memory in bytes for what two runs of a group carry from one segment to the next.
+    """
     while batches:
         probe = make(batches[0].inputs)
         alike = [batches[0], *itertools.takewhile(lambda batch: probe.suits(batch.inputs), batches[1:])]  # noqa: B023
-        count = samples_at_once(probe.segments)
+        count = samples_at_once(probe.segments, budget)
         yield from ((probe, alike[start : start + count]) for start in range(0, len(alike), count))
         batches = batches[len(alike) :]
 

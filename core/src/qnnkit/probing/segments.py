@@ -65,10 +65,10 @@ class Segment:
         return [tensor for node in self.nodes for tensor in node.outputs]
 
 
-def samples_at_once(segments: Sequence[Segment]) -> int:
+def samples_at_once(segments: Sequence[Segment], budget: int | None) -> int:
     """How many samples can be carried from one segment to the next, and so share the cost of preparing each."""
     carried = max((_byte_count(segment.survivors) for segment in segments), default=0)
-    return max(SEGMENT_BYTES // max(2 * carried, 1), 1)
+    return max((budget or SEGMENT_BYTES) // max(2 * carried, 1), 1)
 
 
 def _byte_count(tensors: Iterable[Tensor]) -> int:

@@ -5,6 +5,7 @@
 
 from qnnkit.base.errors import usage_error
 from qnnkit.tooling.batch_axes import find_batch_axes
+from qnnkit.tooling.clusters import add_scheduler_flag, cluster
 from qnnkit.tooling.flags import (
     add_input_flags,
     add_json_flag,
@@ -35,6 +36,8 @@ __all__ = [
     "add_input_flags",
     "add_json_flag",
     "add_preparation_flags",
+    "add_scheduler_flag",
+    "cluster",
     "counted",
     "decibels",
     "file_format",

@@ -32,21 +32,16 @@ def add_input_flags(parser: ArgumentParser, title: str = "inputs") -> None:
     )
 
 
-def add_preparation_flags(parser: ArgumentParser) -> None:
-    """Give a command `--soc`, `--shape`, `--option`, `--op_packages` and `--threads`."""
+def add_preparation_flags(parser: ArgumentParser, *, options: bool = True) -> None:
+    """Give a command `--soc`, `--shape`, `--op_packages`, `--threads` and, if its backend has `options`, `--option`."""
     group = parser.add_argument_group("preparing the model")
     group.add_argument("--soc", metavar="CHIP", help="the chip that it is for, such as SM8650")
     group.add_argument(
         "--shape", action="append", type=_shape, default=[], metavar="NAME=1,128", help="fix an input's dynamic axes"
     )
-    group.add_argument(
-        "--option",
-        action="append",
-        type=_option,
-        default=[],
-        metavar="KEY=VALUE",
-        help="an option of the backend; `qnnkit backends` lists them",
-    )
+    if options:
+        summary = "an option of the backend; `qnnkit backends` lists them"
+        group.add_argument("--option", action="append", type=_option, default=[], metavar="KEY=VALUE", help=summary)
     group.add_argument("--op_packages", type=_packages, default=[], metavar="A,B", help="op packages to load, by name")
     group.add_argument("--threads", type=positive(int), metavar="N", help="default: every core")
 

@@ -24,7 +24,7 @@ from qnnkit_accuracy.measure.dumps import HOW_TO_DUMP, find_dump, result_folder
 from qnnkit_accuracy.measure.importing import CheckedModel, opened
 from qnnkit_accuracy.measure.masks import Masks, find_masks
 from qnnkit_accuracy.measure.measuring import Job, measure
-from qnnkit_accuracy.measure.quantization import is_quantized, require_same_edges
+from qnnkit_accuracy.measure.quantization import require_same_edges
 from qnnkit_accuracy.measure.statistics import Agreement
 from qnnkit_accuracy.measure.survey import Statistics
 from qnnkit_accuracy.repair import CheckResult, repair
@@ -144,7 +144,7 @@ class _Checker:
         shipping.examine(model, first, None if self.made_up else self.batches)
         for name, verdict in shipping.verification.outputs.items() if shipping.verification else ():
             # What quantizing costs is for --reference to judge.
-            if verdict.sqnr is not None and (verdict.status == "diverges" or not is_quantized(topology)):
+            if verdict.sqnr is not None and (verdict.status == "diverges" or not topology.is_quantized):
                 statistics.device[name] = Agreement(verdict.sqnr)
         demands = replace(self.demands, shipping=tuple(shipping.findings))
         diagnosis = Diagnosis(topology, statistics, masks.tensors, count, demands)
@@ -180,7 +180,7 @@ class _Checker:
             yield f"The worst output on {self.demands.device}: {decibels(min(outputs))}."
         if self.job.reference is not None:
             yield f"The float model was compared at {counted(len(statistics.quantized), 'tensor')}."
-        elif is_quantized(topology):
+        elif topology.is_quantized:
             yield "The model is quantized, and quantization was not checked: pass --reference FLOAT.onnx."
 
     def _advice(self, findings: Sequence[Finding], masks: Masks, ok: bool) -> Iterator[str]:

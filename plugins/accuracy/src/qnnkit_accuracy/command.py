@@ -1,11 +1,7 @@
 """`qnnkit check`."""
 
-import contextlib
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
-from concurrent.futures import Executor
 
-from qnnkit import ErrorCode, QnnError
 from qnnkit.extend import Command
 
 _EXAMPLES = """\
@@ -16,7 +12,6 @@ examples:
   qnnkit check model.onnx --inputs samples/ --strict --min-sqnr 40 --allow htp_limit
 
 exit status: 0 fine or repaired, 1 a fault, 2 bad usage or input, 3 the backend failed"""
-_CONNECTION_SECONDS = 10
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -38,8 +33,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--fix", metavar="OUT.onnx", help="write a model that computes the same, and fits float16")
     group.add_argument("--html", metavar="FILE", help="write a page with charts and every layer")
     group.add_argument("--json", action="store_true", help="report as JSON")
-    group = parser.add_argument_group("large sweeps")
-    group.add_argument("--scheduler", metavar="ADDRESS", help="share the samples out over a Dask cluster")
+    tooling.add_scheduler_flag(parser)
 
 
 def _run(arguments: Namespace) -> int:
@@ -49,7 +43,7 @@ def _run(arguments: Namespace) -> int:
 
     if (model := arguments.model or tooling.model_among_inputs(arguments)) is None:
         raise tooling.usage_error("no model is given.", "name an ONNX file.")
-    with _cluster(arguments.scheduler) as executor:
+    with tooling.cluster(arguments.scheduler) as executor:
         report = checking.check(
             model,
             tooling.given_inputs(arguments),
@@ -71,26 +65,6 @@ def _run(arguments: Namespace) -> int:
         )
     print(report.to_json() if arguments.json else text.render(report, colour=True))
     return 0 if (report.repair.report if report.repair and report.repair.report else report).ok else 1
-
-
-@contextlib.contextmanager
-def _cluster(address: str | None) -> Iterator[Executor | None]:
-    if address is None:
-        yield None
-        return
-    try:
-        from distributed import Client
-    except ImportError:
-        remedy = "install it with `pip install 'qnnkit[dask]'`."
-        raise QnnError(ErrorCode.COMMON_ERROR_NOT_SUPPORTED, "--scheduler needs Dask.", remedy=remedy) from None
-    try:
-        client = Client(address, timeout=_CONNECTION_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        remedy = "give the address that `dask scheduler` prints, such as tcp://HOST:8786."
-        summary = f"there is no Dask scheduler at '{address}'."
-        raise QnnError(ErrorCode.COMMON_ERROR_INVALID_ARGUMENT, summary, str(error), remedy) from None
-    with client:
-        yield client.get_executor(pure=False)
 
 
 COMMAND = Command("check", "find where a model breaks in float16, and repair it", _add_arguments, _run)

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from weakref import WeakSet
 
@@ -74,6 +74,14 @@ class OnnxModel(SourceModel):
             self.graph, inputs=tuple(duplicate.inputs), constants={**self.graph.constants, **stored}
         )
         duplicate._subject += f", given {', '.join(f'{name} = {array.tolist()}' for name, array in values.items())},"
+        duplicate._importable_with = WeakSet()
+        return duplicate
+
+    def with_outputs(self, names: Sequence[str]) -> "OnnxModel":
+        """The model with these tensors in place of its outputs. No op is fused across one."""
+        duplicate = copy.copy(self)
+        duplicate.graph = replace(self.graph, outputs=tuple(names), needed=self.graph.needed.union(names))
+        duplicate._output_types = dict.fromkeys(names, onnx.TensorProto.UNDEFINED)
         duplicate._importable_with = WeakSet()
         return duplicate
 

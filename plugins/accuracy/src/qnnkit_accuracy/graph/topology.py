@@ -43,6 +43,11 @@ class Topology:
             if node.op_type == "Constant" and (array := stated_value(node)) is not None:
                 self.constants[node.outputs[0]] = array
 
+    @property
+    def is_quantized(self) -> bool:
+        """Whether the model has fixed-point tensors."""
+        return any("quantize" in node.op_type.lower() or node.op_type.startswith("QLinear") for node in self.nodes)
+
     def place(self, node: str | None) -> int:
         """A node's index in the order of execution. What has no node comes last."""
         return self._places.get(node or "", len(self._places))

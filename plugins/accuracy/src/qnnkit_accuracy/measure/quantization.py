@@ -16,11 +16,6 @@ from qnnkit_accuracy.measure.statistics import Share, compare
 from qnnkit_accuracy.measure.survey import Statistics
 
 
-def is_quantized(topology: Topology) -> bool:
-    """Whether a model has fixed-point tensors."""
-    return any("quantize" in node.op_type.lower() or node.op_type.startswith("QLinear") for node in topology.nodes)
-
-
 def require_same_edges(reference: CheckedModel, model: CheckedModel) -> None:
     """Refuse a reference that is another model."""
     if reference.inputs.keys() != model.inputs.keys() or len(reference.graph.outputs) != len(model.graph.outputs):

@@ -94,6 +94,12 @@ def algebra_of(node: OnnxNode, constants: Mapping[str, Array]) -> Algebra:
     return next((Algebra(law, every) for law, members in laws.items() if op in members), Algebra(Law.OPAQUE))
 
 
+def linear_operands(node: OnnxNode, constants: Mapping[str, Array]) -> tuple[int, ...]:
+    """The positions of the inputs whose common positive factor passes through a node, if one does."""
+    algebra = algebra_of(node, constants)
+    return algebra.operands if algebra.law is Law.LINEAR else ()
+
+
 def _has_fixed_value(node: OnnxNode) -> bool:
     """Whether an attribute or a further result spoils the law of its op."""
     if node.op_type in _NORMS | {"BatchNormalization"}:

@@ -32,7 +32,7 @@ def with_opset(model: OnnxModel, version: int) -> OnnxModel:
     hidden = {name: tensor for name, tensor in weights.items() if tensor.size > _LARGEST_SHOWN}
     for name, tensor in hidden.items():
         value = graph.initializers.pop(name)
-        value.dtype, value.shape = tensor.dtype, tensor.shape  # type: ignore[assignment]
+        value.dtype, value.shape, tensor.name = tensor.dtype, tensor.shape, name  # type: ignore[assignment]
         if not value.is_graph_input():
             graph.inputs.append(value)
     try:

@@ -24,7 +24,7 @@ class Editor:
     def __init__(self, model: OnnxModel, graph: OnnxGraph | None = None) -> None:
         proto, graph = model.proto, graph or model.graph
         self.values: dict[str, ir.Value] = {}
-        """The tensors that the model came with, by the names that they had."""
+        """The tensors that the model came with, or that `replace` them, by the names that they had."""
         self.nodes: dict[OnnxNode, ir.Node] = {}
         """The same for its nodes."""
         self._taken = set(_names_in(graph))
@@ -75,9 +75,29 @@ class Editor:
             place.append(node)
         return result
 
+    def add_after(
+        self, value: ir.Value, op_type: str, others: Sequence[ir.Value], stem: str, **attributes: Any
+    ) -> ir.Value:
+        """The same for a node that reads `value` first, and comes as soon as that is there."""
+        graph, producer = value.graph, value.producer()
+        assert graph is not None
+        result = self.add(
+            graph if producer or not len(graph) else graph[0], op_type, [value, *others], stem, **attributes
+        )
+        if producer:
+            producer.append(result.producer())  # type: ignore[arg-type]
+        return result
+
+    def replace(self, old: ir.Value, new: ir.Value) -> None:
+        """Make one tensor stand for another: it takes over its readers, its name and any place among the outputs."""
+        for reader, position in list(old.uses()):
+            reader.replace_input_with(position, new)
+        self.pass_name(old, new, f"{old.name}_replaced")
+        self.values[str(new.name)] = new
+
     def pass_name(self, old: ir.Value, new: ir.Value, stem: str) -> None:
         """Give one tensor another's name, declared type and place among the outputs. The other is named anew."""
-        new.name, old.name = old.name, self.fresh(stem)
+        old.name, new.name = self.fresh(stem), old.name
         new.type, new.shape, new.doc_string = old.type, old.shape, old.doc_string
         if old.graph is not None:
             for position, output in enumerate(old.graph.outputs):

@@ -1,0 +1,73 @@
+"""Evens out the channels of tensors before they are quantized. The model's function stays the same."""
+
+import math
+
+import numpy as np
+
+from qnnkit import Array
+from qnnkit_accuracy.api import ChannelFactors, attribute, record_channel_factors
+from qnnkit_onnx.api import OnnxNode
+from qnnkit_onnx.edit import Editor
+from qnnkit_quantize.calibration.statistics import Calibration, Wanted
+from qnnkit_quantize.graph.affine import along, output_axis
+from qnnkit_quantize.graph.outline import Outline
+from qnnkit_quantize.graph.preparation import reread
+from qnnkit_quantize.graph.regions import find_regions
+from qnnkit_quantize.methods import smoothing_factors
+
+_DOUBT = 6.0
+"""A channel that was seen n times may reach this over √n of the way from its own peak to the tensor's."""
+
+
+def equalize(outline: Outline, calibration: Calibration, activation_bits: int, weight_bits: int) -> tuple[Outline, int]:
+    """The rescaled model, and in how many places it differs."""
+    if not (regions := list(find_regions(outline))):
+        return outline, 0
+    axes = {sink.inputs[0]: region.axes[sink.inputs[0]] for region in regions for sink in region.sinks}
+    channels = calibration.measure(outline, Wanted(channel_axes=axes), "equalizing").channels
+    changed: dict[tuple[OnnxNode, int], Array] = {}
+    records: list[ChannelFactors] = []
+
+    def constant(node: OnnxNode, position: int) -> Array:
+        return changed.get((node, position), outline.constants[node.inputs[position]])
+
+    for region in regions:
+        read = [channels[name] for name in dict.fromkeys(sink.inputs[0] for sink in region.sinks)]
+        peaks = np.max([tensor.peaks for tensor in read], axis=0)
+        doubt = min(_DOUBT / math.sqrt(max(min(tensor.count for tensor in read), 1)), 1)
+        peaks += doubt * (peaks.max() - peaks)
+        energies = np.mean([tensor.squares / max(tensor.count, 1) for tensor in read], axis=0)
+        weights = [_grouped(sink, constant(sink, 1)) for sink in region.sinks]
+        if not np.isfinite(energies).all():
+            continue
+        factors = smoothing_factors(peaks, energies, weights, activation_bits, weight_bits)
+        if np.all(factors == 1):
+            continue
+        records.append(ChannelFactors(region.axes, factors))
+        for sink, grouped in zip(region.sinks, weights, strict=True):
+            scaled = grouped * factors.reshape(len(grouped), 1, -1, 1)
+            changed[sink, 1] = scaled[0, ..., 0].T if _is_transposed(sink) else scaled.reshape(constant(sink, 1).shape)
+        for source in region.sources:
+            axis = output_axis(source, outline) or 0
+            changed[source, 1] = constant(source, 1) / along(factors, axis, constant(source, 1).ndim)
+            if any(source.inputs[2:]):
+                changed[source, 2] = constant(source, 2) / factors
+    editor = Editor(outline.model)
+    for (node, position), array in changed.items():
+        name = node.inputs[position]
+        value = editor.constant(np.ascontiguousarray(array), f"{name}_equalized")
+        editor.nodes[node].replace_input_with(position, value)
+        if not editor.values[name].uses() and name not in outline.outputs:
+            editor.pass_name(editor.values[name], value, f"{name}_replaced")
+    record_channel_factors(editor.model.metadata_props, records)
+    return reread(outline, editor), len(records)
+
+
+def _is_transposed(node: OnnxNode) -> bool:
+    return node.op_type != "Conv" and not attribute(node, "transB", 0)
+
+
+def _grouped(node: OnnxNode, weights: Array) -> Array:
+    """[groups, outputs, channels, taps]."""
+    weights, groups = weights.T if _is_transposed(node) else weights, attribute(node, "group", 1)
+    return weights.reshape(groups, len(weights) // groups, weights.shape[1], -1)

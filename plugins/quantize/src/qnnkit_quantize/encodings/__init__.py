@@ -1,0 +1,1 @@
+"""Which encoding each tensor gets, and the files that hold them."""

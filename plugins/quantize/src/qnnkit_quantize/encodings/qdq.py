@@ -1,0 +1,95 @@
+"""Writes encodings into a model as QuantizeLinear and DequantizeLinear nodes."""
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+
+from qnnkit import Array
+from qnnkit_onnx.edit import Editor
+from qnnkit_quantize.encodings.tables import Encodings, QuantizedConstant
+from qnnkit_quantize.graph.layers import clamp_bounds
+from qnnkit_quantize.graph.outline import Outline
+from qnnkit_quantize.methods import Encoding
+
+
+def write_qdq(outline: Outline, encodings: Encodings) -> onnx.ModelProto:
+    """The quantized model. A float tensor keeps its name before its QuantizeLinear; an output, after the pair."""
+    return _Writer(outline).write(encodings)
+
+
+class _Writer:
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self._editor = Editor(outline.model)
+        self._nodes = {node.name: self._editor.nodes[node] for node in outline.nodes}
+        self._parameters: dict[Encoding, list[ir.Value]] = {}
+        self._stored: dict[QuantizedConstant, ir.Value] = {}
+
+    def write(self, encodings: Encodings) -> onnx.ModelProto:
+        editor = self._editor
+        for (name, position), constant in encodings.constants.items():
+            node = self._nodes[name]
+            node.replace_input_with(position, self._dequantized(constant, node.inputs[position]))  # type: ignore[arg-type]
+        for name, encoding in encodings.tensors.items():
+            if self._is_needless_clamp(name, encodings):
+                editor.replace(editor.values[name], editor.values[self._outline.producers[name].inputs[0]])
+            value = editor.values[name]
+            readers, rounded = list(value.uses()), self._rounded(value, encoding, name)
+            for reader, position in readers:
+                reader.replace_input_with(position, rounded)
+            if name in self._outline.outputs and name in self._outline.producers:
+                editor.pass_name(value, rounded, f"{name}_float")
+        converted: dict[tuple[ir.Value, Encoding], ir.Value] = {}
+        for (name, position), encoding in encodings.conversions.items():
+            operand = self._nodes[name].inputs[position]
+            assert operand is not None
+            if (operand, encoding) not in converted:
+                converted[operand, encoding] = self._rounded(operand, encoding, f"{operand.name}_{encoding.bits}")
+            self._nodes[name].replace_input_with(position, converted[operand, encoding])
+        editor.remove_unused()
+        return editor.to_proto()
+
+    def _is_needless_clamp(self, name: str, encodings: Encodings) -> bool:
+        """Whether a tensor's encoding does the work of the Relu or Clip that computes it."""
+        node, encoding = self._outline.producers.get(name), encodings.tensors[name]
+        if not node or not (bounds := clamp_bounds(node, self._outline)) or (node.name, 0) in encodings.conversions:
+            return False
+        source, (low, high), slack = node.inputs[0], encoding.range, encoding.scale / 2
+        is_inner = source in self._outline.producers and self._outline.sole_reader(source) is node
+        return is_inner and source not in encodings.tensors and bounds[0] - slack < low and high < bounds[1] + slack
+
+    def _rounded(self, value: ir.Value, encoding: Encoding, stem: str) -> ir.Value:
+        if encoding not in self._parameters:
+            self._parameters[encoding] = [
+                self._editor.constant(np.array(encoding.scale, np.float32), f"{stem}_scale"),
+                self._integers(encoding.quantize(np.zeros(())), encoding.bits, f"{stem}_zero_point"),
+            ]
+        stored = self._editor.add_after(value, "QuantizeLinear", self._parameters[encoding], f"{stem}_quantized")
+        return self._editor.add_after(stored, "DequantizeLinear", self._parameters[encoding], f"{stem}_dequantized")
+
+    def _dequantized(self, constant: QuantizedConstant, original: ir.Value) -> ir.Value:
+        """Zero points are always written: without them, ONNX Runtime's QNN provider misreads 4-bit weights."""
+        if constant in self._stored:
+            return self._stored[constant]
+        editor, name = self._editor, original.name
+        attributes = {} if constant.axis is None else {"axis": constant.axis}
+        if constant.block_size:
+            attributes["block_size"] = constant.block_size
+        scales = editor.constant(constant.scales, f"{name}_scale")
+        if constant.block_scales is not None:
+            factors = editor.constant(constant.block_scales, f"{name}_block_scale")
+            zeros = editor.constant(np.zeros(constant.scales.shape, np.uint8), f"{name}_block_zero_point")
+            scales = editor.add_after(
+                factors, "DequantizeLinear", [scales, zeros], f"{name}_scales", axis=1 - attributes["axis"]
+            )
+        stored = self._integers(constant.integers, constant.bits, f"{name}_quantized")
+        inputs = [stored, scales, self._integers(constant.zero_points, constant.bits, f"{name}_zero_point")]
+        first_reader = next(node for node in editor.model.graph if original in node.inputs)
+        self._stored[constant] = editor.add(
+            first_reader, "DequantizeLinear", inputs, f"{name}_dequantized", **attributes
+        )
+        return self._stored[constant]
+
+    def _integers(self, array: Array, bits: int, stem: str) -> ir.Value:
+        narrow = ir.DataType.INT4 if array.dtype.kind == "i" else ir.DataType.UINT4
+        return self._editor.constant(array, stem, narrow if bits == 4 else None)

@@ -1,0 +1,1 @@
+"""The float model: made ready, read as layers, and rescaled."""
