@@ -15,6 +15,7 @@ class Elf:
         _, self.machine, _, _, segments_at, sections_at, self.flags, _, step, count, section_step, sections, _ = header
         segments = [struct.unpack_from("<2I6Q" if wide else "<8I", data, segments_at + i * step) for i in range(count)]
         self.alignments = {segment[-1] for segment in segments if segment[0] == LOAD}
+        self.segment_starts = [segment[3 if wide else 2] for segment in segments if segment[0] == LOAD]
         layout = f"<2I4{word}2I2{word}"
         self._sections = [struct.unpack_from(layout, data, sections_at + i * section_step) for i in range(sections)]
 

@@ -12,17 +12,8 @@ from .artifacts import HEXAGONS, SYSROOT, artifact
 from .elf import Elf
 
 PROVIDER = {"QnnInterface_getProviders", "QnnSystemInterface_getProviders", "qnnkit_context_from_descriptor"}
-DSP_FUNCTIONS = {
-    "memcpy",
-    "memset",
-    "memalign",
-    "free",
-    "HAP_perf_get_time_us",
-    "dlopen",
-    "dlsym",
-    "dlclose",
-    "dlerror",
-}
+BIONIC = SYSROOT.TARGETS["android-arm64"]["imports"]
+DSP_FUNCTIONS = set(SYSROOT.TARGETS["hexagon-v68"]["imports"][""].split())
 
 
 def declared_functions():
@@ -58,8 +49,8 @@ def test_the_hosts_libraries_export_only_what_is_public(name):
 def test_androids_libraries_need_only_bionic_and_suit_16_kb_pages(name):
     elf = library("android-arm64", name)
     assert (elf.machine, elf.alignments) == (183, {16384})
-    assert elf.needed == set(SYSROOT.BIONIC)
-    assert elf.imports <= set(" ".join(SYSROOT.BIONIC.values()).split())
+    assert elf.needed == set(BIONIC)
+    assert elf.imports <= set(" ".join(BIONIC.values()).split())
     assert b"Android\0" + (24).to_bytes(4, "little") in elf.data
 
 
@@ -73,3 +64,4 @@ def test_hexagons_libraries_import_only_what_the_dsp_has(target, name):
     elf = library(target, name)
     assert (elf.machine, f"hexagon-v{elf.flags:x}", elf.needed) == (164, target, set())
     assert elf.imports <= DSP_FUNCTIONS
+    assert [start % 4096 for start in elf.segment_starts] == [0, 0], "the DSP's loader needs two, each on a page"

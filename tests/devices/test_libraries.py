@@ -37,6 +37,7 @@ def test_an_app_loads_runs_and_stops_graphs(binary, tmp_path, device, processor)
     client = build_c(target, "client.c", tmp_path / "client")
     result = run_program(device, client, library, package, tmp_path / "apk", libraries=libraries)
     assert result.returncode == 0, result.stderr
+    assert ("is shared" in result.stderr) == (processor == "dsp"), "registered memory reaches the DSP uncopied"
     assert library.stat().st_size < 1_000_000
 
 

@@ -1,7 +1,7 @@
 """Lays out one target's libraries, headers, runner and CMake package."""
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
-load("//backends/htp:src/qnnkit_htp/targets.bzl", "TARGETS")
+load("//core:src/qnnkit/native/targets.bzl", "TARGETS")
 load("//tools/rules:devices.bzl", "to_target")
 
 def _place(target, name):

@@ -31,6 +31,7 @@ def build(name: str, target: str, file: Path, work: Path) -> None:
     with make.locked(work):
         system = work / "sysroot"
         sources = [Path(sysroot.__file__), sysroot.TARGETS_FILE, *sysroot.SOURCES.glob("*/*")]
+        sources += sysroot.SUPPORT.iterdir()
         if make.is_stale(system / "complete", sources):
             sysroot.fill(ziglang, system)
             (system / "complete").touch()

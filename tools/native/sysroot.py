@@ -6,22 +6,10 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-TARGETS_FILE = ROOT / "backends/htp/src/qnnkit_htp/targets.bzl"
+TARGETS_FILE = ROOT / "core/src/qnnkit/native/targets.bzl"
+SUPPORT = TARGETS_FILE.with_name("support")
 SOURCES = ROOT / "tools/toolchains"
 TARGETS = runpy.run_path(str(TARGETS_FILE))["TARGETS"]
-
-# All that Android's files may import. Each is in bionic from API level 24, with the types that musl declares.
-BIONIC = {
-    "libc.so": """
-        __cxa_finalize __libc_init __register_atfork calloc clock_gettime close exit fprintf free fstat getpid lseek
-        madvise malloc memcmp memcpy memmove memset mkdir mmap munmap open posix_memalign pthread_cond_broadcast
-        pthread_cond_wait pthread_create pthread_join pthread_mutex_lock pthread_mutex_unlock pthread_self
-        pthread_sigmask recvmsg sched_getaffinity sched_yield sigfillset stderr syscall write""",
-    "libdl.so": "dladdr dlclose dlerror dlopen dlsym",
-    "libm.so": """
-        acosf asinf atan2f atanf ceilf cosf coshf erff exp exp2f expf expm1f fabsf floorf fmaxf fminf fmodf log log1pf
-        log2f logf pow powf rintf roundf sinf sinhf sqrt sqrtf tanf tanh tanhf""",
-}
 
 
 def compiler_flags(ziglang: Path, target: str) -> list[str]:
@@ -36,7 +24,7 @@ def link_command(target: str, folder: Path, file: Path, objects: list[Path]) -> 
     """Zig's arguments, but for the output, to make a library or a program. `folder` is one that `fill` wrote."""
     settings, shared = TARGETS[target], file.suffix == ".so"
     system = [folder / each for each in settings["system_files"] + ([] if shared else settings["program_files"])]
-    kind = ["-shared", f"-soname={file.name}"] if shared else settings["program_linkopts"]
+    kind = ["-shared", f"-soname={file.name}", *settings["library_linkopts"]] if shared else settings["program_linkopts"]
     return ["ld.lld", *kind, *settings["linkopts"], *map(str, [*objects, *system])]
 
 
@@ -52,15 +40,13 @@ def fill(ziglang: Path, folder: Path) -> None:
 
     for system, target in [("android", "android-arm64"), ("hexagon", "hexagon-v68")]:
         (folder / system).mkdir(parents=True, exist_ok=True)
-        for name in ("common", "start"):
-            zig(
-                *clang(target),
-                "-fvisibility=hidden",
-                SOURCES / system / f"{name}.c",
-                "-o",
-                folder / system / f"{name}.o",
-            )
-    for library, symbols in BIONIC.items():
+        sources = {"common.o": SUPPORT / TARGETS[target]["support"], "start.o": SOURCES / system / "start.c"}
+        for name, source in sources.items():
+            zig(*clang(target), "-fvisibility=hidden", source, "-o", folder / system / name)
+    # Linking with this shows that a library imports nothing else. It is never part of one that ships.
+    lines = [f"void {name}(void) {{}}" for name in TARGETS["hexagon-v68"]["imports"][""].split()]
+    zig(*clang("hexagon-v68"), "-xc", "-", "-o", folder / "hexagon/imports.o", source="\n".join(lines))
+    for library, symbols in TARGETS["android-arm64"]["imports"].items():
         stub = folder / "android/stub.o"
         lines = [f"void *{name};" if name == "stderr" else f"void {name}(void) {{}}" for name in symbols.split()]
         zig(*clang("android-arm64"), "-xc", "-", "-o", stub, source="\n".join(lines))

@@ -1,6 +1,6 @@
 """Builds C targets for Android and Hexagon, beside the host's."""
 
-load("//backends/htp:src/qnnkit_htp/targets.bzl", "EMULATED")
+load("//core:src/qnnkit/native/targets.bzl", "EMULATED")
 
 _PLATFORMS = "//command_line_option:platforms"
 

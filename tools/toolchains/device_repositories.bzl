@@ -9,8 +9,9 @@ filegroup(name = "files", srcs = glob(["*/*"]), visibility = ["//visibility:publ
 
 def _sysroot_repository(rctx):
     script = rctx.path(Label("//tools/native:sysroot.py"))
-    for path in (script, rctx.attr.wheel, Label("//backends/htp:src/qnnkit_htp/targets.bzl")):
+    for path in (script, rctx.attr.wheel, Label("//core:src/qnnkit/native/targets.bzl")):
         rctx.watch(path)
+    rctx.watch_tree(rctx.path(Label("//core:src/qnnkit/native/targets.bzl")).dirname.get_child("support"))
     for system in ("android", "hexagon"):
         rctx.watch_tree(script.dirname.dirname.get_child("toolchains", system))
     run(rctx, [rctx.attr.python, script, rctx.path(rctx.attr.wheel).dirname.get_child("site-packages/ziglang"), "."])

@@ -1,6 +1,6 @@
 """Lays out the ziglang wheel's clang, lld, headers and glibc stubs as Bazel targets."""
 
-load("//backends/htp:src/qnnkit_htp/targets.bzl", "TARGETS")
+load("//core:src/qnnkit/native/targets.bzl", "TARGETS")
 load("//core:src/qnnkit/native/glibc.bzl", "GLIBC_INCLUDES", "GLIBC_MINOR")
 load("//tools/rules:host.bzl", "run")
 

@@ -6,7 +6,8 @@ load("@rules_cc//cc/common:cc_common.bzl", "cc_common")
 
 _COMPILE = ["c-compile", "assemble", "preprocess-assemble"]
 _LINK_EXECUTABLE = ["c++-link-executable"]
-_LINK = _LINK_EXECUTABLE + ["c++-link-dynamic-library", "c++-link-nodeps-dynamic-library"]
+_LINK_LIBRARY = ["c++-link-dynamic-library", "c++-link-nodeps-dynamic-library"]
+_LINK = _LINK_EXECUTABLE + _LINK_LIBRARY
 _UNUSED_TOOLS = ["ar", "cpp", "gcc", "ld", "nm", "objdump", "strip"]
 
 def _config(ctx):
@@ -56,7 +57,8 @@ def _config(ctx):
             feature(
                 name = "default_link_flags",
                 enabled = True,
-                flag_sets = link + flags(_LINK_EXECUTABLE, ctx.attr.executable_linkopts),
+                flag_sets = link + flags(_LINK_EXECUTABLE, ctx.attr.executable_linkopts) +
+                            flags(_LINK_LIBRARY, ctx.attr.library_linkopts),
             ),
         ],
     )
@@ -64,6 +66,7 @@ def _config(ctx):
 _toolchain_config = rule(_config, attrs = {
     "copts": attr.string_list(),
     "executable_linkopts": attr.string_list(),
+    "library_linkopts": attr.string_list(),
     "linkopts": attr.string_list(),
     "sysroot": attr.label(allow_single_file = True),
     "system_includes": attr.string_list(),
@@ -80,8 +83,8 @@ def zig_toolchain(name, constraints, headers = [], libraries = [], **config):
       constraints: The platforms that it builds for.
       headers: The C library's headers, if it has one.
       libraries: The files that every link reads.
-      **config: The `triple`, `system_includes` under ziglang's lib folder, and `copts`, `linkopts` and
-        `executable_linkopts`, in which {zig} stands for the folder of @qnnkit_zig, and {sysroot} for that of the
+      **config: The `triple`, `system_includes` under ziglang's lib folder, and `copts`, `linkopts`,
+        `library_linkopts` and `executable_linkopts`, in which {zig} stands for the folder of @qnnkit_zig, and {sysroot} for that of the
         file `sysroot`.
     """
     tools = Label("@qnnkit_zig//:tools")

@@ -42,6 +42,23 @@ void qp_platform_log(QnnLog_Level_t level, const char *message) {
   fprintf(stderr, "qnnkit: %s%s\n", level == QNN_LOG_LEVEL_ERROR ? "error: " : "", message);
 }
 
+#ifdef __ANDROID__
+#include <dlfcn.h>
+
+/* FastRPC finds a buffer's descriptor by its address, counted from the descriptor's start, and copies a buffer that it
+ * does not know. A descriptor of -1 withdraws the address. An app that has FastRPC's memory has loaded its library. */
+static void tell_fastrpc(void *base, size_t length, int fd) {
+  void *library = dlopen("libcdsprpc.so", RTLD_NOW | RTLD_NOLOAD);
+  void (*register_buffer)(void *, int, int) = library ? dlsym(library, "remote_register_buf") : NULL;
+  if (register_buffer && length <= INT32_MAX) register_buffer(base, (int)length, fd);
+  if (library) dlclose(library);
+}
+#define MAPPED_BEFORE(offset) (offset)
+#else
+#define tell_fastrpc(base, length, fd) (void)0
+#define MAPPED_BEFORE(offset) ((offset) % QP_LARGEST_PAGE)
+#endif
+
 qp_code qp_platform_map(int32_t fd, uint64_t offset, uint64_t size, qp_mapping *mapping) {
   struct stat file;
   if (fstat(fd, &file)) return QNN_MEM_ERROR_MAPPING;
@@ -49,11 +66,15 @@ qp_code qp_platform_map(int32_t fd, uint64_t offset, uint64_t size, qp_mapping *
   bool has_size = S_ISREG(file.st_mode) || file.st_size > 0;
   if (has_size && (offset > (uint64_t)file.st_size || size > (uint64_t)file.st_size - offset))
     return QNN_MEM_ERROR_INVALID_SHAPE;
-  size_t lead = offset % QP_LARGEST_PAGE;
+  size_t lead = MAPPED_BEFORE(offset);
   char *base = mmap(NULL, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)(offset - lead));
   if (base == MAP_FAILED) return QNN_MEM_ERROR_MAPPING;
+  tell_fastrpc(base, lead + size, fd);
   *mapping = (qp_mapping){base + lead, {file.st_dev, file.st_ino}, base, lead + size};
   return QNN_SUCCESS;
 }
 
-void qp_platform_unmap(const qp_mapping *mapping) { munmap(mapping->base, mapping->length); }
+void qp_platform_unmap(const qp_mapping *mapping) {
+  tell_fastrpc(mapping->base, mapping->length, -1);
+  munmap(mapping->base, mapping->length);
+}

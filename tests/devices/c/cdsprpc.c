@@ -1,7 +1,9 @@
 /* A stand-in for the phone's libcdsprpc.so. It runs the DSP's end on this processor, and copies buffers as FastRPC
- * does: those in on the way there, and those out on the way back, unless the call failed. */
+ * does: those in on the way there, and those out on the way back, unless the call failed. A registered buffer is
+ * shared, which it reports on stderr. */
 #include <dlfcn.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,6 +24,15 @@ EXPORT int remote_session_control(uint32_t request, int *data, uint32_t size) {
   if (request == 2 && size == 8 && data[0] == 3) may_be_unsigned = data[1];
   return 0;
 }
+
+static argument registered;
+
+EXPORT void remote_register_buf(void *data, int size, int descriptor) {
+  if (descriptor >= 0) registered = (argument){{data, (size_t)size}};
+  else if (data == registered.data) registered = (argument){{0}};
+}
+
+static int is_registered(const void *data) { return (uintptr_t)data - (uintptr_t)registered.data < registered.size; }
 
 /* file:///LIBRARY?FUNCTION&... */
 EXPORT int remote_handle64_open(const char *uri, uint64_t *handle) {
@@ -44,11 +55,17 @@ EXPORT int remote_handle64_invoke(uint64_t handle, uint32_t scalars, const argum
   size_t in_count = scalars >> 16 & 255, count = in_count + (scalars >> 8 & 255);
   argument copies[510];
   for (size_t i = 0; i < count; i++) {
+    if (is_registered(given[i].data)) {
+      fprintf(stderr, "buffer %zu is shared\n", i);
+      copies[i] = given[i];
+      continue;
+    }
     copies[i] = (argument){{malloc(given[i].size), given[i].size}};
     i < in_count ? memcpy(copies[i].data, given[i].data, given[i].size) : memset(copies[i].data, 0xa5, given[i].size);
   }
   int code = skel(handle, scalars, copies);
   for (size_t i = 0; i < count; i++) {
+    if (is_registered(given[i].data)) continue;
     if (i >= in_count && !code) memcpy(given[i].data, copies[i].data, given[i].size);
     free(copies[i].data);
   }

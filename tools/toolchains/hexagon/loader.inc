@@ -1,9 +1,10 @@
 /* dlopen for a static program, so that the emulator runs the very libraries that are made for the DSP.
- * A library is code, so it is trusted once its header is right. It may import only what `exports` lists. */
+ * A library is code, so it is trusted once its header is right. It may import only what `exports` lists, and must have
+ * the layout that the DSP's own loader is reported to demand. */
 #include <dlfcn.h>
 #include <elf.h>
-#include <math.h>
 
+enum { PAGE_BYTES = 4096, MOST_SEGMENTS = 2 };
 enum { HEXAGON_MACHINE = 164, RELOCATE_WORD = 6, RELOCATE_DATA = 33, RELOCATE_JUMP = 34, RELOCATE_RELATIVE = 35 };
 
 typedef struct library {
@@ -12,19 +13,15 @@ typedef struct library {
   uint32_t dynamic[DT_NUM]; /* By tag. */
 } library;
 
-#define HELPERS(X) X(divsi3) X(modsi3) X(udivsi3) X(umodsi3) X(divdi3) X(moddi3) X(udivdi3) X(umoddi3) X(divdf3) \
-  X(sqrtf) X(memcpy_likely_aligned_min32bytes_mult8bytes)
-#define DECLARE(name) void __hexagon_##name(void);
-#define HELPER(name) EXPORT(__hexagon_##name),
 #define EXPORT(name) {#name, name}
-
-HELPERS(DECLARE)
+#define WRAPPED(name) {"__wrap_" #name, name}
 
 static const struct {
   const char *name;
   void *address;
-} exports[] = {HELPERS(HELPER) EXPORT(memcpy), EXPORT(memset), EXPORT(malloc),  EXPORT(memalign), EXPORT(free), EXPORT(sqrt),
-               EXPORT(dlopen), EXPORT(dlsym),  EXPORT(dlclose), EXPORT(dlerror), EXPORT(HAP_perf_get_time_us)};
+} exports[] = {EXPORT(memcpy),  EXPORT(memset),  EXPORT(dlopen),   EXPORT(dlsym),     EXPORT(dlclose), EXPORT(dlerror),
+               WRAPPED(malloc), WRAPPED(calloc), WRAPPED(realloc), WRAPPED(memalign), WRAPPED(free),
+               EXPORT(HAP_perf_get_time_us)};
 
 static char error[256];
 
@@ -74,15 +71,25 @@ static void *load(library *self, const char *file) {
   const Elf32_Ehdr *header = (const Elf32_Ehdr *)file;
   if (header->e_machine != HEXAGON_MACHINE || header->e_type != ET_DYN) return refuse("it is not a Hexagon library", "");
   const Elf32_Phdr *first = (const Elf32_Phdr *)(file + header->e_phoff), *end = first + header->e_phnum;
-  for (const Elf32_Phdr *segment = first; segment < end; segment++)
-    if (segment->p_type == PT_LOAD) self->size = segment->p_vaddr + segment->p_memsz;
-  self->base = mmap(NULL, self->size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  size_t segments = 0;
+  for (const Elf32_Phdr *segment = first; segment < end; segment++) {
+    if (segment->p_type != PT_LOAD) continue;
+    if (segment->p_vaddr % PAGE_BYTES || segment->p_offset % PAGE_BYTES || ++segments > MOST_SEGMENTS)
+      return refuse("it needs at most two segments, each starting on a 4 KiB page: build it again", "");
+    self->size = segment->p_vaddr + segment->p_memsz;
+  }
+  self->base = mmap(NULL, self->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (self->base == MAP_FAILED) return refuse("there is no room for it", "");
   for (const Elf32_Phdr *segment = first; segment < end; segment++) {
     if (segment->p_type == PT_LOAD) memcpy(self->base + segment->p_vaddr, file + segment->p_offset, segment->p_filesz);
     if (segment->p_type != PT_DYNAMIC) continue;
     for (const Elf32_Dyn *entry = (const Elf32_Dyn *)(file + segment->p_offset); entry->d_tag; entry++)
       if ((uint32_t)entry->d_tag < DT_NUM) self->dynamic[entry->d_tag] = entry->d_un.d_val;
+  }
+  for (const Elf32_Phdr *segment = first; segment < end; segment++) {
+    int protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
+    if (segment->p_type == PT_LOAD && mprotect(self->base + segment->p_vaddr, segment->p_memsz, protection))
+      return refuse("a segment's protection cannot be set", "");
   }
   if (!self->dynamic[DT_HASH]) return refuse("it was not linked with --hash-style=sysv", "");
   if (!relocate(self, DT_RELA, DT_RELASZ) || !relocate(self, DT_JMPREL, DT_PLTRELSZ)) return NULL;

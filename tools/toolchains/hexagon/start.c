@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum { MKDIRAT = 34, OPENAT = 56, CLOSE = 57, LLSEEK = 62, WRITE = 64, EXIT_GROUP = 94, CLOCK_GETTIME = 113 };
-enum { RECVMSG = 212, MUNMAP = 215, MMAP2 = 222 };
+enum { RECVMSG = 212, MUNMAP = 215, MMAP2 = 222, MPROTECT = 226 };
 
 /* Gives -1 for any error. */
 static long system_call(const long *words) {
@@ -27,6 +27,7 @@ static long system_call(const long *words) {
 int close(int file) { return CALL(CLOSE, file); }
 int mkdir(const char *path, mode_t mode) { return CALL(MKDIRAT, AT_FDCWD, (long)path, mode); }
 int munmap(void *start, size_t size) { return CALL(MUNMAP, (long)start, size); }
+int mprotect(void *start, size_t size, int protection) { return CALL(MPROTECT, (long)start, size, protection); }
 ssize_t write(int file, const void *data, size_t size) { return CALL(WRITE, file, (long)data, size); }
 ssize_t recvmsg(int socket, struct msghdr *message, int flags) { return CALL(RECVMSG, socket, (long)message, flags); }
 
@@ -70,6 +71,20 @@ void *memalign(size_t alignment, size_t bytes) {
 }
 
 void *malloc(size_t bytes) { return memalign(8, bytes); }
+
+void *calloc(size_t count, size_t size) {
+  size_t bytes;
+  return __builtin_mul_overflow(count, size, &bytes) ? NULL : malloc(bytes); /* A new mapping is zero. */
+}
+
+void *realloc(void *block, size_t bytes) {
+  void *moved = malloc(bytes);
+  if (!block || !moved) return moved;
+  size_t held = ((size_t *)block)[-2] + ((size_t *)block)[-1] - (size_t)block;
+  memcpy(moved, block, held < bytes ? held : bytes);
+  free(block);
+  return moved;
+}
 
 void free(void *block) {
   if (block) munmap((void *)((size_t *)block)[-2], ((size_t *)block)[-1]);

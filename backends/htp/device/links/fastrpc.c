@@ -31,6 +31,14 @@ static void *fail_with_code(qk_reply *reply, const char *cause, int code) {
   return fail(reply, cause, detail);
 }
 
+static const char *why_not_opened(int code) {
+  enum { CONNECTION_REFUSED = 0x72, CONNECTION_RESET = 104 };
+  if (code == CONNECTION_REFUSED) return "the DSP refuses this app, or takes no unsigned code; logcat has the reason";
+  if (code == CONNECTION_RESET) return "the DSP was restarted; load the context again";
+  return "the DSP cannot load libqnnkit_skel.so, and logcat has the reason. It must be a real file, for this chip, in a "
+         "folder of DSP_LIBRARY_PATH or, if that is unset, of ADSP_LIBRARY_PATH";
+}
+
 qk_link *qk_link_open(qk_reply *failure) {
   void *library = dlopen("libcdsprpc.so", RTLD_NOW); /* Never closed: it has threads of its own. */
   if (!library)
@@ -42,13 +50,12 @@ qk_link *qk_link_open(qk_reply *failure) {
   if (!control || !open || !link.invoke || !link.close)
     return fail(failure, "this device's libcdsprpc.so is too old", "");
 
-  /* Both are refused once the process has a session, which then already has its settings. */
+  /* The first is refused once the process has a session, which is then signed or unsigned already. */
   int unsigned_module[] = {COMPUTE_DSP, true}, threads[] = {COMPUTE_DSP, DEFAULT_PRIORITY, STACK_BYTES};
   control(ALLOW_UNSIGNED, unsigned_module, sizeof unsigned_module);
   control(SET_THREAD_PARAMETERS, threads, sizeof threads);
   int code = open(URI, &link.handle);
-  if (code)
-    return fail_with_code(failure, "the DSP cannot load libqnnkit_skel.so; put its folder in ADSP_LIBRARY_PATH", code);
+  if (code) return fail_with_code(failure, why_not_opened(code), code);
   qk_link *opened = malloc(sizeof *opened);
   if (opened) return *opened = link, opened;
   link.close(link.handle);

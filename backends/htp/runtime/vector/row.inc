@@ -8,7 +8,7 @@
  *   TILE_PANELS       and panels of columns.
  *   WIDEN_ABOVE_ROWS  With more rows than this, float16 weights are widened once instead of at each use. */
 #include "isa/hvx.h"
-#include "kernels/elementary.h"
+#include "qnnkit_math.h"
 
 #include "simd.inc"
 

@@ -1,7 +1,6 @@
 """The emulated devices: where their programs are, and how they are started."""
 
 import os
-import runpy
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,13 +69,7 @@ class Emulator:
                 f"there is no '{built}'.",
                 "build the library for that target, or give the `CFunction` its `source=`.",
             )
-        return cc.compile_library(function.source, self.c_target())
-
-    def c_target(self) -> cc.CTarget:
-        """How to compile for this device."""
-        settings = runpy.run_path(str(_HERE.parent / "targets.bzl"))["TARGETS"][self.target]
-        lists = (tuple(settings[key]) for key in ("copts", "linkopts", "libc_includes"))
-        return cc.CTarget(settings["triple"], *lists)
+        return cc.compile_library(function.source, cc.device_targets()[self.target])
 
     @property
     def _is_android(self) -> bool:
