@@ -13,7 +13,7 @@
 #endif
 
 /* Later versions only add members at the end of qk_call. */
-enum { QK_KERNEL_VERSION = 1, QK_MAX_RANK = 8 };
+enum { QK_KERNEL_VERSION = 2, QK_MAX_RANK = 8, QK_SCRATCH_BYTES = 4096 };
 
 /* Element types, numbered as QNN numbers them. A fixed-point tensor arrives as its stored integers. */
 enum {
@@ -52,7 +52,7 @@ typedef struct qk_tensor {
   size_t shape[QK_MAX_RANK];
 } qk_tensor;
 
-/* One piece of a kernel's work. `scratch` belongs to the thread that runs it. */
+/* One piece of a kernel's work. `scratch` has at least QK_SCRATCH_BYTES, and belongs to the thread that runs it. */
 typedef void qk_task(void *context, size_t index, void *scratch);
 
 typedef struct qk_call qk_call;
@@ -74,6 +74,10 @@ struct qk_call {
   size_t *extent;
   /* Runs task(context, i, scratch) for each i below count on the backend's threads, and waits for them all. */
   void (*parallel)(const qk_call *call, size_t count, qk_task *task, void *context);
+  /* From version 2. `qk_encoding_of`, in qnnkit_encoding.h, reads these. For each input and then each output: its number
+   * of scales, its axis, the scales and the offsets. There are none if no tensor is fixed-point. */
+  const float *encodings;
+  size_t encoding_floats;
 };
 
 typedef qk_status qk_kernel(const qk_call *call);

@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
+import qnnkit_qualcomm
 from core.tests import compiler
 from qnnkit import abi
 from qnnkit_htp.emulation.emulators import EMULATORS, ROOT_VARIABLE
@@ -55,6 +56,7 @@ def build_c(target, name, output):
     """Builds a file of c/ for a target: a program, or a library if the output is named like one."""
     source = Path(__file__).parent / "c" / name
     includes = [f"-I{ROOT}/backends/htp/device/{folder}" for folder in ("include", "engine/include")]
+    includes.append(f"-I{Path(qnnkit_qualcomm.__file__).parent}/packages/c")
     if target == "host":
         return compiler.build(output, source, *includes)
     ziglang, system, compiled = compiler.ZIG.parent, output.parent / "sysroot", output.with_suffix(".o")
@@ -81,7 +83,8 @@ def run_program(device, program, *arguments, libraries=(), **options):
         for library in libraries:
             Path(scratch, library.name).symlink_to(library)
         start = [program] if device == "host" else EMULATORS[device].command(program, Path(scratch))
-        return subprocess.run([*start, *arguments], capture_output=True, text=True, timeout=120, **options)
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        return subprocess.run([*start, *arguments], text=True, timeout=120, **options)
 
 
 def target_of(device):

@@ -24,7 +24,7 @@ def declared_functions():
 
 EXPORTS = {
     "libqnnkit_htp.so": declared_functions(),
-    "librelu_fp16.so": {"relu_f16", "relu1_f16", "relux_f16"},
+    "librelu_fp16.so": {f"{op}_{kind}" for op in ("relu", "relu1", "relux") for kind in ("f16", "fixed")},
     "libqnnkit_cpu.so": PROVIDER,
     "libqnnkit_dsp.so": PROVIDER,
     "libqnnkit_skel.so": {"qnnkit_skel_handle_invoke"},

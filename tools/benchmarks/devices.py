@@ -22,7 +22,7 @@ from qnnkit import CFunction, Cost, Kernel, OpPackage
 from qnnkit.tooling import sqnr
 from qnnkit_htp.emulation.executable import EmulatedExecutable
 
-_RELU_SOURCE = Path(__file__).parents[2] / "oppackages/relu_fp16/kernels/relu.c"
+_RELU_SOURCE = Path(__file__).parents[2] / "oppackages/relu_fp16/src/qnnkit_relu_fp16/c/float16.c"
 
 
 def loading(path: Path, repeats: int = 9) -> dict[str, float]:

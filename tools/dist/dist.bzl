@@ -2,7 +2,8 @@
 
 load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//core:src/qnnkit/native/targets.bzl", "TARGETS")
-load("//tools/rules:devices.bzl", "to_target")
+load("//tools/rules:devices.bzl", "objects_of", "to_target")
+load("//tools/rules:qualcomm.bzl", "qualcomm_libraries")
 
 def _place(target, name):
     if name.endswith(".so"):
@@ -10,17 +11,16 @@ def _place(target, name):
     return "include" if name.endswith(".h") else "lib/cmake/qnnkit" if name.endswith(".cmake") else "bin"
 
 def _layout(ctx):
-    root = "dist/" + ctx.attr.target
-    copies = [ctx.actions.declare_file("/".join([root, _place(ctx.attr.target, file.basename), file.basename])) for file in ctx.files.srcs]
+    root, files = "dist/" + ctx.attr.target, ctx.files.srcs + ctx.files.cross_compiled
+    copies = [ctx.actions.declare_file("/".join([root, _place(ctx.attr.target, file.basename), file.basename])) for file in files]
     ctx.actions.run_shell(
-        arguments = [file.path for pair in zip(ctx.files.srcs, copies) for file in pair],
+        arguments = [file.path for pair in zip(files, copies) for file in pair],
         command = 'while [ "$1" ]; do cp "$1" "$2" || exit; shift 2; done',
-        inputs = ctx.files.srcs,
+        inputs = files,
         outputs = copies,
         use_default_shell_env = True,
     )
-    inputs = ctx.attr.runtime[0][CcInfo].linking_context.linker_inputs.to_list()
-    objects = [file for each in inputs for library in each.libraries for file in library.pic_objects or library.objects]
+    objects = objects_of(ctx.attr.runtime[0])
     archive = ctx.actions.declare_file(root + "/lib/libqnnkit_htp.a")
     ctx.actions.run(
         arguments = ["qcsD", archive.path] + [file.path for file in objects],
@@ -31,6 +31,7 @@ def _layout(ctx):
     return [DefaultInfo(files = depset(copies + [archive]))]
 
 _layout_rule = rule(_layout, attrs = {
+    "cross_compiled": attr.label_list(doc = "Files that are for the target already."),
     "runtime": attr.label(cfg = to_target, providers = [CcInfo]),
     "srcs": attr.label_list(allow_files = True, cfg = to_target),
     "target": attr.string(),
@@ -61,10 +62,17 @@ def dist(name, **kwargs):
       **kwargs: Such as `visibility`.
     """
     targets = ["host"] + TARGETS.keys()
+    qualcomm_libraries(
+        name = name + "_qualcomm",
+        kernels = "//oppackages/relu_fp16:relu_fp16_kernels",
+        op_package = "ReluFp16",
+        plugin = "//oppackages/relu_fp16",
+    )
     for target in targets:
         _layout_rule(
             name = name + "_" + target,
             srcs = _EVERYWHERE + _BY_SYSTEM[target.partition("-")[0]],
+            cross_compiled = [name + "_qualcomm_" + target],
             runtime = "//backends/htp:htp_platform",
             target = target,
             **kwargs

@@ -24,7 +24,9 @@ def link_command(target: str, folder: Path, file: Path, objects: list[Path]) -> 
     """Zig's arguments, but for the output, to make a library or a program. `folder` is one that `fill` wrote."""
     settings, shared = TARGETS[target], file.suffix == ".so"
     system = [folder / each for each in settings["system_files"] + ([] if shared else settings["program_files"])]
-    kind = ["-shared", f"-soname={file.name}", *settings["library_linkopts"]] if shared else settings["program_linkopts"]
+    kind = (
+        ["-shared", f"-soname={file.name}", *settings["library_linkopts"]] if shared else settings["program_linkopts"]
+    )
     return ["ld.lld", *kind, *settings["linkopts"], *map(str, [*objects, *system])]
 
 

@@ -115,8 +115,7 @@ ROWS = {
     },
     "relu_fp16_kernels": {
         "package": "oppackages/relu_fp16",
-        "srcs": ["kernels/*.c"],
-        "hdrs": ["kernels/*.h", "kernels/*.inc"],
+        "srcs": ["src/qnnkit_relu_fp16/c/*.c"],
         "deps": ["core_headers"],
         "library": "src/qnnkit_relu_fp16/librelu_fp16.so",
         "emulated": "src/qnnkit_relu_fp16",

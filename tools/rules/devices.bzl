@@ -1,5 +1,6 @@
 """Builds C targets for Android and Hexagon, beside the host's."""
 
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("//core:src/qnnkit/native/targets.bzl", "EMULATED")
 
 _PLATFORMS = "//command_line_option:platforms"
@@ -11,6 +12,11 @@ def _choose_platform(settings, attr):
 
 # For a rule whose attribute `target` is "host" or a key of TARGETS.
 to_target = transition(implementation = _choose_platform, inputs = [_PLATFORMS], outputs = [_PLATFORMS])
+
+def objects_of(library):
+    """The object files of a cc_library and of all that it depends on."""
+    inputs = library[CcInfo].linking_context.linker_inputs.to_list()
+    return [file for linked in inputs for part in linked.libraries for file in part.pic_objects or part.objects]
 
 def _cross_compiled(ctx):
     links = []

@@ -3,7 +3,7 @@
 load("//tools/rules:host.bzl", "PYTHON_ATTRS", "run")
 
 _SYSROOT_BUILD = """
-exports_files(["BUILD.bazel"])
+exports_files(["BUILD.bazel", "hexagon/imports.o"])
 filegroup(name = "files", srcs = glob(["*/*"]), visibility = ["//visibility:public"])
 """
 

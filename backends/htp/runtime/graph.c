@@ -41,6 +41,12 @@ static void lay_out_steps(qk_graph *graph, qk_pool *pool, const qk_isa *isa) {
         .extent = planned->extent >= 0 ? &graph->extent : NULL,
         .parallel = run_in_parallel,
     };
+    for (size_t j = 0; j < planned->float_count && !call.encodings; j++) {
+      if (planned->floats[j] != QK_ENCODINGS_FOLLOW) continue;
+      call.float_count = j;
+      call.encodings = floats + j + 1;
+      call.encoding_floats = planned->float_count - j - 1;
+    }
     graph->steps[i] = (qk_step){.call = call, .isa = isa, .pool = pool, .scratch = graph->scratch};
     for (size_t j = 0; j < planned->float_count; j++) *floats++ = qk_float_from_bits((uint32_t)planned->floats[j]);
     for (size_t j = 0; j < qk_min(planned->input_count, 32); j++) {

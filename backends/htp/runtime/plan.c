@@ -59,7 +59,7 @@ static void read_step(qk_reader *reader, qk_plan *plan, size_t index, const qk_p
   step->operands = read_list(reader, step->input_count, -1, (int64_t)plan->tensor_count);
   const int64_t *outputs = read_list(reader, step->output_count, 0, (int64_t)plan->tensor_count);
   step->ints = read_list(reader, step->int_count, 0, (int64_t)plan->size_count);
-  step->floats = read_list(reader, step->float_count, 0, INT64_C(1) << 32);
+  step->floats = read_list(reader, step->float_count, 0, QK_ENCODINGS_FOLLOW + 1);
   if (!qk_expect(reader, step->output_count > 0)) return;
 
   step->kernel = source->kernels[step->kernel_number];

@@ -4,6 +4,8 @@
 
 #include "base.h"
 
+#define QK_ENCODINGS_FOLLOW (INT64_C(1) << 32)
+
 typedef struct qk_size {
   uint32_t function;
   int64_t a, b;
@@ -22,7 +24,7 @@ typedef struct qk_plan_step {
   int64_t extent;          /* The entry of the size table that this step finds, or -1. */
   const int64_t *operands; /* Tensors: inputs (-1 where absent), then outputs. */
   const int64_t *ints;     /* Entries of the size table. */
-  const int64_t *floats;   /* Bits. */
+  const int64_t *floats;   /* Bits. A package's kernel may also have QK_ENCODINGS_FOLLOW, and then their bits. */
 } qk_plan_step;
 
 typedef struct qk_plan {

@@ -9,12 +9,13 @@ from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError
 from qnnkit.base.priority import Priority
 from qnnkit.ir.builder import Builder
-from qnnkit.ir.dtypes import FLOATS, Array, DType
+from qnnkit.ir.dtypes import FLOATS, REALS, Array, DType
 from qnnkit.ir.opdef import Input, Inputs, OpDef, OptionalInput, op
 from qnnkit.ir.params import Axis, Positive, UInt
 from qnnkit.ir.program import Node, Tensor
 from qnnkit.ir.references import NOT_PRODUCED, reference
 from qnnkit.ir.tensor_type import Quantization, TensorType
+from qnnkit.ir.tiling import Tiling
 from qnnkit.native.libffi import load_cffi as _load_cffi
 from qnnkit.packages.package import CFunction, Cost, Kernel, KernelFlag, OpPackage
 from qnnkit.passes.description import Description, NodeInfo, TensorInfo
@@ -41,6 +42,7 @@ _load_cffi()
 __all__ = [
     "FLOATS",
     "NOT_PRODUCED",
+    "REALS",
     "Array",
     "Axis",
     "Backend",
@@ -87,6 +89,7 @@ __all__ = [
     "Tensor",
     "TensorInfo",
     "TensorType",
+    "Tiling",
     "Trace",
     "UInt",
     "autosplit",

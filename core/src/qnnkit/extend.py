@@ -6,7 +6,7 @@ from qnnkit.base.errors import listed, suggest
 from qnnkit.base.limits import MAX_RANK
 from qnnkit.ir.binding import InputChecker, bind_sizes
 from qnnkit.ir.builder import Operand
-from qnnkit.ir.dtypes import FLOAT16_MAX, REALS
+from qnnkit.ir.dtypes import FLOAT16_MAX
 from qnnkit.ir.opdef import STANDARD_PACKAGE, Slot
 from qnnkit.ir.params import REQUIRED, Number, Param
 from qnnkit.ir.program import Program
@@ -14,6 +14,7 @@ from qnnkit.ir.references import Entries, Reference
 from qnnkit.ir.tensor_type import format_shape
 from qnnkit.ops.slices import slice_along
 from qnnkit.ops.windows import Window, positions
+from qnnkit.packages.arguments import flat_values, kernel_encodings, kernel_parameters
 from qnnkit.packages.catalog import Catalog
 from qnnkit.packages.package import Lowering
 from qnnkit.plugin.driver import Driver, Executable, GraphOptions, RunControl, Target
@@ -26,7 +27,6 @@ from qnnkit.sizes import symbol
 __all__ = [
     "FLOAT16_MAX",
     "MAX_RANK",
-    "REALS",
     "REQUIRED",
     "SIGNAL_CAPABILITIES",
     "STANDARD_PACKAGE",
@@ -55,7 +55,10 @@ __all__ = [
     "Window",
     "bind_sizes",
     "files",
+    "flat_values",
     "format_shape",
+    "kernel_encodings",
+    "kernel_parameters",
     "listed",
     "overwrites",
     "positions",

@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import numpy as np
 import onnx.parser
 import pytest
@@ -9,6 +11,11 @@ from qnnkit_pytest import PackageConformance
 
 class TestConformance(PackageConformance):
     package = softsign.PACKAGE
+
+
+@pytest.mark.skipif(not find_spec("onnxruntime_qnn"), reason="needs qnnkit[qualcomm]")
+class TestInQualcommsLibrary(TestConformance):
+    backend = "qualcomm"
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_a_package_starts_from_the_vendors_xml_and_exports_it_again(cli):
     with pytest.raises(QnnError, match="must be one of float16, float32"):
         graph.op(shift, np.ones((2, 2), np.int32), amount=1)
 
-    definition, _ = export_package(package, Path("again"))
+    definition = next(path for path in export_package(package, Path("again")) if path.suffix == ".xml")
     again = runpy.run_path(declared_from(cli, definition, "Again"))["PACKAGE"]
     for old, new in zip((shift, summed), again.ops, strict=True):
         assert [(type(x), x.name, x.dtypes) for x in old.slots] == [(type(x), x.name, x.dtypes) for x in new.slots]

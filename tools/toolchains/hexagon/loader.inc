@@ -9,7 +9,7 @@ enum { HEXAGON_MACHINE = 164, RELOCATE_WORD = 6, RELOCATE_DATA = 33, RELOCATE_JU
 
 typedef struct library {
   char *base;
-  size_t size;
+  size_t size, code_size;
   uint32_t dynamic[DT_NUM]; /* By tag. */
 } library;
 
@@ -22,6 +22,9 @@ static const struct {
 } exports[] = {EXPORT(memcpy),  EXPORT(memset),  EXPORT(dlopen),   EXPORT(dlsym),     EXPORT(dlclose), EXPORT(dlerror),
                WRAPPED(malloc), WRAPPED(calloc), WRAPPED(realloc), WRAPPED(memalign), WRAPPED(free),
                EXPORT(HAP_perf_get_time_us)};
+
+/* A program that stands in for more of the DSP defines this. */
+__attribute__((weak)) void *more_exports(const char *name);
 
 static char error[256];
 
@@ -52,7 +55,8 @@ static void *resolve(const library *self, const Elf32_Sym *symbol) {
   if (symbol->st_shndx != SHN_UNDEF) return self->base + symbol->st_value;
   for (size_t i = 0; i < sizeof exports / sizeof *exports; i++)
     if (same_name(exports[i].name, name_of(self, symbol))) return exports[i].address;
-  return refuse("the emulated DSP has no function ", name_of(self, symbol));
+  void *offered = more_exports ? more_exports(name_of(self, symbol)) : NULL;
+  return offered ? offered : refuse("the emulated DSP has no function ", name_of(self, symbol));
 }
 
 static void *relocate(library *self, int table_tag, int size_tag) {
@@ -60,6 +64,7 @@ static void *relocate(library *self, int table_tag, int size_tag) {
   for (size_t i = 0; i < self->dynamic[size_tag] / sizeof *entries; i++) {
     uint32_t type = ELF32_R_TYPE(entries[i].r_info);
     if (type != RELOCATE_WORD && (type < RELOCATE_DATA || type > RELOCATE_RELATIVE)) return refuse("it has an unknown relocation", "");
+    if (entries[i].r_offset < self->code_size) return refuse("it has a relocation in its code", "");
     char *target = type == RELOCATE_RELATIVE ? self->base : resolve(self, symbol_at(self, ELF32_R_SYM(entries[i].r_info)));
     if (!target) return NULL;
     *(char **)(self->base + entries[i].r_offset) = target + entries[i].r_addend;
@@ -76,20 +81,17 @@ static void *load(library *self, const char *file) {
     if (segment->p_type != PT_LOAD) continue;
     if (segment->p_vaddr % PAGE_BYTES || segment->p_offset % PAGE_BYTES || ++segments > MOST_SEGMENTS)
       return refuse("it needs at most two segments, each starting on a 4 KiB page: build it again", "");
+    if (!(segment->p_flags & PF_W)) self->code_size = segment->p_vaddr + segment->p_memsz;
     self->size = segment->p_vaddr + segment->p_memsz;
   }
-  self->base = mmap(NULL, self->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  /* The emulator's pages are too large to protect each segment, so `relocate` checks what it writes to. */
+  self->base = mmap(NULL, self->size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (self->base == MAP_FAILED) return refuse("there is no room for it", "");
   for (const Elf32_Phdr *segment = first; segment < end; segment++) {
     if (segment->p_type == PT_LOAD) memcpy(self->base + segment->p_vaddr, file + segment->p_offset, segment->p_filesz);
     if (segment->p_type != PT_DYNAMIC) continue;
     for (const Elf32_Dyn *entry = (const Elf32_Dyn *)(file + segment->p_offset); entry->d_tag; entry++)
       if ((uint32_t)entry->d_tag < DT_NUM) self->dynamic[entry->d_tag] = entry->d_un.d_val;
-  }
-  for (const Elf32_Phdr *segment = first; segment < end; segment++) {
-    int protection = PROT_READ | (segment->p_flags & PF_W ? PROT_WRITE : 0) | (segment->p_flags & PF_X ? PROT_EXEC : 0);
-    if (segment->p_type == PT_LOAD && mprotect(self->base + segment->p_vaddr, segment->p_memsz, protection))
-      return refuse("a segment's protection cannot be set", "");
   }
   if (!self->dynamic[DT_HASH]) return refuse("it was not linked with --hash-style=sysv", "");
   if (!relocate(self, DT_RELA, DT_RELASZ) || !relocate(self, DT_JMPREL, DT_PLTRELSZ)) return NULL;

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum { MKDIRAT = 34, OPENAT = 56, CLOSE = 57, LLSEEK = 62, WRITE = 64, EXIT_GROUP = 94, CLOCK_GETTIME = 113 };
-enum { RECVMSG = 212, MUNMAP = 215, MMAP2 = 222, MPROTECT = 226 };
+enum { RECVMSG = 212, MUNMAP = 215, MMAP2 = 222 };
 
 /* Gives -1 for any error. */
 static long system_call(const long *words) {
@@ -27,7 +27,6 @@ static long system_call(const long *words) {
 int close(int file) { return CALL(CLOSE, file); }
 int mkdir(const char *path, mode_t mode) { return CALL(MKDIRAT, AT_FDCWD, (long)path, mode); }
 int munmap(void *start, size_t size) { return CALL(MUNMAP, (long)start, size); }
-int mprotect(void *start, size_t size, int protection) { return CALL(MPROTECT, (long)start, size, protection); }
 ssize_t write(int file, const void *data, size_t size) { return CALL(WRITE, file, (long)data, size); }
 ssize_t recvmsg(int socket, struct msghdr *message, int flags) { return CALL(RECVMSG, socket, (long)message, flags); }
 

@@ -14,6 +14,7 @@ from qnnkit.ir.dtypes import DType
 from qnnkit.ir.params import REQUIRED, Param
 from qnnkit.ir.program import Node, Tensor
 from qnnkit.ir.tensor_type import TensorType, format_shape
+from qnnkit.ir.tiling import Tiling
 from qnnkit.sizes import Expr, Guard, Shape, Size, UnknownSizeError
 
 if TYPE_CHECKING:
@@ -95,6 +96,8 @@ class OpDef(Node):
     declared_params: ClassVar[dict[str, Param]] = {}
     reads_encodings: ClassVar[bool] = False
     """It deals with fixed-point tensors itself. Other ops see them as the real numbers they stand for."""
+    tiling: ClassVar[Tiling | None] = None
+    """How its work divides, so that Qualcomm's library can give its kernel tensors larger than on-chip memory."""
 
     def __init_subclass__(cls) -> None:
         own = [base for base in reversed(cls.__mro__) if issubclass(base, OpDef) and base is not OpDef]
@@ -248,12 +251,19 @@ class OpDef(Node):
                 self.refuse(f"parameter '{name}' {reason}, and is {reprlib.repr(value)}.")
         return converted
 
+    def _takes(self, slot: Slot, dtype: DType) -> bool:
+        """Whether an input may have an element type. One that is fixed-point may be the real numbers it stands for."""
+        if not slot.dtypes or dtype in slot.dtypes:
+            return True
+        is_real = not self.reads_encodings and any(allowed.is_quantized for allowed in slot.dtypes)
+        return is_real and dtype is DType.FLOAT32
+
     def _check_input(self, slot: Slot, tensor: Tensor, named_sizes: dict[str, Size]) -> None:
         def fault(demand: str) -> str:
             return f"input '{slot.name}' ('{tensor.name}') is {tensor.type}, and must {demand}."
 
-        if slot.dtypes and tensor.dtype not in slot.dtypes:
-            allowed = ", ".join(str(dtype) for dtype in DType if dtype in slot.dtypes)
+        if not self._takes(slot, tensor.dtype):
+            allowed = ", ".join(str(dtype) for dtype in DType if dtype in (slot.dtypes or ()))
             self.refuse(fault(f"be one of {allowed}"), "insert a Cast.")
         other = getattr(self, slot.like).dtype if slot.like else tensor.dtype
         if other is not tensor.dtype and not (other.is_quantized or tensor.dtype.is_quantized):

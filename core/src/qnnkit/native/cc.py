@@ -18,7 +18,16 @@ from qnnkit.base.errors import QnnError, listed
 from qnnkit.native.headers import INCLUDE
 
 _CFLAGS = ("-std=c11", "-O3", "-Wall", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno")
-__all__ = ["CTarget", "compile_library", "compile_object", "device_targets", "host_target", "link_library"]
+__all__ = [
+    "CTarget",
+    "compile_library",
+    "compile_object",
+    "device_targets",
+    "find_compiler",
+    "host_library",
+    "host_target",
+    "link_library",
+]
 
 _LOCAL_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
@@ -97,6 +106,13 @@ def compile_object(source: Path | str, target: CTarget) -> Path:
 def compile_library(source: Path | str, target: CTarget) -> Path:
     """The shared library for a C file, or for C text. The loading process supplies what it takes from libc."""
     return link_library([compile_object(source, target)], target, _subject(source))
+
+
+def host_library(library: Path | None, source: Path | str | None, vector: bool) -> Path:
+    """A `CFunction`'s code on this machine: its library if that exists, or else its source, compiled."""
+    if source is None or (library and Path(library).exists()):
+        return Path(library or "").absolute()
+    return compile_library(source, host_target(vector=vector))
 
 
 def link_library(objects: Sequence[Path], target: CTarget, subject: str) -> Path:

@@ -6,6 +6,7 @@ from qnnkit.ir.builder import Builder
 from qnnkit.ir.dtypes import BOOLEANS, INTEGERS, NUMBERS, REALS, DType
 from qnnkit.ir.opdef import Input, OpDef, op
 from qnnkit.ir.tensor_type import Sparsity, TensorType
+from qnnkit.ir.tiling import Tiling
 from qnnkit.ops import checks
 
 
@@ -13,6 +14,7 @@ class Unary(OpDef):
     """A function of one element."""
 
     x = Input(REALS)
+    tiling = Tiling("x")
 
 
 class Binary(OpDef):

@@ -10,6 +10,7 @@ from qnnkit.base.limits import MAX_RANK
 from qnnkit.ir.opdef import Inputs, OpDef, Slot
 from qnnkit.ir.params import REQUIRED
 from qnnkit.ir.references import OFFERED, Reference
+from qnnkit.ir.tiling import Tiling
 from qnnkit.rewrite.rules import Rule
 
 
@@ -47,6 +48,19 @@ def check_inputs(op: type[OpDef]) -> None:
         earlier = [each.name for each in op.slots[:position]]
         if slot.like and slot.like not in earlier:
             refuse(summary, suggest(slot.like, earlier, "earlier inputs"), f"'{slot.like}' is not an earlier input.")
+
+
+def check_tiling(op: type[OpDef]) -> None:
+    """Its tiling names inputs of its own."""
+    tiling, summary = op.tiling, f"the tiling of op '{op.op_type}' is not valid."
+    if tiling is None:
+        return
+    if not isinstance(tiling, Tiling) or not tiling.inputs or tiling.whole_axes not in range(MAX_RANK):
+        refuse(summary, 'write `tiling = Tiling("x")`, with `whole_axes=1` if it needs whole rows.')
+    names = [slot.name for slot in op.slots]
+    for name in tiling.inputs:
+        if name not in names:
+            refuse(summary, suggest(str(name), names, "inputs"), f"it has no input {name!r}.")
 
 
 def check_params(op: type[OpDef]) -> None:

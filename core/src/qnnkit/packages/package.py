@@ -163,6 +163,7 @@ class OpPackage:
         for op in self.ops:
             checks.check_inputs(op)
             checks.check_params(op)
+            checks.check_tiling(op)
         numpy_kernels = [Reference(k.op, k.implementation) for k in self.kernels if callable(k.implementation)]
         for formula in (*self.references, *numpy_kernels):
             checks.check_function(formula)

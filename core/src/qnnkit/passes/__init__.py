@@ -21,7 +21,7 @@ from qnnkit.passes.ranks import RANK_ALWAYS_TAKEN, RANK_RULES, merge_reshapes
 from qnnkit.passes.tracing import Offer, Recorder
 from qnnkit.rewrite.engine import CompiledRule, replace_node, rewrite
 from qnnkit.rewrite.patterns import Capture, OpPattern, Rest
-from qnnkit.rewrite.rules import cast_back, in_float16, reads_float32, retyped, rule_for
+from qnnkit.rewrite.rules import cancel_casts, cast_back, in_float16, reads_float32, retyped, rule_for
 
 __all__ = [
     "QDQ_FUSIONS",
@@ -37,6 +37,7 @@ __all__ = [
     "Resampler",
     "Rest",
     "along_last_axis",
+    "cancel_casts",
     "cast_back",
     "clean_up",
     "decompose_unless",

@@ -58,6 +58,10 @@ class FuseQdq(Rule):
         inner = x.producer
         if not isinstance(inner, OpDef) or inner.reads_encodings or len(inner.outputs) > 1 or x.uses > 1:
             return False
+        if not all(
+            inner._takes(slot, x.dtype) for slot, x in zip(inner.slots, map(_stored, inner.inputs), strict=False) if x
+        ):
+            return False  # A package's op that is declared for floats alone.
         floats = [tensor for tensor in inner.operands if tensor.dtype.is_float]
         return bool(floats) and all(map(_stored, floats)) and node.quantization.axis is None
 

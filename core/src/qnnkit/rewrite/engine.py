@@ -50,10 +50,11 @@ def rewrite(
     flags: Collection[Flag] = (),
     after_pass: Callable[[Program], None] | None = None,
     observer: Observer | None = None,
+    only: Callable[[Node], bool] | None = None,
 ) -> list[Firing]:
     """Apply rules in place, lowest priority first and in the given order within one.
 
-    `after_pass` is called after each pass that changed something.
+    `after_pass` is called after each pass that changed something. With `only`, rules replace no other nodes.
     """
     observer = observer or Observer()
     firings: list[Firing] = []
@@ -61,7 +62,7 @@ def rewrite(
         compiled = [CompiledRule(rule, catalog) for rule in group]
         observer.begin_pass(program, compiled, flags)
         enabled = [each for each in compiled if each.flag is None or each.flag in flags]
-        fired = _Pass(program, enabled, catalog, observer).run() if enabled else []
+        fired = _Pass(program, enabled, catalog, observer, only).run() if enabled else []
         observer.end_pass(program)
         firings += fired
         if fired and after_pass:
@@ -230,7 +231,15 @@ def _call(function: Callable[..., Any], wanted: list[inspect.Parameter], capture
 class _Pass:
     """Sweeps a program with the rules of one priority until none applies."""
 
-    def __init__(self, program: Program, rules: list[CompiledRule], catalog: OpRegistry, observer: Observer) -> None:
+    def __init__(
+        self,
+        program: Program,
+        rules: list[CompiledRule],
+        catalog: OpRegistry,
+        observer: Observer,
+        only: Callable[[Node], bool] | None,
+    ) -> None:
+        self._only = only
         self._program = program
         self._rules = rules
         self._catalog = catalog
@@ -255,7 +264,7 @@ class _Pass:
         order = -1 if forwards else 1
         pending = list(self._program)[::order]
         while pending:
-            if (node := pending.pop()) in self._program:
+            if (node := pending.pop()) in self._program and (self._only is None or self._only(node)):
                 pending += self._visit(node)[::order]
         return len(self._firings) > before
 

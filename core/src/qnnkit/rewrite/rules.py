@@ -160,3 +160,22 @@ def float16_rule(*ops: type[OpDef]) -> type[Rule]:
 
     InFloat16.__name__ = f"{'And'.join(definition.__name__ for definition in ops)}InFloat16"
     return InFloat16
+
+
+def cancel_casts(priority: int) -> type[Rule]:
+    """The rule that removes the casts between two float16 nodes, for one pass."""
+
+    @rule(priority)
+    class CancelCasts(Rule):
+        """Widening is exact, so narrowing again gives back what was there."""
+
+        def match(self, g: Pattern, x: Tensor) -> Any:
+            return g.Cast(g.Cast(x, dtype=DType.FLOAT32), dtype=DType.FLOAT16)
+
+        def constraint(self, x: Tensor) -> bool:
+            return x.dtype is DType.FLOAT16
+
+        def replace(self, g: Builder, x: Tensor) -> Tensor:
+            return x
+
+    return CancelCasts

@@ -10,6 +10,7 @@ from qnnkit import Array, Builder, CFunction, Cost, DType, Kernel, OpPackage, Pa
 @qnnkit.op("Fused::Softsign")
 class Softsign(qnnkit.OpDef):
     x = qnnkit.Input(qnnkit.FLOATS)
+    tiling = qnnkit.Tiling("x")
 
 
 @qnnkit.reference(Softsign)

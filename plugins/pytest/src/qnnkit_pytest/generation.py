@@ -4,6 +4,7 @@ Inference knows more than a declaration says, so candidates are tried on the cpu
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import Backend, DType, ErrorCode, Inputs, OpDef, OptionalInput, QnnError
+from qnnkit import Backend, DType, ErrorCode, Inputs, OpDef, OptionalInput, QnnError, sizes
 from qnnkit.extend import REQUIRED, Catalog, Param, Slot
 from qnnkit.passes import Capture, OpPattern, Rest
 from qnnkit_pytest.examples import Data, Example, Fixed, exactly, flags, real, whole
@@ -22,6 +23,7 @@ EDGE_VALUES = [0, -0.0, 1, -1, 2.0**-24, -(2.0**-24), 2.0**-14, 65504, -65504, n
 
 _MOST_COMBINATIONS = 32
 _NAMED_SIZE = 6
+_MOST_ELEMENTS = 1 << 18  # In any one tensor of a generated case.
 
 
 def is_valid(example: Example, backend: Backend, **options: Any) -> bool:
@@ -37,8 +39,10 @@ def is_valid(example: Example, backend: Backend, **options: Any) -> bool:
 
 
 def can_run(example: Example, cpu: Backend) -> bool:
-    """Whether a generated example is valid, and finds its random indices in range."""
-    if not is_valid(example, cpu):
+    """Whether a generated example is valid and small, and finds its random indices in range."""
+    if any(data and math.prod(data.shape) > _MOST_ELEMENTS for data in example.leaves()):
+        return False
+    if not is_valid(example, cpu) or _largest_output(example, cpu) > _MOST_ELEMENTS:
         return False
     try:
         if any(data and not data.is_real for data in example.leaves()):
@@ -46,6 +50,12 @@ def can_run(example: Example, cpu: Backend) -> bool:
     except QnnError as error:
         return error.code != ErrorCode.GRAPH_ERROR_INVALID_TENSOR
     return True
+
+
+def _largest_output(example: Example, cpu: Backend) -> float:
+    with cpu.create_context() as context:
+        example.build(graph := context.create_graph("example"))
+        return max(sizes.bounds(output.size)[1] for output in graph.outputs.values())
 
 
 def declared_examples(op: type[OpDef], cpu: Backend, dtype: DType | None = None) -> Iterator[Example]:
@@ -115,14 +125,14 @@ def _instances(
 
 def _input_lists(op: type[OpDef], shape: tuple[int, ...], dtype: DType | None) -> Iterator[list[Data | None]]:
     """Later inputs have the first one's shape, or only its last axis, as a bias has."""
-    sizes = dict(zip(op.slots[0].shape or (), shape, strict=False)) if op.slots else {}
+    other_size = shape[-1] if shape and shape[-1] ** 3 <= _MOST_ELEMENTS else _NAMED_SIZE
+    named = dict(zip(op.slots[0].shape or (), shape, strict=False)) if op.slots else {}
     lists: dict[tuple[Data | None, ...], None] = {}
     for others, optional in itertools.product([shape, shape[-1:]], [True, False]):
         inputs: list[Data | None] = []
         for position, slot in enumerate(op.slots):
             declared = slot.shape and [
-                sizes.get(each, shape[-1] if shape else _NAMED_SIZE) if isinstance(each, str) else Fixed(each)
-                for each in slot.shape
+                named.get(each, other_size) if isinstance(each, str) else Fixed(each) for each in slot.shape
             ]
             data = _data(slot, tuple(declared or (others if position else shape)) if slot.shape != () else (), dtype)
             absent = isinstance(slot, OptionalInput) and not optional

@@ -9,7 +9,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from qnnkit import (
+    Array,
     Backend,
+    Capability,
     DType,
     Kernel,
     KernelFlag,
@@ -17,6 +19,7 @@ from qnnkit import (
     OpPackage,
     Plugins,
     Rule,
+    TensorType,
     Trace,
     open_backend,
 )
@@ -25,16 +28,21 @@ from qnnkit_pytest.examples import Example
 from qnnkit_pytest.generation import declared_examples, is_valid, pattern_examples, with_edge_values
 from qnnkit_pytest.suite import Suite, blaming
 from qnnkit_pytest.table import EXAMPLES
+from qnnkit_pytest.tiles import tiles
 
 _REMEDY = "add one to the test class's `examples`"
 _FIRINGS_CHECKED = 24
 
 
 class PackageConformance(Suite):
-    """Checks each op, kernel and rule of a package on `htp` against the references on `cpu`."""
+    """Checks each op, kernel and rule of a package on a backend against the references on `cpu`."""
 
     package: ClassVar[OpPackage | str]
     """The package, or an installed one's name."""
+    backend: ClassVar[str] = "htp"
+    """Where the kernels run: "htp", or "qualcomm" for inside Qualcomm's library. Rules are always traced on `htp`."""
+    options: ClassVar[Mapping[str, Any]] = {}
+    """That backend's options. `prefer_kernels` is set, if it has that."""
     examples: ClassVar[Sequence[Example]] = ()
     """More cases, for what the declarations do not reach. They are never passed over."""
     edge_values: ClassVar[bool] = True
@@ -65,24 +73,34 @@ class PackageConformance(Suite):
                     expected = example.run(cpu)
                     if decomposes:
                         self.compare(example.run(plain), expected)
+                    if op.tiling:
+                        for part, index in tiles(example, op, expected):
+                            with blaming(f"its tiling does not hold for the part {part}"):
+                                self.compare(part.run(cpu), [expected[0][index]])
 
     def test_kernel(self, kernel: Kernel) -> None:
         """It computes what the reference does, also where a cheaper kernel would hide it."""
-        flags = kernel.flags & ~KernelFlag.IS_CONST
-        package = replace(self._package, kernels=[replace(kernel, cost=-math.inf, flags=flags)], rules=())
+        package = _with_only(self._package, kernel)
         name, reached = f"{package.name}::{kernel.name}", 0
-        with open_backend("cpu", [package]) as cpu, open_backend("htp", [package]) as htp:
+        with open_backend("cpu", [package]) as cpu, self._open(package) as backend:
             for example, options in self._trials(kernel, cpu):
+                if not _suits(backend, example, options):
+                    continue
                 values = " (edge values, which `edge_values = False` leaves out)" * options.pop("edges", False)
-                with blaming(f"kernel '{name}' on {example}{values} with {options}"), htp.create_context() as context:
-                    graph = context.create_graph("example", relaxed_precision=False)
+                with (
+                    blaming(f"kernel '{name}' on {example}{values} with {options}"),
+                    backend.create_context() as context,
+                ):
+                    # Only `htp` can keep float32, and so keep its own kernels' rounding out of the comparison.
+                    graph = context.create_graph("example", relaxed_precision=self.backend != "htp")
                     feeds = example.build(graph, **options)
                     graph.finalize()
                     if name in (node.kernel for node in graph.describe().nodes):
                         reached += 1
                         if KernelFlag.IS_CONST in kernel.flags:  # It will only ever see zeros.
                             feeds = {key: np.zeros_like(array) for key, array in feeds.items()}
-                        self.compare(list(graph.execute(feeds).values()), example.run(cpu, **options))
+                        results, expected = graph.execute(feeds), example.run(cpu, **options)
+                        self.compare(_to_within_a_step(results, graph.outputs, expected), expected)
         assert reached, f"kernel '{name}' accepts no generated example: {_REMEDY}"
 
     def test_rule(self, rule: type[Rule]) -> None:
@@ -104,6 +122,11 @@ class PackageConformance(Suite):
                             results = list(graph.execute(feeds).values())
                             self.compare(results, example.run(cpu), roundings=8 * relaxed)
         assert fired, "\n  ".join([f"rule {rule.__name__} fires on no generated example: {_REMEDY}", *misses[:3]])
+
+    def _open(self, package: OpPackage) -> Backend:
+        declared = Plugins.installed().backend(self.backend).declared_options
+        preferred = {option.name: True for option in declared if option.name == "prefer_kernels"}
+        return open_backend(self.backend, [package], options={**preferred, **self.options})
 
     def _examples_of(self, family: type[OpDef], cpu: Backend, dtype: DType | None = None) -> Iterator[Example]:
         ops = [op for op in cpu.catalog.ops.values() if issubclass(op, family)]
@@ -135,3 +158,30 @@ class PackageConformance(Suite):
         sources += [declared_examples(op, cpu) for op in roots]
         in_turn = itertools.chain.from_iterable(itertools.zip_longest(*sources))
         yield from filter(None, in_turn)
+
+
+def _with_only(package: OpPackage, kernel: Kernel) -> OpPackage:
+    """The other kernels stay, and accept nothing: Qualcomm's library takes one set of a package's in a process."""
+    chosen = replace(kernel, cost=-math.inf, flags=kernel.flags & ~KernelFlag.IS_CONST)
+    kernels = [chosen if other == kernel else replace(other, accepts=lambda _: False) for other in package.kernels]
+    return replace(package, kernels=kernels, rules=())
+
+
+def _suits(backend: Backend, example: Example, options: Mapping[str, Any]) -> bool:
+    """A backend with no dynamic sizes has no empty tensors either."""
+    is_empty = any(data and 0 in data.shape for data in example.leaves())
+    return backend.has_capability(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS) or not (
+        is_empty or "dynamic" in options
+    )
+
+
+def _to_within_a_step(
+    results: Mapping[str, Array], types: Mapping[str, TensorType], expected: Sequence[Array]
+) -> list[Array]:
+    """Fixed-point results that are one step from the reference's are as right: the two round differently."""
+    return [
+        np.where(abs(result.astype(np.int64) - wanted) <= 1, wanted, result)
+        if types[name].quantization and result.shape == wanted.shape
+        else result
+        for (name, result), wanted in zip(results.items(), expected, strict=False)
+    ]

@@ -4,10 +4,10 @@ import contextlib
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from qnnkit import Capability, ErrorCode, Node, QnnError, ops
+from qnnkit import Capability, ErrorCode, Node, NodeInfo, OpDef, QnnError, ops
 from qnnkit.abi import Provider, new
 from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_provider, read_binary_info, structs
-from qnnkit.extend import Catalog, Executable, GraphOptions, Program, Target
+from qnnkit.extend import STANDARD_PACKAGE, Catalog, Executable, GraphOptions, Program, Target
 from qnnkit.passes import QDQ_FUSIONS, RANK_RULES, fit_constants_to_float16
 from qnnkit.targets import DEFAULT_CHIP, Chip, find_chip, needs_float16
 from qnnkit_qualcomm import byte_casts, functions, narrowing, workarounds
@@ -16,6 +16,10 @@ from qnnkit_qualcomm.legalization import rules_of
 from qnnkit_qualcomm.locate import find_library, supported
 from qnnkit_qualcomm.messages import NO_FLOAT16, Reason, data_dependent_size, reason_for
 from qnnkit_qualcomm.options import OPTIONS
+from qnnkit_qualcomm.packages.calls import KernelCall
+from qnnkit_qualcomm.packages.loading import load_adapter
+from qnnkit_qualcomm.packages.names import packages_in, provider_symbol, vendor_name
+from qnnkit_qualcomm.packages.selection import KernelSelector
 
 
 class HtpDialect(Dialect):
@@ -25,6 +29,8 @@ class HtpDialect(Dialect):
     runs_without_inputs = False
 
     def unwanted(self, node: Node) -> Collection[str]:
+        if isinstance(node, KernelCall):
+            return node.NOT_SENT
         if isinstance(node, ops.Resize):
             modes = {ops.InterpolationMode.NEAREST: "nearest_mode", ops.InterpolationMode.CUBIC: "cubic_coeff"}
             return [name for mode, name in modes.items() if mode is not node.interpolation_mode]
@@ -52,6 +58,7 @@ class QualcommDriver(LibraryDriver):
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, supported(provider or backend_provider(find_library())))
         self.capabilities -= {Capability.TENSOR_SUPPORT_SPARSITY}  # It claims that, and finalizes no sparse graph.
+        self._registered: set[str] = set()  # Shared with the copies that serve contexts.
         self._fixed_point_reasons: dict[str, tuple[str, Reason]] = {}  # Why a node fell back to floats, by its source.
 
     @property
@@ -81,10 +88,17 @@ class QualcommDriver(LibraryDriver):
         return customs
 
     def validate(self, node: Node) -> None:
+        if isinstance(node, OpDef) and node.package != STANDARD_PACKAGE:
+            return  # The package's rules may yet turn it into something that runs.
         with self._chip_selected():
             super().validate(node)
 
     def refusal(self, node: Node) -> QnnError | None:
+        if isinstance(node, KernelCall):
+            self._register(node.package)
+            return None
+        if isinstance(node, OpDef) and node.package != STANDARD_PACKAGE:
+            return self._kernel_selector().refusal(node)
         if fault := known_fault(node):
             return self.blame(node, QnnError(ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, fault))
         if self._chip.float16 is False and needs_float16(node):  # The library lets SM8350 pass.
@@ -104,6 +118,9 @@ class QualcommDriver(LibraryDriver):
         if finder := next((node for node in program if node.own_extent is not None), None):
             summary = f"{finder} cannot run on backend '{self.name}'."
             raise QnnError(ErrorCode.COMMON_ERROR_NOT_SUPPORTED, summary, *data_dependent_size(finder))
+        selector = self._kernel_selector()
+        selector.apply_package_rules(program)
+        self.rules = [*selector.rules(), *type(self).rules]
         with self._chip_selected():
             return super().prepare(program, options)
 
@@ -116,16 +133,34 @@ class QualcommDriver(LibraryDriver):
             return QnnError(error.code, summary, f"{cause} Nor has the chip float16 to fall back on.", remedy)
         return QnnError(error.code, blamed.summary, *reason)
 
+    def describe_node(self, node: Node) -> NodeInfo:
+        return node.shown.info if isinstance(node, KernelCall) else super().describe_node(node)
+
     def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:
         with self._chip_selected():
             return super().save(graphs)
 
     def restore(self, binary: memoryview, target: Target) -> dict[str, Executable]:
         with self.session.alone():
+            for package in packages_in(binary):
+                self._register(package)
             if target.soc is None and (model := read_binary_info(self.provider.library, binary).soc_model):
                 self.move_to(Target(target.device, str(model)))  # The binary's own chip, not the default one.
             with self._chip_selected():
                 return super().restore(binary, target)
+
+    def _kernel_selector(self) -> KernelSelector:
+        return KernelSelector(self.catalog, prefer_kernels=self.option_values["prefer_kernels"])
+
+    def _register(self, name: str) -> None:
+        package = next((loaded for loaded in self.catalog.packages if vendor_name(loaded.name) == name), None)
+        if package is None:
+            code, summary = ErrorCode.BACKEND_ERROR_OP_PACKAGE_NOT_FOUND, "this binary needs an op package's kernels."
+            raise QnnError(code, summary, f"op package '{name}' is not loaded.", f'pass `op_packages=["{name}"]`.')
+        if name not in self._registered:
+            adapter = str(load_adapter(package))
+            self.session.call("backendRegisterOpPackage", self.session.backend, adapter, provider_symbol(name), "CPU")
+            self._registered.add(name)
 
     @contextlib.contextmanager
     def _chip_selected(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, DType, OpDef, Pass, Pattern, Rule, Tensor, ops, rule
+from qnnkit.extend import STANDARD_PACKAGE
 from qnnkit.passes import retyped, rule_for
 
 _NARROW = {DType.INT64: DType.INT32, DType.UINT64: DType.UINT32, DType.FLOAT64: DType.FLOAT32}
@@ -13,7 +14,7 @@ _NARROW = {DType.INT64: DType.INT32, DType.UINT64: DType.UINT32, DType.FLOAT64: 
 def _is_wide(node: OpDef) -> bool:
     dtypes = {tensor.dtype for tensor in (*node.operands, *node.outputs)}
     is_edge = isinstance(node, ops.Cast) and any(dtypes == set(pair) for pair in _NARROW.items())
-    return not is_edge and not dtypes.isdisjoint(_NARROW)
+    return node.package == STANDARD_PACKAGE and not is_edge and not dtypes.isdisjoint(_NARROW)
 
 
 @rule_for(OpDef, _is_wide, Pass.GRAPH_CLEANUP)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import Builder, DType, OpDef, Tensor, ops, sizes
-from qnnkit.extend import FLOAT16_MAX, REALS, slice_along
+from qnnkit import REALS, Builder, DType, OpDef, Tensor, ops, sizes
+from qnnkit.extend import FLOAT16_MAX, slice_along
 from qnnkit.passes import along_last_axis, retyped, rule_for
 from qnnkit_qualcomm.known_bugs import interpolation_fault
 from qnnkit_qualcomm.legalization import encoding, is_float, origin

@@ -11,7 +11,7 @@ SUMMARIES = {
     "demo": "run, break, find and repair a small model, with no download",
     "doctor": "check the set-up, and say how to fix what is missing",
     "explain": "decode a QNN error code: its name, usual causes and what to try",
-    "export": "write an op package's XML and test vectors for Qualcomm's SDK",
+    "export": "write an op package's libraries for the NPU, with its XML and test vectors",
     "inspect": "show what is in a model or a context binary",
     "new": "start an op package or a backend",
     "run": "run a model on files of inputs, as qnn-net-run does",

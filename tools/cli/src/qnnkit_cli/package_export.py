@@ -1,17 +1,21 @@
-"""An op package as the vendor's op definition file, with test vectors from its references."""
+"""An op package as the vendor's op definition file, with its libraries and test vectors from its references."""
 
 import inspect
-from collections.abc import Iterator
+import math
+import runpy
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from qnnkit import Array, Backend, DType, Inputs, OpDef, OpPackage, OptionalInput, open_backend
+from qnnkit import Array, Backend, DType, Inputs, OpDef, OpPackage, OptionalInput, QnnError, open_backend
 from qnnkit.extend import REQUIRED, Param, Slot, files
 from qnnkit.tooling import sanitise, to_json, usage_error
 from qnnkit_cli.op_xml import OpEntry, Operand, datatype_name, write_ops
+from qnnkit_cli.package_libraries import library_files, onnx_model
+from qnnkit_pytest import PackageConformance
 from qnnkit_pytest.examples import Example
 from qnnkit_pytest.generation import declared_examples, with_edge_values
 
@@ -19,38 +23,64 @@ _SETTINGS_PER_OP = 4
 _HALF_AND_SINGLE = (DType.FLOAT16, DType.FLOAT32)
 
 
-def export_package(package: OpPackage, folder: Path) -> tuple[Path, list[Path]]:
-    """Write the definition file and a folder for each test case, and return their paths."""
-    if not package.ops:
+def export_package(package: OpPackage, folder: Path, examples: Sequence[Example] = ()) -> list[Path]:
+    """Write the definition file, a folder for each test case, and the libraries. Return every file's path.
+
+    An op that has some of the author's `examples` gets no generated ones.
+    """
+    entries, contents = [], library_files(package)
+    if not package.ops and not contents:
         raise usage_error(f"op package '{package.name}' declares no ops.", "only new ops need a definition file.")
-    entries, contents, cases = [], dict[Path, bytes](), []
+    has_libraries = bool(contents)
     with open_backend("cpu", [package]) as cpu:
         for op in package.ops:
-            for number, example in enumerate(_examples(op, cpu)):
-                cases.append(folder / sanitise(op.op_name) / f"case_{number}")
+            own = [example for example in examples if example.op == op.op_type and _is_one_node(example)]
+            for number, example in enumerate(own or _examples(op, cpu)):
                 node, feeds, outputs = _computed(example, cpu)
-                contents |= {cases[-1] / name: data for name, data in _case_files(node, feeds, outputs).items()}
+                case = _case_files(node, feeds, outputs)
+                if has_libraries and (model := onnx_model(package, node, feeds, outputs)):
+                    case["model.onnx"] = model
+                contents |= {f"{sanitise(op.op_name)}/case_{number}/{name}": data for name, data in case.items()}
             entries.append(_entry(op, node))
-    definition = folder / f"{sanitise(package.name)}.xml"
-    for path, data in {definition: write_ops(package.name, entries), **contents}.items():
+    if entries:
+        contents[f"{sanitise(package.name)}.xml"] = write_ops(package.name, entries)
+    for name, data in contents.items():
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise usage_error(f"cannot write '{path}'.", "choose another --output_dir.", f"{error.strerror}.") from None
         with files.replacing(path) as file:
             file.write(data)
-    return definition, cases
+    return [folder / name for name in contents]
+
+
+def read_examples(path: Path) -> list[Example]:
+    """The `examples` of the conformance classes in a test file, which is run as pytest would run it."""
+    try:
+        names = runpy.run_path(str(files.existing_file(path)))
+    except QnnError:
+        raise
+    except Exception as error:
+        raise usage_error(f"cannot run '{path}'.", "name a Python file that pytest can run.", f"{error!r}.") from error
+    suites = [value for value in names.values() if isinstance(value, type) and issubclass(value, PackageConformance)]
+    if examples := [example for suite in suites for example in suite.examples]:
+        return examples
+    raise usage_error(f"'{path}' has no examples.", "list them in the `examples` of its `PackageConformance` class.")
+
+
+def _is_one_node(example: Example) -> bool:
+    return not any(isinstance(given, Example) for given in example.inputs)
 
 
 def _examples(op: type[OpDef], cpu: Backend) -> list[Example]:
     """Small cases of the ranks that the HTP takes: several settings, then other shapes, then edge values."""
     by_shape: dict[tuple[int, ...], list[Example]] = {}
     for example in declared_examples(op, cpu):
-        arrays = [array for array in example.arrays() if array is not None]
-        if arrays and all(1 <= x.ndim <= 4 and 0 < x.size < 4096 for x in arrays):
-            by_shape.setdefault(arrays[0].shape, []).append(example)
+        shapes = [data.shape for data in example.leaves() if data]
+        if shapes and all(1 <= len(shape) <= 4 and 0 < math.prod(shape) < 4096 for shape in shapes):
+            by_shape.setdefault(shapes[0], []).append(example)
     if not by_shape:
-        remedy = "give its parameters defaults, and its inputs a `shape=`, that its inference accepts."
+        remedy = "pass `--examples` a test file that has some, or give the op's parameters defaults that it accepts."
         raise usage_error(f"no test case can be made for op '{op.op_type}'.", remedy)
     first, *others = by_shape.values()
     return [*first[:_SETTINGS_PER_OP], *(examples[0] for examples in others), with_edge_values(first[0])]

@@ -8,6 +8,7 @@ from typing import Any
 
 from qnnkit import CFunction, ErrorCode, QnnError
 from qnnkit.extend import listed
+from qnnkit.native import cc
 from qnnkit_htp.ir.package_kernels import PackageKernel
 from qnnkit_htp.native import ffi, lib
 
@@ -62,7 +63,10 @@ class Machine:
             )
         if not isinstance(kernel.function, CFunction):
             return ffi.NULL
-        return ffi.cast("qk_kernel *", self._symbol(kernel, _library_of(kernel.function, vector=kernel.uses_hvx)))
+        return ffi.cast(
+            "qk_kernel *",
+            self._symbol(kernel, cc.host_library(kernel.function.library, kernel.function.source, kernel.uses_hvx)),
+        )
 
     def close(self) -> None:
         """Stop the threads. Every graph must be closed by now."""
@@ -82,11 +86,3 @@ class Machine:
                 str(error),
                 "build the op package's library, and put QK_EXPORT before the kernel.",
             ) from None
-
-
-def _library_of(function: CFunction, *, vector: bool) -> Path:
-    if function.source is None or (function.library and Path(function.library).exists()):
-        return Path(function.library or "").absolute()
-    from qnnkit.native import cc
-
-    return cc.compile_library(function.source, cc.host_target(vector=vector))

@@ -26,6 +26,8 @@ class Primitive(OpDef):
     types: tuple[TensorType, ...]
     parameters: tuple[Any, ...] = ()
     floats: tuple[float, ...] = ()
+    encodings: tuple[float, ...] = ()
+    """For a package's kernel."""
     epilogue: Formula | None = None
     arity: int = 0
     """How many inputs are the kernel's own."""
@@ -87,6 +89,7 @@ def primitive(
     *types: TensorType,
     parameters: tuple[Parameters, ...] = (),
     floats: Sequence[float] = (),
+    encodings: Sequence[float] = (),
     finds: Expr | None = None,
     stateful: bool = False,
 ) -> Any:
@@ -96,6 +99,7 @@ def primitive(
         "types": types,
         "parameters": parameters,
         "floats": tuple(floats),
+        "encodings": tuple(encodings),
         "finds": finds,
     }
     result = g.op(StatefulPrimitive if stateful else Primitive, *inputs, **params, arity=len(inputs))

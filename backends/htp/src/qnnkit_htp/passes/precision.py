@@ -6,7 +6,7 @@ from typing import Any
 
 from qnnkit import Builder, DType, Flag, OpDef, Pass, Pattern, Rule, Tensor, ops, rule
 from qnnkit.extend import FLOAT16_MAX, STANDARD_PACKAGE, Number
-from qnnkit.passes import in_float16, reads_float32
+from qnnkit.passes import cancel_casts, in_float16, reads_float32
 
 _WRAP_PASS = Pass.GRAPH_CLEANUP + 500
 
@@ -48,25 +48,6 @@ class FillInFloat16(Rule):
         return g.ConstantOfShape(
             **{**fill.params, **_overflowed_values(fill), "shape": filled.shape, "dtype": "float16"}
         )
-
-
-def cancel_casts(priority: int) -> type[Rule]:
-    """The rule that removes the casts between two float16 nodes, for one pass."""
-
-    @rule(priority)
-    class CancelCasts(Rule):
-        """Widening is exact, so narrowing again gives back what was there."""
-
-        def match(self, g: Pattern, x: Tensor) -> Any:
-            return g.Cast(g.Cast(x, dtype=DType.FLOAT32), dtype=DType.FLOAT16)
-
-        def constraint(self, x: Tensor) -> bool:
-            return x.dtype is DType.FLOAT16
-
-        def replace(self, g: Builder, x: Tensor) -> Tensor:
-            return x
-
-    return CancelCasts
 
 
 def rules(package_rules: Iterable[type[Rule]]) -> list[type[Rule]]:

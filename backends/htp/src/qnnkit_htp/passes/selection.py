@@ -2,9 +2,7 @@
 
 import functools
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from enum import Enum
 from typing import Any, NamedTuple
 
 from qnnkit import (
@@ -18,14 +16,12 @@ from qnnkit import (
     OpDef,
     Pattern,
     QnnError,
-    Quantization,
     Rule,
     Selection,
-    Size,
     Tensor,
     passes,
 )
-from qnnkit.extend import STANDARD_PACKAGE, Catalog, Lowering, Program, Reference
+from qnnkit.extend import STANDARD_PACKAGE, Catalog, Lowering, Program, Reference, kernel_encodings, kernel_parameters
 from qnnkit.passes import (
     Offer,
     decomposition,
@@ -174,7 +170,7 @@ def _steps(g: Builder, node: OpDef, choice: Choice) -> Any:
         return how.build(g, node)
     function: CFunction | NumpyStep
     if isinstance(how, CFunction):
-        function, (parameters, floats) = how, _c_parameters(node)
+        function, (parameters, floats) = how, kernel_parameters(node)
     else:
         formula = how if isinstance(how, Reference) else Reference(type(node), how, exact=True)
         function = NumpyStep(replace(formula, kernel=choice.name), node)
@@ -186,33 +182,7 @@ def _steps(g: Builder, node: OpDef, choice: Choice) -> Any:
         *(tensor.type for tensor in node.outputs),
         parameters=tuple(parameters),
         floats=floats,
+        encodings=kernel_encodings(node) if isinstance(how, CFunction) else (),
         finds=node.own_extent,
         stateful=node.stateful or not g.catalog.may_fold(node),
     )
-
-
-def _c_parameters(node: OpDef) -> tuple[list[Size], list[float]]:
-    """The parameters as qnnkit_kernel.h lays them out. The declaration, not the value, decides the array."""
-    parameters: list[Size] = []
-    floats: list[float] = []
-    for name, value in node.params.items():
-        if (param := node.declared_params[name]).element_type is Quantization:
-            continue
-        parameters += param.counts(value)
-        if param.is_real:
-            floats += _flattened(value)
-        else:
-            parameters += _flattened(value)
-    return parameters, floats
-
-
-def _flattened(value: Any) -> Iterator[Any]:
-    if isinstance(value, tuple):
-        for entry in value:
-            yield from _flattened(entry)
-    elif isinstance(value, str):
-        yield from (*value.encode(), 0)
-    elif isinstance(value, Enum):
-        yield from _flattened(value.value)
-    elif value is not None:
-        yield int(value) if isinstance(value, bool) else value

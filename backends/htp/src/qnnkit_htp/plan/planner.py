@@ -18,6 +18,8 @@ from qnnkit_htp.plan.arena import Slots
 from qnnkit_htp.plan.plan import Plan
 from qnnkit_htp.plan.size_table import SizeTable
 
+ENCODINGS_FOLLOW = 1 << 32
+
 
 def plan_program(program: Program) -> Plan:
     """Lay out a program whose nodes are all primitives."""
@@ -149,7 +151,7 @@ class _Planner:
 
     def _add_step(self, step: Primitive) -> None:
         inputs, outputs = ([*map(self._number, tensors)] for tensors in (step.inputs, step.outputs))
-        self._emit(step.source, step.kernel, inputs, outputs, step.integers(), step.floats, step.finds)
+        self._emit(step.source, step.kernel, inputs, outputs, step.integers(), _float_words(step), step.finds)
 
     def _add_copy(self, tensor: Tensor, output: int) -> None:
         copy, _ = Formula.of(load(Read(tensor, Access.dense(tensor.shape))), tensor.shape)
@@ -164,7 +166,7 @@ class _Planner:
         inputs: list[int],
         outputs: list[int],
         parameters: Sequence[Size],
-        floats: Sequence[float] = (),
+        floats: Sequence[int] = (),
         finds: Expr | None = None,
     ) -> None:
         self._step_words += [self._kernels.setdefault(kernel, len(self._kernels))]
@@ -173,5 +175,11 @@ class _Planner:
             -1 if finds is None else self._sizes[finds],
         ]
         self._step_words += [*inputs, *outputs, *(self._sizes[parameter] for parameter in parameters)]
-        self._step_words += np.array(floats, np.float32).view(np.uint32).tolist()
+        self._step_words += floats
         self._step_names.append((source, kernel_name(kernel)))
+
+
+def _float_words(step: Primitive) -> list[int]:
+    """The bits of its floats and then, after a word that is no float, of any encodings."""
+    floats, encodings = (np.array(part, np.float32).view(np.uint32).tolist() for part in (step.floats, step.encodings))
+    return [*floats, *([ENCODINGS_FOLLOW, *encodings] if encodings else [])]

@@ -163,8 +163,12 @@ class LibraryDriver(Driver):
             raise
         self._has_graphs = True
         self._keep.append(composer)
-        description = Description(tuple(NodeInfo.of(node, self.provider.name) for node in program))
+        description = Description(tuple(map(self.describe_node, program)))
         return RemoteGraph(self.session, handle, inputs, outputs, composer.ends, description, list(program.guards))
+
+    def describe_node(self, node: Node) -> NodeInfo:
+        """A node that the library was given, as users see it."""
+        return NodeInfo.of(node, self.provider.name)
 
     def save(self, graphs: Mapping[str, Executable]) -> Sequence[bytes | memoryview]:
         if Capability.CONTEXT_SUPPORT_CACHING not in self.capabilities:

@@ -24,6 +24,8 @@ qnnkit_kernels(
     name = "kernels",
     srcs = ["src/{module}/kernels.c"],
     library = "src/{module}/libkernels.so",
+    op_package = "{name}",
+    plugin = ":{module}",
 )
 """
 
@@ -81,8 +83,8 @@ def _fields(name: str, module: str, *, has_c: bool) -> dict[str, str]:
         "module": module,
         "distribution": module.replace("_", "-"),
         "requirement": "qnnkit[compiler]" if has_c else "qnnkit",
-        "macros": '"qnnkit_kernels", "qnnkit_test"' if has_c else '"qnnkit_test"',
-        "kernels_target": _KERNELS_TARGET.format(module=module) if has_c else "",
+        "macros": '"qnnkit_kernels", ' * has_c + '"qnnkit_plugin", "qnnkit_test"',
+        "kernels_target": _KERNELS_TARGET.format(module=module, name=name) if has_c else "",
         "kernels_data": '\n    data = [":kernels"],' if has_c else "",
     }
 
