@@ -11,6 +11,8 @@ from tools.public_surface import PUBLIC_MODULES, public_objects
 BUILT_IN = ["cpu", "htp", "accuracy", "onnx", "pytest", "qualcomm", "quantize", "relu_fp16"]
 PUBLIC = {*PUBLIC_MODULES, *(f"{module}.{name}" for module, name, _ in public_objects())}
 
+NAMESPACES = {name.rpartition(".")[0] for name in PUBLIC}
+
 
 def names_used(source):
     """The dotted names that a module imports, and those that it reaches through an imported public module."""
@@ -23,7 +25,7 @@ def names_used(source):
             imported |= {alias.asname or alias.name: f"{node.module}.{alias.name}" for alias in node.names}
     yield from imported.values()
     for node in nodes:
-        if isinstance(node, ast.Attribute) and (module := imported.get(ast.unparse(node.value))) in PUBLIC_MODULES:
+        if isinstance(node, ast.Attribute) and (module := imported.get(ast.unparse(node.value))) in NAMESPACES:
             yield f"{module}.{node.attr}"
 
 

@@ -53,7 +53,7 @@ def test_nothing_public_is_lost():
 
 def test_nothing_becomes_public_by_accident():
     added = set(surface()) - set(PINNED.read_text().splitlines())
-    assert not added, "if these are meant to last for ever, add them to public_names.txt:\n" + "\n".join(sorted(added))
+    assert not added, "to keep these for ever, run `python -m tests.test_public_names`:\n" + "\n".join(sorted(added))
 
 
 def names_used(code):
@@ -78,3 +78,7 @@ def test_importing_qnnkit_loads_no_heavy_library():
     code = "import sys, qnnkit; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"onnx", "pycparser", "pytest", "qnnkit_htp", "ziglang"}.isdisjoint(loaded)
+
+
+if __name__ == "__main__":
+    PINNED.write_text("".join(f"{name}\n" for name in sorted({*PINNED.read_text().splitlines(), *surface()})))

@@ -10,7 +10,7 @@ import importlib
 import inspect
 import itertools
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from functools import cache, cached_property
 from typing import Any
@@ -70,17 +70,31 @@ class Attribute:
         self.__doc__ = description
 
 
-def public_objects() -> Iterator[tuple[str, str, Any]]:
-    """The module, name and value of everything in a public module's `__all__`."""
-    for module_name in PUBLIC_MODULES:
+def public_objects(modules: Sequence[str] = PUBLIC_MODULES) -> Iterator[tuple[str, str, Any]]:
+    """The module, name and value of everything in a public module's `__all__`, and in that of a module there."""
+    for module_name in modules:
         module = importlib.import_module(module_name)
-        yield from ((module_name, name, getattr(module, name)) for name in sorted(module.__all__, key=str.lower))
+        for name in sorted(module.__all__, key=str.lower):
+            yield module_name, name, (value := getattr(module, name))
+            for inner in sorted(getattr(value, "__all__", ()) if inspect.ismodule(value) else (), key=str.lower):
+                yield module_name, f"{name}.{inner}", getattr(value, inner)
+
+
+def constant_doc(module_name: str, name: str) -> Attribute:
+    """The string that follows a constant's assignment, in the module that it is imported from."""
+    body = ast.parse(inspect.getsource(importlib.import_module(module_name))).body
+    for statement in body:
+        if isinstance(statement, ast.ImportFrom) and statement.module and name in (a.name for a in statement.names):
+            return constant_doc(statement.module, name)
+    return _documented(body)[name]
 
 
 def public_members(cls: type) -> Iterator[tuple[str, Any]]:
     """The methods, properties and attributes that a class has from qnnkit, but for those of a public base."""
     members: dict[str, Any] = {}
-    listed_elsewhere = [value for _, _, value in public_objects() if inspect.isclass(value) and value is not cls]
+    listed_elsewhere = [
+        value for _, _, value in public_objects(USER_MODULES) if inspect.isclass(value) and value is not cls
+    ]
     for base in (each for each in _own_bases(cls) if each not in listed_elsewhere):
         members |= _attributes(base)
         for name, member in vars(base).items():
@@ -122,11 +136,17 @@ def _attributes(cls: type) -> dict[str, Attribute]:
         found = {ast.unparse(each.target): Attribute(f"`{ast.unparse(each.annotation)}`") for each in fields}
     bodies = [each.body for each in definition.body if isinstance(each, ast.FunctionDef)]
     for body in bodies if issubclass(cls, Enum) else [definition.body, *bodies]:
-        for pair in itertools.pairwise(body):
-            match pair:
-                case (
-                    ast.Assign(targets=[target]) | ast.AnnAssign(target=target),
-                    ast.Expr(value=ast.Constant(value=str() as text)),
-                ):
-                    found[ast.unparse(target).removeprefix("self.")] = Attribute(text)
+        found |= _documented(body)
+    return found
+
+
+def _documented(body: list[ast.stmt]) -> dict[str, Attribute]:
+    found = {}
+    for pair in itertools.pairwise(body):
+        match pair:
+            case (
+                ast.Assign(targets=[target]) | ast.AnnAssign(target=target),
+                ast.Expr(value=ast.Constant(value=str() as text)),
+            ):
+                found[ast.unparse(target).removeprefix("self.")] = Attribute(text)
     return found

@@ -1,14 +1,22 @@
 """Writes docs/api.md and docs/errors.md from the source: `python -m tools.reference_pages`."""
 
+import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
 from qnnkit import ErrorCode
 from qnnkit.base.explain import explain
-from tools.public_surface import public_members, public_objects, public_parameters
+from tools.public_surface import (
+    PLUGIN_MODULES,
+    USER_MODULES,
+    constant_doc,
+    public_members,
+    public_objects,
+    public_parameters,
+)
 
 DOCS = Path(__file__).parent.parent / "docs"
 MARK = "<!-- This page is written by `python -m tools.reference_pages`. -->"
@@ -44,20 +52,41 @@ def _summary(value: Any) -> str:
 
 def api_page() -> list[str]:
     lines = ["# Python API", "", MARK, ""]
-    lines += ["These names keep working in every later release, as do the classes in [the op table](ops.md)."]
-    lines += ["Everything else is private, with or without an underscore. `help()` has more on each."]
+    lines += ["These names keep working in every later release, as do the classes in [the op table](ops.md) and"]
+    lines += ["[the names for plugins](plugin-api.md). Everything else is private, with or without an underscore."]
+    return [*lines, "`help()` has more on each.", *_entries(USER_MODULES)]
+
+
+def plugin_api_page() -> list[str]:
+    lines = ["# Plugin API", "", MARK, ""]
+    lines += ["What [plugins](plugins.md) may use besides [the Python API](api.md). Built-in ones use no more."]
+    lines += ["", "| module | |", "| --- | --- |"]
+    lines += [f"| `{name}` | {_summary(importlib.import_module(name))} |" for name in PLUGIN_MODULES]
+    return lines + _entries(PLUGIN_MODULES)
+
+
+def _entries(modules: Sequence[str]) -> list[str]:
+    lines: list[str] = []
     shown = ""
-    for module, name, value in public_objects():
+    for module, name, value in public_objects(modules):
         lines += ["", f"## {(shown := module)}"] if module != shown else []
         is_ours = getattr(value, "__module__", getattr(value, "__name__", "")).startswith("qnnkit")
-        described = is_ours and (inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value))
-        lines += ["", f"### `{call_form(name, value)}`", "", _summary(value) if described else _CONSTANTS[name]]
+        described = (
+            is_ours
+            and name not in _CONSTANTS
+            and (inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value))
+        )
+        lines += ["", f"### `{call_form(name, value)}`", "", _summary(value) if described else _constant(module, name)]
         if inspect.isclass(value) and issubclass(value, Enum) and len(value) <= LISTED_MEMBERS:
             lines += ["", ", ".join(f"`{member}`" for member in value.__members__) + "."]
         if described and inspect.isclass(value) and (members := list(public_members(value))):
             lines += ["", "| member | |", "| --- | --- |"]
             lines += [f"| `{call_form(key, member)}` | {_summary(member)} |" for key, member in members]
     return lines
+
+
+def _constant(module: str, name: str) -> str:
+    return _CONSTANTS.get(name) or _summary(constant_doc(module, name))
 
 
 def errors_page() -> list[str]:
@@ -85,10 +114,34 @@ _CONSTANTS = {
     "hookimpl": "Marks a function as one of the [hooks](plugins.md).",
     "Positive": "Annotates an op's parameter as an integer of 1 or more.",
     "UInt": "Annotates an op's parameter as an integer of 0 or more.",
+    "REALS": "The float and fixed-point types, for `Input(REALS)`.",
+    "FLOAT16_MAX": "The largest finite float16.",
+    "MAX_RANK": "The most axes that a tensor may have.",
+    "Operand": "What a `Builder` takes as an input: a tensor, an array, a number or `None`.",
+    "REQUIRED": "The `default` of a parameter that has none.",
+    "STANDARD_PACKAGE": "The `package` of QNN's own ops.",
+    "Atom": "A factor of an `Expr`'s term: a symbol, or a function of sizes.",
+    "FUNCTIONS": "The functions that an `Expr` may hold, by name.",
+    "Shape": "A tuple of sizes.",
+    "RANK_ALWAYS_TAKEN": "The rank up to which the HTP takes every op.",
+    "RANK_RULES": "The rules that merge axes until the HTP takes a node's rank.",
+    "DEFAULT_CHIP": "The name of the chip that is meant where none is given.",
+    "NATIVE_SUFFIX": "What qnn-net-run adds to the name of a file that holds a tensor in its own type.",
+    "C": "The headers' constants, as attributes.",
+    "CData": "A cffi object, for annotations.",
+    "ffi": "cffi's view of the headers.",
+    "NULL": "The null pointer.",
+    "Values": "Arrays by name, for annotations.",
+    "files.PathLike": "A path, as a `str` or an object.",
+    "structs.Keep": "A list that keeps cffi objects alive while C points to them.",
     "INCLUDE": "The folder of the C headers.",
 }
 
-PAGES: dict[str, Callable[[], list[str]]] = {"api.md": api_page, "errors.md": errors_page}
+PAGES: dict[str, Callable[[], list[str]]] = {
+    "api.md": api_page,
+    "plugin-api.md": plugin_api_page,
+    "errors.md": errors_page,
+}
 
 
 def render(name: str) -> str:

@@ -16,6 +16,7 @@ from qnnkit.base.errors import QnnError
 from qnnkit.ir.dtypes import Array, DType
 from qnnkit.ir.tensor_type import Quantization, Sparsity, TensorType
 
+__all__ = ["Keep"]
 Keep: TypeAlias = list[object]
 """What structs point to. It must outlive them."""
 

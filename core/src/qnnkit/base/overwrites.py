@@ -15,6 +15,7 @@ from pathlib import Path
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError
 
+__all__ = ["guarding", "will_read", "will_write"]
 PathLike = str | os.PathLike[str]
 FileNames = dict[Hashable, str]
 """What some files were called, by each of their `_identities`."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from qnnkit import ops, sizes
 from qnnkit.ir.program import Node
 
+__all__ = ["violations"]
 SDK_VERSION = "2.25"
 """The release of Qualcomm's SDK that these facts describe. Later ones lift some of the limits."""
 

@@ -164,7 +164,7 @@ def _with_only(package: OpPackage, kernel: Kernel) -> OpPackage:
     """The other kernels stay, and accept nothing: Qualcomm's library takes one set of a package's in a process."""
     chosen = replace(kernel, cost=-math.inf, flags=kernel.flags & ~KernelFlag.IS_CONST)
     kernels = [chosen if other == kernel else replace(other, accepts=lambda _: False) for other in package.kernels]
-    return replace(package, kernels=kernels, rules=())
+    return replace(package, kernels=kernels if kernel in package.kernels else [*kernels, chosen], rules=())
 
 
 def _suits(backend: Backend, example: Example, options: Mapping[str, Any]) -> bool:
