@@ -46,7 +46,7 @@ INTERNAL = {
     "Piece": {"g"},
     "Plugins": {"backend", "commands", "describe_failures", "importers", "op_package", "references"},
     "Program": {"after", "before", "copy", "insert", "redirect", "remove_unused", "set_output", "unique_name"},
-    "Quantization": {"shape"},
+    "Quantization": {"misfit", "shape"},
     "Selection": {"offers"},
     "Slot": {"sparse"},
     "SourceModel": {"with_constants"},
@@ -56,7 +56,17 @@ INTERNAL = {
 }
 """By class, the members and arguments that qnnkit's components share, and that users have no need of."""
 _MADE_BY_USERS = {
-    *("CFunction", "Command", "Description", "Example", "Kernel", "OpPackage", "Plugins", "QnnError"),
+    *(
+        "BlockQuantization",
+        "CFunction",
+        "Command",
+        "Description",
+        "Example",
+        "Kernel",
+        "OpPackage",
+        "Plugins",
+        "QnnError",
+    ),
     *("Option", "Quantization", "Slot", "TensorType", "Trace"),
     *("Editor", "Encoding", "Moments", "Probe", "Replay", "Topology", "RunConfig", "Subgraph"),
 }

@@ -5,7 +5,7 @@ from qnnkit_htp.emulation.emulators import Emulator
 
 from .artifacts import DEVICES, HEXAGONS, artifact, set_up_emulators, target_of
 
-# QEMU's `max` has float16 arithmetic, and the Cortex-A53 has none.
+# QEMU's `max` has float16 arithmetic and dot products, and the Cortex-A53 has neither.
 PROCESSORS = {
     "android": ("android-qemu", {"QEMU_CPU": "max"}),
     "android-without-fp16": ("android-qemu", {"QEMU_CPU": "cortex-a53"}),

@@ -24,9 +24,9 @@ _FLAGS += ["-Wno-unused-command-line-argument"]
 _FLAGS += [f"-I{ROOT / row['package'] / folder}" for row in ROWS.values() for folder in row.get("includes", [])]
 # Unrolled, and with these checks on every access, the inner loops take minutes to compile. Addresses are still checked.
 _INNER_LOOP_FLAGS = ["-D_Pragma(x)=", "-Wno-builtin-macro-redefined", "-fno-sanitize=pointer-overflow,null,object-size"]
-_INNER_LOOP_FLAGS += ['-Dtarget(x)=target("avx2,fma,f16c")', "-fno-sanitize-coverage=trace-cmp"]
+_INNER_LOOP_FLAGS += ["-DQK_PORTABLE_MODELS", "-fno-sanitize-coverage=trace-cmp"]
 # The harness stands between the runtime and these.
-_WRAPS = "-Wl,--wrap=qk_allocate,--wrap=qk_isa_at,--wrap=dlopen,--wrap=dlerror"
+_WRAPS = "-Wl,--wrap=qk_allocate,--wrap=dlopen,--wrap=dlerror"
 
 
 class Build:

@@ -18,18 +18,9 @@ void *__wrap_qk_allocate(size_t bytes) {
 void *__wrap_dlopen(const char *path, int flags) { return (void)flags, (void)!strlen(path), NULL; }
 const char *__wrap_dlerror(void) { return "these tests load no libraries"; }
 
-/* The AVX-512 row is compiled here to pairs of AVX2 vectors, so its logic runs wherever AVX2's does. */
-const qk_isa *__real_qk_isa_at(size_t index);
-const qk_isa *__wrap_qk_isa_at(size_t index) {
-#ifdef __x86_64__
-  if (__real_qk_isa_at(0) == &qk_isa_avx2) return index ? __real_qk_isa_at(index - 1) : &qk_isa_avx512;
-#endif
-  return __real_qk_isa_at(index);
-}
-
 size_t isa_count(void) {
   size_t count = 0;
-  while (qk_isa_at(count)) count++;
+  while (qk_isa_name(count)) count++;
   return count;
 }
 

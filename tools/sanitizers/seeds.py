@@ -1,6 +1,7 @@
 """Saved graphs that between them use every primitive, at sizes on both sides of the kernels' vectors and blocks."""
 
 import re
+import runpy
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -50,6 +51,11 @@ def _graphs() -> Iterator[tuple[str, Build]]:
     for build in (_product, _attention, _convolutions, _winograd, _windows, _rows, _buffer, _sparse, _random):
         for dtype in ("float16", "float32"):
             yield build.__name__[1:], partial(_with_outputs, build, dtype)
+    quantized = runpy.run_path(str(ROOT / "backends/htp/tests/quantized.py"))
+    with qnnkit.open_backend("cpu", plugins=qnnkit.Plugins([qnnkit_cpu])) as cpu:
+        for kind in (*quantized["INTEGER_CASES"], *quantized["WEIGHT_ONLY_CASES"]):
+            for number, (_, case) in enumerate(quantized["cases"](kind, cpu, 6, large=False)):
+                yield f"{kind.__name__}-{number}", partial(case.build, dynamic=number % 2 == 0)
 
 
 def _with_outputs(build: Callable[[Graph, str], list[Tensor]], dtype: str, graph: Graph) -> None:

@@ -44,4 +44,10 @@ static inline size_t qk_element_size(int64_t dtype) {
   }
 }
 
+/* The types that integer kernels take. */
+static inline bool qk_is_small_integer(uint32_t dtype) { return qk_is_integer(dtype) && qk_element_size(dtype) <= 2; }
+static inline int32_t qk_lowest_of(uint32_t small) {
+  return small == QK_INT8 ? INT8_MIN : small == QK_INT16 ? INT16_MIN : 0;
+}
+
 #endif

@@ -21,7 +21,7 @@ static bool allocate_tables(qk_graph *graph) {
          (graph->steps = qk_allocate_array(plan->step_count, sizeof *graph->steps));
 }
 
-static void lay_out_steps(qk_graph *graph, qk_pool *pool, const qk_isa *isa) {
+static void lay_out_steps(qk_graph *graph, qk_pool *pool, const qk_kernel_set *kernels) {
   qk_tensor *operands = graph->operands;
   int64_t *ints = graph->ints;
   float *floats = graph->floats;
@@ -47,7 +47,8 @@ static void lay_out_steps(qk_graph *graph, qk_pool *pool, const qk_isa *isa) {
       call.encodings = floats + j + 1;
       call.encoding_floats = planned->float_count - j - 1;
     }
-    graph->steps[i] = (qk_step){.call = call, .isa = isa, .pool = pool, .scratch = graph->scratch};
+    graph->steps[i] = (qk_step){
+        .call = call, .isa = kernels->floats, .integers = kernels->integers, .pool = pool, .scratch = graph->scratch};
     for (size_t j = 0; j < planned->float_count; j++) *floats++ = qk_float_from_bits((uint32_t)planned->floats[j]);
     for (size_t j = 0; j < qk_min(planned->input_count, 32); j++) {
       size_t memory = planned->operands[j] < 0 ? 0 : graph->plan.tensors[planned->operands[j]].memory;
@@ -61,7 +62,7 @@ static void lay_out_steps(qk_graph *graph, qk_pool *pool, const qk_isa *isa) {
 
 qk_status qk_graph_open(const qk_plan_source *source, qk_pool *pool, size_t isa, qk_graph **opened) {
   *opened = NULL;
-  if (!qk_isa_at(isa)) return QK_INVALID;
+  if (!qk_kernel_set_at(isa)) return QK_INVALID;
   qk_graph *graph = qk_allocate_array(1, sizeof *graph);
   if (!graph) return QK_NO_MEMORY;
   qk_status status = qk_plan_read(&graph->plan, source);
@@ -74,7 +75,7 @@ qk_status qk_graph_open(const qk_plan_source *source, qk_pool *pool, size_t isa,
     const qk_bytes *constant = &graph->plan.constants[i];
     graph->memories[qk_first_constant(&graph->plan) + i] = (qk_memory){(char *)constant->data, constant->size, false};
   }
-  lay_out_steps(graph, pool, qk_isa_at(isa));
+  lay_out_steps(graph, pool, qk_kernel_set_at(isa));
   *opened = graph;
   return QK_OK;
 }

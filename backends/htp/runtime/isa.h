@@ -8,6 +8,13 @@
 #include "elements.h"
 #include "scratch.h"
 
+/* A build for tests defines QK_PORTABLE_MODELS. It compiles every x86 row to AVX2, with models of what that lacks. */
+#ifdef QK_PORTABLE_MODELS
+#define QK_X86_TARGET(features) "avx2,fma,f16c"
+#else
+#define QK_X86_TARGET(features) features
+#endif
+
 /* Rows and columns within a tensor. */
 typedef struct qk_view {
   void *data;
@@ -27,6 +34,12 @@ typedef struct qk_program {
   size_t length;
   qk_instruction instructions[QK_MAX_INSTRUCTIONS];
 } qk_program;
+
+/* Whether a program ends as Quantize does: by making a float the small integer that is stored. */
+static inline bool qk_ends_in_saturation(const qk_program *program, uint32_t out_dtype) {
+  const qk_instruction *last = &program->instructions[program->length - 1];
+  return last->op == QK_OP_INT_FROM_FLOAT && last->immediate == out_dtype && qk_is_small_integer(out_dtype);
+}
 
 /* The commonest epilogue, which a GEMM or a window applies to its sums while they are in registers:
  * out = float16(clamp(round(sum) + addend)), with the rounding and the addend optional. */
@@ -82,8 +95,17 @@ typedef struct qk_sweep {
   const qk_register_epilogue *registers;
 } qk_sweep;
 
+/* One integer panel of weights that stand for (stored - zero point) * scale, with both for each block of K. */
+typedef struct qk_blocked_panel {
+  const char *weights;
+  const void *scales;  /* [blocks][QK_INTEGER_PANEL] */
+  const int8_t *zeros; /* The same; or NULL, for 8 with nibbles and else 0. */
+  size_t block;
+  bool nibbles, half_scales;
+  const char *upcoming; /* To be prefetched. */
+} qk_blocked_panel;
+
 typedef struct qk_isa {
-  const char *name;
   size_t tile_rows; /* What `gemm` does at once. */
   /* Converts to float32. It may write up to a vector past the end of each row. */
   void (*widen)(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns);
@@ -93,6 +115,8 @@ typedef struct qk_isa {
   void (*evaluate)(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows, size_t columns,
                    qk_scratch *scratch);
   void (*gemm)(const qk_block *block, qk_scratch *scratch);
+  /* Some of a panel's rows, from a multiple of 8, as two float panels of QK_BLOCK_K rows. */
+  void (*dequantize)(float *to, const qk_blocked_panel *panel, size_t first, size_t count);
   void (*sweep)(const qk_sweep *sweep);
   /* In place. `constant` is softmax's beta or a norm's epsilon. */
   void (*normalize)(uint32_t norm, float constant, float *row, size_t length);
@@ -109,9 +133,6 @@ typedef struct qk_isa {
   bool (*restore_patch)(float *pixels, size_t row_stride, size_t pixel_stride, const float *points, size_t point_stride,
                         const float *bias, size_t channels);
 } qk_isa;
-
-/* The rows that this processor can run, fastest first; NULL past the last. */
-const qk_isa *qk_isa_at(size_t index);
 
 extern const qk_isa qk_isa_avx512, qk_isa_avx2, qk_isa_neon, qk_isa_hvx, qk_isa_portable;
 

@@ -27,6 +27,41 @@ typedef union qk_register {
   int64_t integer[QK_CHUNK + 8]; /* The excess staggers registers across cache sets. */
 } qk_register;
 
+enum {
+  QK_WIDEST_VECTOR = 128, /* Bytes. */
+
+  /* The largest block of an integer GEMM. Sums of QK_PAIRS_K products of 16 and 8 bits fit 32 bits. */
+  QK_PAIRS_K = 384,
+  QK_BYTES_K = 2 * QK_PAIRS_K,
+#ifdef __hexagon__
+  /* A is read by the scalar unit, through a first-level cache of 32 KB or less. */
+  QK_STAGED_PITCH = QK_BYTES_K + QK_WIDEST_VECTOR,
+  QK_INTEGER_ROWS = 32,
+  QK_INTEGER_SUMS = 16 * 1024,
+#else
+  QK_STAGED_PITCH = QK_BYTES_K + 64,
+  QK_INTEGER_ROWS = 200,
+  QK_INTEGER_SUMS = 32 * 1024,
+#endif
+  QK_MAX_GROUPS = QK_PAIRS_K / 8
+};
+
+typedef struct qk_integer_scratch {
+  _Alignas(QK_WIDEST_VECTOR) char a[QK_INTEGER_ROWS * QK_STAGED_PITCH];
+  _Alignas(QK_WIDEST_VECTOR) char strip[QK_PAIRS_K * QK_INTEGER_PANEL * sizeof(int16_t)];
+  char spilled[QK_BYTES_K * QK_INTEGER_PANEL], unpacked[QK_BYTES_K * QK_INTEGER_PANEL];
+  char padding[QK_BYTES_K + QK_WIDEST_VECTOR];
+  int32_t row_sums[256], sums[QK_INTEGER_SUMS], high[QK_INTEGER_SUMS];
+  union {
+    char gathered[QK_INTEGER_ROWS * QK_STAGED_PITCH];
+    int32_t weights[QK_MAX_INTEGER_TAPS * 256];
+    struct {
+      float group_scales[QK_INTEGER_ROWS * QK_MAX_GROUPS];
+      int32_t group_sums[QK_INTEGER_ROWS * QK_MAX_GROUPS];
+    };
+  };
+} qk_integer_scratch;
+
 typedef struct qk_scratch {
   _Alignas(QK_ALIGNMENT) qk_register registers[QK_MAX_INSTRUCTIONS];
   float a[QK_PATCH_POINTS * QK_BLOCK_PATCHES * QK_BLOCK_PITCH]; /* A plain GEMM touches only QK_BLOCK_ROWS rows. */
@@ -34,6 +69,7 @@ typedef struct qk_scratch {
   float bias[QK_BLOCK_COLUMNS];
   float tile[QK_TILE];
   float spare[QK_BLOCK_ROWS * QK_SPARE_COLUMNS];
+  qk_integer_scratch integers;
 } qk_scratch;
 
 #endif

@@ -6,27 +6,27 @@ import qnnkit
 from qnnkit_htp import native
 from qnnkit_htp.execution.machine import ISA_VARIABLE, instruction_sets
 
-from .wide_vectors import build_wide_on_avx2
+from .wide_vectors import MODELLED, build_models
 
-WIDE_ON_AVX2 = "avx512-on-avx2"
 _HERE = instruction_sets()
-KERNEL_FAMILIES = _HERE + [WIDE_ON_AVX2] * ("avx2" in _HERE and "avx512" not in _HERE)
+KERNEL_FAMILIES = _HERE + [f"{name}:modelled" for name in MODELLED if "avx2" in _HERE and name not in _HERE]
 
 
 @pytest.fixture(scope="module", params=KERNEL_FAMILIES)
 def each_isa(request, tmp_path_factory):
     """The htp backend on each family of kernels that this machine can run."""
+    isa, _, modelled = request.param.partition(":")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(ISA_VARIABLE, request.param.partition("-")[0])
-        if request.param == WIDE_ON_AVX2:
+        patch.setenv(ISA_VARIABLE, isa)
+        if modelled:
             import qnnkit_htp.preparation  # noqa: F401 - every module that holds the library
 
-            library = native.ffi.dlopen(str(build_wide_on_avx2(tmp_path_factory.getbasetemp())))
+            library = native.ffi.dlopen(str(build_models(tmp_path_factory.getbasetemp())))
             for name, module in list(sys.modules.items()):
                 if name.startswith("qnnkit_htp.") and hasattr(module, "lib"):
                     patch.setattr(module, "lib", library)
         with qnnkit.open_backend("htp", threads=3) as backend:
-            assert backend.driver.machine.isa == request.param.partition("-")[0]
+            assert backend.driver.machine.isa == isa
             yield backend
 
 

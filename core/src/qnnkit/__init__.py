@@ -14,7 +14,7 @@ from qnnkit.ir.opdef import Input, Inputs, OpDef, OptionalInput, op
 from qnnkit.ir.params import Axis, Positive, UInt
 from qnnkit.ir.program import Node, Tensor
 from qnnkit.ir.references import NOT_PRODUCED, reference
-from qnnkit.ir.tensor_type import Quantization, TensorType
+from qnnkit.ir.tensor_type import BlockQuantization, Quantization, TensorType
 from qnnkit.ir.tiling import Tiling
 from qnnkit.native.libffi import load_cffi as _load_cffi
 from qnnkit.packages.package import CFunction, Cost, Kernel, KernelFlag, OpPackage
@@ -46,6 +46,7 @@ __all__ = [
     "Array",
     "Axis",
     "Backend",
+    "BlockQuantization",
     "Builder",
     "CFunction",
     "Capability",

@@ -78,6 +78,15 @@ enum {
   QK_MAX_ROW = 131072  /* The longest row that `normalize` takes. */
 };
 
+enum {
+  /* An 8-bit matrix is stored as [columns / 32][rows / 4][32][4], with its rows padded to a multiple of 8. A 4-bit one
+   * is half as large: the high four bits of a byte belong four rows further down. */
+  QK_INTEGER_PANEL = 32,
+  QK_MAX_INTEGER_K = 32767,
+  QK_MAX_INTEGER_TAPS = 128,      /* Of a depthwise convolution. */
+  QK_MAX_INTEGER_WINDOW = 8388608 /* Of a pool. */
+};
+
 enum { QK_FOLD_SUM, QK_FOLD_PRODUCT, QK_FOLD_MAX, QK_FOLD_MIN, QK_FOLD_ARGMAX, QK_FOLD_ARGMIN, QK_FOLD_REPLACE };
 enum { QK_NORM_SOFTMAX, QK_NORM_LOG_SOFTMAX, QK_NORM_LAYER, QK_NORM_RMS, QK_NORM_L2 };
 enum { QK_WINDOW_WEIGHTED, QK_WINDOW_MAX, QK_WINDOW_MEAN, QK_WINDOW_MEAN_WITH_PADDING, QK_WINDOW_GROUPED };

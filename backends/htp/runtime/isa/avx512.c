@@ -9,7 +9,7 @@
 #define TILE_ROWS 12
 #define TILE_PANELS 2
 #define WIDEN_ABOVE_ROWS 96
-#pragma clang attribute push(__attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma,f16c"))), \
+#pragma clang attribute push(__attribute__((target(QK_X86_TARGET("avx512f,avx512dq,avx512bw,avx512vl,fma,f16c")))), \
                              apply_to = function)
 #pragma clang attribute push(__attribute__((min_vector_width(512))), apply_to = function)
 #include "vector/row.inc"

@@ -1,22 +1,29 @@
 /* Chooses among the instruction sets when a graph is opened. */
-#include "isa.h"
+#include "integer_isa.h"
 
-enum { HAS_AVX2 = 1, HAS_AVX512 = 2 };
+#ifdef QK_PORTABLE_MODELS
+enum { HAS_AVX2 = 1, HAS_AVX512 = 0, HAS_AVX_VNNI = 0, HAS_AVX512_VNNI = 0, HAS_DOT_PRODUCT = 16 };
+#else
+enum { HAS_AVX2 = 1, HAS_AVX512 = 2, HAS_AVX_VNNI = 4, HAS_AVX512_VNNI = 8, HAS_DOT_PRODUCT = 16 };
+#endif
 
 static const struct {
   unsigned needs;
-  const qk_isa *isa;
+  qk_kernel_set set;
 } table[] = {
 #ifdef __x86_64__
-    {HAS_AVX2 | HAS_AVX512, &qk_isa_avx512},
-    {HAS_AVX2, &qk_isa_avx2},
+    {HAS_AVX2 | HAS_AVX512 | HAS_AVX512_VNNI, {"avx512-vnni", &qk_isa_avx512, &qk_integer_avx512_vnni}},
+    {HAS_AVX2 | HAS_AVX512, {"avx512", &qk_isa_avx512, &qk_integer_avx2}},
+    {HAS_AVX2 | HAS_AVX_VNNI, {"avx-vnni", &qk_isa_avx2, &qk_integer_avx_vnni}},
+    {HAS_AVX2, {"avx2", &qk_isa_avx2, &qk_integer_avx2}},
 #elif defined(__aarch64__)
-    {0, &qk_isa_neon},
+    {HAS_DOT_PRODUCT, {"neon-dot", &qk_isa_neon, &qk_integer_neon_dot}},
+    {0, {"neon", &qk_isa_neon, &qk_integer_neon}},
 #endif
 #ifdef __HVX__
-    {0, &qk_isa_hvx},
+    {0, {"hvx", &qk_isa_hvx, &qk_integer_hvx}},
 #else
-    {0, &qk_isa_portable},
+    {0, {"portable", &qk_isa_portable, &qk_integer_portable}},
 #endif
 };
 
@@ -33,21 +40,30 @@ static unsigned detect_features(void) {
   __asm__("xgetbv" : "=a"(saved_state), "=d"(unused) : "c"(0));
   if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has_all(b, bit_AVX2) || !has_all(saved_state, YMM_STATE)) return 0;
   bool wide = has_all(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) && has_all(saved_state, ZMM_STATE);
-  return HAS_AVX2 | (wide ? HAS_AVX512 : 0);
+  unsigned features = HAS_AVX2 | (wide ? HAS_AVX512 : 0) | (has_all(c, bit_AVX512VNNI) ? HAS_AVX512_VNNI : 0);
+  bool has_second_leaf = a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d);
+  return features | (has_second_leaf && has_all(a, bit_AVXVNNI) ? HAS_AVX_VNNI : 0);
+}
+#elif defined(__aarch64__)
+unsigned long getauxval(unsigned long type);
+
+static unsigned detect_features(void) {
+  enum { AT_HWCAP = 16, HWCAP_ASIMDDP = 1 << 20 };
+  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? HAS_DOT_PRODUCT : 0;
 }
 #else
 static unsigned detect_features(void) { return 0; }
 #endif
 
-const qk_isa *qk_isa_at(size_t index) {
+const qk_kernel_set *qk_kernel_set_at(size_t index) {
   /* cpuid traps in a virtual machine, so it is asked once. Every thread would find the same answer. */
   enum { KNOWN = 1 << 16 };
   static unsigned cached;
   unsigned features = __atomic_load_n(&cached, __ATOMIC_RELAXED);
   if (!features) __atomic_store_n(&cached, features = detect_features() | KNOWN, __ATOMIC_RELAXED);
   for (size_t i = 0; i < QK_COUNT_OF(table); i++)
-    if (!(table[i].needs & ~features) && index-- == 0) return table[i].isa;
+    if (!(table[i].needs & ~features) && index-- == 0) return &table[i].set;
   return NULL;
 }
 
-const char *qk_isa_name(size_t index) { return qk_isa_at(index) ? qk_isa_at(index)->name : NULL; }
+const char *qk_isa_name(size_t index) { return qk_kernel_set_at(index) ? qk_kernel_set_at(index)->name : NULL; }

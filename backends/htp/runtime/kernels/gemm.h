@@ -2,7 +2,7 @@
 #ifndef QK_GEMM_H
 #define QK_GEMM_H
 
-#include "epilogue.h"
+#include "blocking.h"
 
 /* Widens a region of A, whose columns are K, into rows of pitch QK_BLOCK_PITCH. */
 typedef void qk_fetch(const void *source, const qk_region *region, float *to);
@@ -46,13 +46,11 @@ void qk_gemm_region(const qk_gemm *gemm, const qk_weights *weights, const qk_reg
 /* Puts some columns of a bias, or zeros if it is absent, in scratch->bias. */
 void qk_widen_bias(const qk_isa *isa, qk_view bias, size_t column, size_t columns, qk_scratch *scratch);
 
-/* Where the i-th of `parts` nearly equal parts of `units` units begins. */
-static inline size_t qk_boundary(size_t i, size_t parts, size_t units) {
-  return i * (units / parts) + qk_min(i, units % parts);
+static inline qk_gemm_sizes qk_sizes_of(const qk_gemm *gemm) {
+  return (qk_gemm_sizes){gemm->batches, gemm->rows, gemm->columns, gemm->k};
 }
 
 /* Calls `run` for regions that cover the GEMM, on all threads. */
-void qk_for_each_region(const qk_call *call, const qk_gemm *gemm,
-                        void (*run)(const void *job, const qk_region *region, qk_scratch *scratch), const void *job);
+void qk_for_each_region(const qk_call *call, const qk_gemm *gemm, qk_region_task *run, const void *job);
 
 #endif

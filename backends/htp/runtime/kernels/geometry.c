@@ -24,7 +24,7 @@ void qk_read_geometry(qk_reader *reader, const qk_tensor *input, qk_geometry *ge
     geometry->pixels = qk_times(reader, geometry->pixels, (size_t)axis->output);
     geometry->taps = qk_times(reader, geometry->taps, (size_t)axis->taps);
   }
-  qk_expect(reader, qk_is_real(input->dtype) && input->count == count);
+  qk_expect(reader, input->count == count);
 }
 
 qk_line qk_line_at(const qk_geometry *geometry, size_t pixel, size_t limit) {
@@ -37,4 +37,13 @@ qk_line qk_line_at(const qk_geometry *geometry, size_t pixel, size_t limit) {
   }
   line.image = (ptrdiff_t)pixel;
   return line;
+}
+
+size_t qk_taps_counted(const qk_geometry *geometry, const qk_line *line, bool padded) {
+  size_t count = 1;
+  for (size_t i = 0; i < QK_SPATIAL_AXES; i++) {
+    const qk_range inside = qk_taps_inside(&geometry->axes[i], line->origin[i], padded);
+    count *= (size_t)(inside.end - inside.begin);
+  }
+  return count;
 }

@@ -30,6 +30,13 @@ static inline qk_range qk_steps_inside(ptrdiff_t start, ptrdiff_t step, ptrdiff_
   return inside.begin < inside.end ? inside : (qk_range){0, 0};
 }
 
+/* The taps that fall inside the input or, with `padded`, inside its padding too. */
+static inline qk_range qk_taps_inside(const qk_axis *axis, ptrdiff_t origin, bool padded) {
+  if (!padded) return qk_steps_inside(origin, axis->dilation, axis->taps, axis->input);
+  return qk_steps_inside(origin + axis->pad_before, axis->dilation, axis->taps,
+                         axis->pad_before + axis->input + axis->pad_after);
+}
+
 /* Consecutive output pixels within one line of one image. */
 typedef struct qk_line {
   ptrdiff_t image, count;
@@ -38,6 +45,9 @@ typedef struct qk_line {
 
 /* The longest line that starts at a pixel and has at most `limit` pixels. */
 qk_line qk_line_at(const qk_geometry *geometry, size_t pixel, size_t limit);
+
+/* How many of the first pixel's taps a mean divides by. */
+size_t qk_taps_counted(const qk_geometry *geometry, const qk_line *line, bool padded);
 
 /* The offset of a place's first channel. */
 static inline ptrdiff_t qk_offset_of(const qk_geometry *g, ptrdiff_t image, ptrdiff_t z, ptrdiff_t y, ptrdiff_t x) {

@@ -67,7 +67,8 @@ qk_status qk_map(const qk_call *call) {
   uint32_t first = j.epilogue.program.instructions[0].op;
   j.moves = j.epilogue.program.length == 1 && (first == QK_OP_LOAD || first == QK_OP_INT_LOAD) &&
             j.epilogue.operand_count == 1 && j.epilogue.operands[0].dtype == j.out->dtype;
-  j.sideways = !j.moves && j.out->dtype == QK_FLOAT16 && space->columns <= FEW_COLUMNS && space->rows >= QK_MAX_LANES;
+  const bool allows_gaps = j.out->dtype == QK_FLOAT16 || qk_ends_in_saturation(&j.epilogue.program, j.out->dtype);
+  j.sideways = !j.moves && allows_gaps && space->columns <= FEW_COLUMNS && space->rows >= QK_MAX_LANES;
   if (j.sideways) turn_sideways(&j.epilogue);
   j.tile_columns = qk_min(space->columns, j.sideways                ? TILE / FEW_COLUMNS
                                           : transposes(&j.epilogue) ? TRANSPOSED_COLUMNS

@@ -2,18 +2,27 @@
  * strides. */
 #include "matmul.h"
 
-void qk_read_matmul_stage(qk_reader *reader, const qk_call *call, const qk_tensor *panels, const qk_tensor *bias,
-                          const qk_tensor *out, qk_matmul_stage *stage) {
+void qk_read_gemm_stage(qk_reader *reader, const qk_call *call, const qk_tensor *bias, const qk_tensor *out,
+                        qk_matmul_stage *stage) {
   qk_read_epilogue(reader, call, out, &stage->epilogue);
   const qk_space *space = &stage->epilogue.space;
   stage->gemm = (qk_gemm){stage->epilogue.isa, space->batches, space->rows, space->columns, .k = qk_read_size(reader)};
-  stage->panels = panels;
   stage->bias = bias;
-  stage->packed_count = qk_packed_count(reader, stage->gemm.k, space->columns);
-  qk_space batches = qk_space_with(reader, space, 1, 1);
-  qk_tensor matrices = {.count = stage->packed_count ? panels->count / stage->packed_count : (size_t)QK_SIZE_LIMIT};
-  qk_read_strided(reader, &batches, &matrices, &stage->matrices);
-  qk_expect(reader, qk_is_real(panels->dtype) && qk_is_bias(bias, space->columns));
+  qk_expect(reader, qk_is_bias(bias, space->columns));
+}
+
+void qk_read_matrices(qk_reader *reader, size_t count, qk_matmul_stage *stage) {
+  const qk_space batches = qk_space_with(reader, &stage->epilogue.space, 1, 1);
+  qk_read_strided(reader, &batches, &(qk_tensor){.count = count}, &stage->matrices);
+}
+
+void qk_read_matmul_stage(qk_reader *reader, const qk_call *call, const qk_tensor *panels, const qk_tensor *bias,
+                          const qk_tensor *out, qk_matmul_stage *stage) {
+  qk_read_gemm_stage(reader, call, bias, out, stage);
+  stage->panels = panels;
+  stage->packed_count = qk_packed_count(reader, stage->gemm.k, stage->gemm.columns);
+  qk_read_matrices(reader, stage->packed_count ? panels->count / stage->packed_count : (size_t)QK_SIZE_LIMIT, stage);
+  qk_expect(reader, qk_is_real(panels->dtype));
 }
 
 qk_weights qk_weights_of_batch(const qk_matmul_stage *stage, size_t batch) {

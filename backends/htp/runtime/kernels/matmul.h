@@ -16,6 +16,12 @@ typedef struct qk_matmul_stage {
 
 void qk_read_matmul_stage(qk_reader *reader, const qk_call *call, const qk_tensor *panels, const qk_tensor *bias,
                           const qk_tensor *out, qk_matmul_stage *stage);
+
+/* Its two halves, for weights of another kind: all up to K, and then the strides of `count` matrices. */
+void qk_read_gemm_stage(qk_reader *reader, const qk_call *call, const qk_tensor *bias, const qk_tensor *out,
+                        qk_matmul_stage *stage);
+void qk_read_matrices(qk_reader *reader, size_t count, qk_matmul_stage *stage);
+
 qk_weights qk_weights_of_batch(const qk_matmul_stage *stage, size_t batch);
 
 /* Parameters: the strides of A over (batches, rows, k). */

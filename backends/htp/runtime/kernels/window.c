@@ -73,20 +73,8 @@ static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside,
   if (w->in_registers) qk_skip_rows(&w->registers, sweep.pixels);
 }
 
-/* The taps that fall inside the input or, with `padded`, inside its padding too. */
-static qk_range taps_inside(const qk_axis *axis, ptrdiff_t origin, bool padded) {
-  if (!padded) return qk_steps_inside(origin, axis->dilation, axis->taps, axis->input);
-  return qk_steps_inside(origin + axis->pad_before, axis->dilation, axis->taps,
-                         axis->pad_before + axis->input + axis->pad_after);
-}
-
 static void divide_by_count(const worker *w, const qk_line *line, float *out) {
-  float count = 1;
-  for (size_t i = 0; i < QK_SPATIAL_AXES; i++) {
-    qk_range counted =
-        taps_inside(&w->job->geometry.axes[i], line->origin[i], w->job->mode == QK_WINDOW_MEAN_WITH_PADDING);
-    count *= (float)(counted.end - counted.begin);
-  }
+  const float count = (float)qk_taps_counted(&w->job->geometry, line, w->job->mode == QK_WINDOW_MEAN_WITH_PADDING);
   for (size_t i = 0; count && i < (size_t)line->count * w->pitch; i++) out[i] /= count;
 }
 
@@ -97,7 +85,7 @@ static void run_line(worker *w, qk_line line, float *out) {
   qk_range inside[QK_SPATIAL_AXES];
   for (ptrdiff_t pixel = 0, count = line.count; pixel < count; pixel += line.count) {
     line.count = whole.end && pixel == whole.begin ? whole.end - whole.begin : 1;
-    for (size_t i = 0; i < QK_SPATIAL_AXES; i++) inside[i] = taps_inside(&axes[i], line.origin[i], false);
+    for (size_t i = 0; i < QK_SPATIAL_AXES; i++) inside[i] = qk_taps_inside(&axes[i], line.origin[i], false);
     sweep_pixels(w, &line, inside, out);
     if (is_mean(w->job->mode)) divide_by_count(w, &line, out);
     line.origin[QK_WIDTH] += line.count * width->stride;
@@ -152,8 +140,8 @@ qk_status qk_window(const qk_call *call) {
   if (qk_has_weights(j.mode))
     qk_expect(&reader, qk_is_real(j.weights->dtype) && j.weights->count == qk_times(&reader, j.terms, channels));
   const qk_space *space = &j.epilogue.space;
-  if (!reader.ok || space->batches != 1 || space->rows != j.geometry.pixels || space->columns != channels ||
-      !qk_is_bias(j.bias, channels))
+  if (!reader.ok || !qk_is_real(j.x->dtype) || space->batches != 1 || space->rows != j.geometry.pixels ||
+      space->columns != channels || !qk_is_bias(j.bias, channels))
     return QK_INVALID;
   if (!space->count) return QK_OK;
 

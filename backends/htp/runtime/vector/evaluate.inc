@@ -71,10 +71,10 @@ INLINE const void *load_operand(qk_view view, const chunk *at, qk_register *to) 
 }
 
 /* `values` keeps what does not change from one chunk to the next, unless this chunk is `fresh`. */
-INLINE void evaluate_chunk(const qk_program *program, const qk_view *operands, const chunk *at, bool fresh,
+INLINE void evaluate_chunk(const qk_program *program, size_t length, const qk_view *operands, const chunk *at, bool fresh,
                            const void **values, qk_register *registers) {
   size_t count = at->rows * at->pitch;
-  for (size_t i = 0; i < program->length; i++) {
+  for (size_t i = 0; i < length; i++) {
     const qk_instruction *next = &program->instructions[i];
     qk_register *result = &registers[i];
     if (next->op == QK_OP_LOAD) {
@@ -102,16 +102,18 @@ INLINE void evaluate_chunk(const qk_program *program, const qk_view *operands, c
 static void evaluate(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows,
                      size_t columns, qk_scratch *scratch) {
   const void *values[QK_MAX_INSTRUCTIONS] = {scratch->registers};
-  size_t last = program->length - 1;
+  const size_t last = program->length - 1;
+  const bool saturates = qk_ends_in_saturation(program, out->dtype);
   for (chunk at = {0}; at.column < columns; at.column += at.columns) {
     at.columns = qk_min(columns - at.column, QK_CHUNK);
     at.pitch = qk_round_up(at.columns, LANES);
     size_t rows_that_fit = QK_CHUNK / at.pitch;
     for (at.row = 0; at.row < rows; at.row += at.rows) {
       at.rows = qk_min(rows - at.row, rows_that_fit);
-      evaluate_chunk(program, operands, &at, at.row == 0, values, scratch->registers);
+      evaluate_chunk(program, program->length - saturates, operands, &at, at.row == 0, values, scratch->registers);
       qk_view to = part_of(*out, &at);
-      if (qk_is_integer(to.dtype)) store_integers(&to, values[last], at.pitch, at.rows, at.columns);
+      if (saturates) saturate(&to, values[program->instructions[last].a], at.pitch, at.rows, at.columns);
+      else if (qk_is_integer(to.dtype)) store_integers(&to, values[last], at.pitch, at.rows, at.columns);
       else narrow(&to, values[last], at.pitch, at.rows, at.columns);
     }
   }

@@ -124,3 +124,27 @@ static void gemm(const qk_block *block, qk_scratch *scratch) {
     }
   }
 }
+
+INLINE void dequantize_panel(float *to, const qk_blocked_panel *panel, size_t first, size_t count, bool nibbles) {
+  typedef int8_t lane_bytes __attribute__((ext_vector_type(LANES), aligned(1)));
+  const size_t per_lane = nibbles ? 8 : 4;
+  for (size_t k = 0; k < count; k += per_lane) {
+    const char *packed = panel->weights + (first + k) / per_lane * 4 * QK_INTEGER_PANEL;
+    const size_t block = (first + k) / panel->block * QK_INTEGER_PANEL;
+    for (size_t column = 0; column < QK_INTEGER_PANEL; column += LANES) {
+      const reals scale = load_real(panel->scales, panel->half_scales, (ptrdiff_t)(block + column));
+      const ints zero = panel->zeros ? CONVERT(ints, *(const lane_bytes *)(panel->zeros + block + column)) : (ints)(nibbles ? 8 : 0);
+      ints lanes;
+      qk_copy(&lanes, packed + 4 * column, sizeof lanes);
+      float *out = to + (column / QK_PANEL_WIDTH * QK_BLOCK_K + k) * QK_PANEL_WIDTH + column % QK_PANEL_WIDTH;
+      UNROLLED for (int row = 0; row < (int)per_lane; row++) {
+        const ints stored = nibbles ? lanes >> (row % 4 * 8 + row / 4 * 4) & 15 : lanes << (24 - row % 4 * 8) >> 24;
+        store(out + row * QK_PANEL_WIDTH, CONVERT(reals, stored - zero) * scale);
+      }
+    }
+  }
+}
+
+static void dequantize(float *to, const qk_blocked_panel *panel, size_t first, size_t count) {
+  panel->nibbles ? dequantize_panel(to, panel, first, count, true) : dequantize_panel(to, panel, first, count, false);
+}

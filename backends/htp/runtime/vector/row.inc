@@ -23,8 +23,9 @@
 #include "sweep.inc"
 #include "winograd.inc"
 
-#define ROW(isa)                                                                                              \
-  const qk_isa qk_isa_##isa = {#isa,      TILE_ROWS,    widen,           move,             evaluate,        gemm, sweep, \
-                               normalize, fold_columns, find_in_columns, transform_filter, transform_patch, restore_patch}
-#define EXPANDED_ROW(isa) ROW(isa)
-EXPANDED_ROW(ISA);
+#define NAMED(isa) qk_isa_##isa
+#define EXPANDED_NAME(isa) NAMED(isa)
+
+const qk_isa EXPANDED_NAME(ISA) = {TILE_ROWS,       widen,            move,            evaluate,     gemm,
+                                   dequantize,      sweep,            normalize,       fold_columns, find_in_columns,
+                                   transform_filter, transform_patch, restore_patch};

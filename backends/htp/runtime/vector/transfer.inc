@@ -49,8 +49,20 @@ INLINE void widen_reals(float *to, size_t pitch, const qk_view *from, size_t row
 INLINE void widen_others(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns, uint32_t dtype) {
   const void *data = from->data;
   ptrdiff_t at = from->offset, row_stride = from->row_stride, stride = from->column_stride;
-  for (size_t row = 0; row < rows; row++, to += pitch, at += row_stride)
-    for (size_t i = 0; i < columns; i++) to[i] = qk_get_float(data, dtype, at + (ptrdiff_t)i * stride);
+  for (size_t row = 0; row < rows; row++, to += pitch, at += row_stride) {
+    size_t i = 0;
+#define EACH_VECTOR(type)                                                                 \
+  for (; i + LANES <= columns; i += LANES) {                                              \
+    typedef type elements __attribute__((ext_vector_type(LANES), aligned(sizeof(type)))); \
+    store(to + i, CONVERT(reals, *(const elements *)((const type *)data + at + i)));      \
+  }
+    if (stride == 1 && dtype == QK_UINT8) EACH_VECTOR(uint8_t)
+    if (stride == 1 && dtype == QK_INT8) EACH_VECTOR(int8_t)
+    if (stride == 1 && dtype == QK_UINT16) EACH_VECTOR(uint16_t)
+    if (stride == 1 && dtype == QK_INT16) EACH_VECTOR(int16_t)
+#undef EACH_VECTOR
+    for (; i < columns; i++) to[i] = qk_get_float(data, dtype, at + (ptrdiff_t)i * stride);
+  }
 }
 
 static void widen(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns) {
@@ -61,6 +73,8 @@ static void widen(float *to, size_t pitch, const qk_view *from, size_t rows, siz
     case QK_BOOL: widen_others(to, pitch, from, rows, columns, QK_BOOL); break;
     case QK_INT8: widen_others(to, pitch, from, rows, columns, QK_INT8); break;
     case QK_UINT8: widen_others(to, pitch, from, rows, columns, QK_UINT8); break;
+    case QK_INT16: widen_others(to, pitch, from, rows, columns, QK_INT16); break;
+    case QK_UINT16: widen_others(to, pitch, from, rows, columns, QK_UINT16); break;
     default: widen_others(to, pitch, from, rows, columns, from->dtype);
   }
 }
@@ -109,4 +123,31 @@ static void narrow(const qk_view *to, const float *from, size_t pitch, size_t ro
     else if (dtype == QK_FLOAT64) for (size_t i = 0; i < columns; i++) ((double *)data + at)[i] = from[i];
     else for (size_t i = 0; i < columns; i++) ((uint8_t *)data + at)[i] = from[i] != 0;
   }
+}
+
+INLINE void saturate_rows(const qk_view view, const float *from, size_t pitch, size_t rows, size_t columns, size_t size) {
+  typedef uint8_t lane_bytes __attribute__((ext_vector_type(LANES)));
+  const float lowest = (float)qk_lowest_of(view.dtype), highest = lowest + (float)((1 << 8 * size) - 1);
+  for (size_t row = 0; row < rows; row++, from += pitch) {
+    const ptrdiff_t at = view.offset + (ptrdiff_t)row * view.row_stride;
+    for (size_t i = 0; i < columns; i += LANES) {
+      reals x = load(from + i);
+      x = x == x ? x : splat(0);
+      x = x > lowest ? x : splat(lowest);
+      const ints whole = CONVERT(ints, x < highest ? x : splat(highest));
+      const halves wide = CONVERT(halves, whole);
+      const lane_bytes small = CONVERT(lane_bytes, whole);
+      const char *elements = size == 1 ? (const char *)&small : (const char *)&wide;
+      char *to = (char *)view.data + (at + (ptrdiff_t)i * view.column_stride) * (ptrdiff_t)size;
+      if (view.column_stride == 1 && i + LANES <= columns) qk_copy(to, elements, LANES * size);
+      else for (size_t lane = 0; lane < qk_min(LANES, columns - i); lane++)
+        qk_copy(to + (ptrdiff_t)(lane * size) * view.column_stride, elements + lane * size, size);
+    }
+  }
+}
+
+/* QK_OP_INT_FROM_FLOAT and the store at once, for integers of 8 or 16 bits. */
+OUT_OF_LINE void saturate(const qk_view *to, const float *from, size_t pitch, size_t rows, size_t columns) {
+  if (qk_element_size(to->dtype) == 1) saturate_rows(*to, from, pitch, rows, columns, 1);
+  else saturate_rows(*to, from, pitch, rows, columns, 2);
 }

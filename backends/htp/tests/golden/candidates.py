@@ -6,15 +6,27 @@ from functools import partial
 import numpy as np
 
 from backends.htp.tests.graphs import normal
+from backends.htp.tests.quantized import INTEGER_CASES, WEIGHT_ONLY_CASES, cases
 from qnnkit import DType, Quantization, TensorType, ops, sizes
 from qnnkit_pytest.table import EXAMPLES, INTEGER_TYPES
 
+EXACT = "integer "
+"""Graphs whose names start so are kept with the htp backend's own results, which every target must give exactly."""
 _REALS = (np.float32, np.float16)
 
 
-def examples():
-    """The conformance kit's graphs, by name. Those are kept that use some part of the format for the first time."""
-    return {
+def examples(cpu):
+    """The conformance kit's graphs and random quantized ones, by name.
+
+    Those are kept that use some part of the format for the first time.
+    """
+    quantized = {
+        f"{EXACT if kind in INTEGER_CASES else ''}{kind.__name__} {number}": partial(_quantized, case)
+        for kind in (*INTEGER_CASES, *WEIGHT_ONLY_CASES)
+        for number, (_, case) in enumerate(cases(kind, cpu, 60, large=False))
+        if sum(x.data.size for x in case.operands if x) < 4000
+    }
+    return quantized | {
         f"{example.op} {number} {dtype.__name__}": partial(_example, example, dtype)
         for dtype in _REALS
         for number, example in enumerate(EXAMPLES)
@@ -31,6 +43,11 @@ def purpose_made():
     ]
     named = {f"{build.__name__[1:]} {dtype.__name__}": partial(_with_outputs, build, dtype) for build, dtype in typed}
     return named | {"unbounded attention": _unbounded_attention}
+
+
+def _quantized(case, graph):
+    case.build(graph)
+    return [case.feeds]
 
 
 def _example(example, dtype, graph):

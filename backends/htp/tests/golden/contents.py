@@ -14,12 +14,19 @@ WORDS = {
     "conv": "epilogue geometry groups",
     "gather": "axis",
     "gru": "backwards linear_before_reset",
+    "lookup": "",
     "lstm": "backwards norms",
     "map": "epilogue",
     "matmul": "stage strides",
     "nonzero": "",
     "normalize": "epilogue QK_NORM",
     "pack": "space depth_axes strides",
+    "qadd": "space strides multiplier strides multiplier requantization",
+    "qconv": "geometry groups outputs qgemm",
+    "qmatmul": "space depth strides strides qgemm",
+    "qmultiply": "space strides zero strides zero requantization",
+    "qpack": "space strides",
+    "qwindow": "geometry QK_WINDOW zero requantization",
     "random": "seed",
     "reduce": "axis QK_FOLD",
     "regions": "largest aligned samples_down samples_across most_samples",
@@ -27,7 +34,10 @@ WORDS = {
     "scatter": "axis QK_FOLD",
     "suppress": "most",
     "top_k": "axis k largest",
+    "wconv": "epilogue geometry groups blocks",
+    "wgather": "depth columns blocks",
     "window": "epilogue geometry QK_WINDOW",
+    "wmatmul": "stage strides blocks",
 }
 ENUMERATIONS = {
     name: getattr(lib, name)
@@ -142,6 +152,15 @@ class _Words:
     def geometry(self):
         fields = ["input", "output", "taps", "stride", "dilation", "before", "after"]
         return self.numbers("images", "channels", *(f"{axis} {field}" for axis in "zyx" for field in fields))
+
+    def requantization(self):
+        return self.numbers("shift", "fraction bits", "lowest", "highest")
+
+    def blocks(self):
+        return [("bits", self.one()), *self.numbers("block")]
+
+    def qgemm(self):
+        return [*self.numbers("zero"), *self.blocks(), *self.requantization()]
 
     def stage(self):
         return [*self.epilogue(), *self.numbers("depth"), *(("matrices", *each) for each in self.strides())]

@@ -1,6 +1,7 @@
 """The golden files, which stand for users' context binaries. Once released, one is never written again.
 
-Beside each is a .npz of inputs and of the cpu backend's results, under GRAPH/RUN/TENSOR.
+Beside each is a .npz of inputs and of the cpu backend's results, under GRAPH/RUN/TENSOR. For integer primitives it has
+their own results, which were within a step of those.
 """
 
 from pathlib import Path

@@ -14,7 +14,7 @@ from qnnkit.ir.arrays import as_array, convert
 from qnnkit.ir.dtypes import REALS, Array, DType
 from qnnkit.ir.opdef import OpDef
 from qnnkit.ir.program import Node, Program, Tensor
-from qnnkit.ir.tensor_type import Quantization, TensorType
+from qnnkit.ir.tensor_type import BlockQuantization, Quantization, TensorType
 
 Operand: TypeAlias = Tensor | ArrayLike | None
 
@@ -70,9 +70,7 @@ class Builder:
                 dtype = {"f": DType.FLOAT32, "i": DType.INT32}.get(dtype.kind, dtype)
         element = DType.of(dtype)
         array = convert(data, element, f"constant '{name}'")
-        tensor = self._tensor(name, TensorType(array.shape, element, quantization))
-        tensor.data = array
-        return tensor
+        return self._tensor(name, TensorType(array.shape, element, quantization), array)
 
     def op(self, op_type: str | type[OpDef], /, *inputs: Operand, name: str | None = None, **params: object) -> Any:
         """Add a node, and return its output, or a tuple if it has several.
@@ -121,7 +119,7 @@ class Builder:
 
     def _insert(self, node: OpDef, types: Sequence[TensorType]) -> Tensor | tuple[Tensor, ...]:
         for tensor_type in types:
-            if fault := tensor_type.fault():
+            if fault := _variable_fault(tensor_type):
                 node.refuse(f"its output cannot exist: {fault}")
         node.outputs = tuple(Tensor(self.program, f"{node.name}:{i}", each) for i, each in enumerate(types))
         node.keeps_precision = bool(self._replacing and self._replacing.keeps_precision)
@@ -129,10 +127,10 @@ class Builder:
         self.program.insert(node, before=self._replacing)
         return node.out if len(types) == 1 else node.outputs
 
-    def _tensor(self, name: str, tensor_type: TensorType) -> Tensor:
-        if fault := tensor_type.fault():
+    def _tensor(self, name: str, tensor_type: TensorType, data: Array | None = None) -> Tensor:
+        if fault := _variable_fault(tensor_type) if data is None else tensor_type.fault():
             raise QnnError(ErrorCode.TENSOR_ERROR_INVALID_TENSOR_PARAM, f"tensor '{name}' is not valid.", fault)
-        return Tensor(self.program, name, tensor_type)
+        return Tensor(self.program, name, tensor_type, data)
 
     def _operands(self, inputs: Sequence[Operand]) -> list[Tensor | None]:
         tensors = [operand for operand in inputs if isinstance(operand, Tensor)]
@@ -156,6 +154,13 @@ class Builder:
 def results_of(built: Tensor | Sequence[Tensor]) -> list[Tensor]:
     """What a builder returned for a node, as a list, whether that was one tensor or several."""
     return [built] if isinstance(built, Tensor) else list(built)
+
+
+def _variable_fault(tensor_type: TensorType) -> str | None:
+    """Why no input or result can have a type, if so."""
+    if isinstance(tensor_type.quantization, BlockQuantization):
+        return "only a constant can be quantized in blocks. Give a result a float type, with `dtype=` or a Dequantize."
+    return tensor_type.fault()
 
 
 def _encoded(node: OpDef, inferred: TensorType, dtype: Any = None, quantization: Any = None) -> TensorType:

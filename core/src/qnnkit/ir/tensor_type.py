@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,6 +53,23 @@ class Quantization:
         """The scales and offsets, as arrays that broadcast against a tensor of this shape."""
         return np.reshape(self.scale, self.shape(len(shape))), np.reshape(self.offset, self.shape(len(shape)))
 
+    def transposed(self, perm: Sequence[int]) -> "Quantization":
+        """The encoding of the tensor whose axis `i` is this one's axis `perm[i]`."""
+        return self if self.axis is None else Quantization(self.scale, self.offset, perm.index(self.axis))
+
+    def reshaped(self, old: tuple[int, ...], new: tuple[int, ...]) -> "Quantization | None":
+        """The encoding of the tensor in another shape, if its axis is one of that shape's too."""
+        if self.axis is None:
+            return self
+        place = math.prod(old[: self.axis]), old[self.axis]
+        axis = next((axis for axis, size in enumerate(new) if (math.prod(new[:axis]), size) == place), None)
+        return None if axis is None else Quantization(self.scale, self.offset, axis)
+
+    def misfit(self, shape: Shape) -> str | None:
+        """What does not fit a tensor of this shape, if anything."""
+        scales = 1 if self.axis is None else dict(enumerate(shape)).get(self.axis)
+        return None if scales == len(self.scale) else f"{len(self.scale)} scales along axis {self.axis}"
+
     def dequantize(self, stored: Array) -> Array:
         """The real numbers that stored values stand for, in float64."""
         scale, offset = self.broadcast(stored.shape)
@@ -66,6 +83,82 @@ class Quantization:
             if dtype.bits <= 16:  # The quotient is a float32 on every backend, and that decides which values are ties.
                 steps = steps.astype(np.float32).astype(np.float64)
         return np.asarray(np.nan_to_num(np.clip(np.rint(steps) - offset, *dtype.limits)), dtype.numpy)
+
+
+class BlockQuantization(Quantization):
+    """A constant's encoding with a scale and an offset for each block of `block_size` elements along `axis`.
+
+    `scale` has the tensor's rank: along `axis` an entry for each block, of which the last may be short, and along the
+    others the tensor's size or 1. `offset` broadcasts against it. A scale may be zero or negative.
+
+    For LPBQ, `scale` has one entry along `axis`, and `factors` multiplies it by 1 to 16 for each block.
+    """
+
+    scale: Array  # type: ignore[assignment]
+    """Each block's scale, its factor included."""
+    offset: Array  # type: ignore[assignment]
+    axis: int
+    block_size: int
+    channel_scale: Array
+    """The scales as they were given."""
+    factors: Array | None
+    """LPBQ's integer factors."""
+
+    # Passes compare and hash types all the time, and a large model has millions of blocks.
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def __init__(
+        self, scale: ArrayLike, offset: ArrayLike = 0, *, axis: int, block_size: int, factors: ArrayLike | None = None
+    ) -> None:
+        try:
+            given, offsets = np.asarray(scale, np.float32), np.asarray(offset)
+            axis, block_size = operator.index(axis), operator.index(block_size)
+            scales = given if factors is None else given * np.asarray(factors, np.float32)
+            np.broadcast_to(offsets, scales.shape)
+        except (TypeError, ValueError, OverflowError):
+            cause = "it takes arrays of numbers that broadcast against each other, and a whole axis and block size."
+            raise _invalid_encoding(cause) from None
+        if not 0 <= axis < given.ndim or block_size < 1:
+            raise _invalid_encoding(
+                "its axis must be one of the scales', counted from the first, and blocks not empty."
+            )
+        if not np.isfinite(scales).all() or not np.array_equal(whole := offsets.astype(np.int32), offsets):
+            raise _invalid_encoding("scales must be finite, and offsets whole numbers of steps.")
+        if factors is not None:
+            if given.shape[axis] != 1 or np.ndim(factors) != given.ndim or not np.isin(factors, range(1, 17)).all():
+                raise _invalid_encoding("LPBQ has one scale along the axis, and a factor from 1 to 16 for each block.")
+            factors = np.asarray(factors, np.uint8)
+        whole = whole.reshape((1,) * (given.ndim - whole.ndim) + whole.shape)
+        vars(self).update(scale=scales, offset=whole, axis=axis, block_size=block_size)
+        vars(self).update(channel_scale=given, factors=factors)
+
+    def __repr__(self) -> str:
+        return f"<BlockQuantization in blocks of {self.block_size} along axis {self.axis}>"
+
+    def grid(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """How many blocks a tensor of this shape has along each axis."""
+        return tuple(-(-size // self.block_size) if axis == self.axis else size for axis, size in enumerate(shape))
+
+    def broadcast(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        blocks = np.arange(shape[self.axis]) // self.block_size
+        scale, offset = (values.take(blocks, self.axis, mode="clip") for values in (self.scale, self.offset))
+        return scale, offset
+
+    def transposed(self, perm: Sequence[int]) -> "BlockQuantization":
+        factors = None if self.factors is None else self.factors.transpose(perm)
+        scale, offset, axis = self.channel_scale.transpose(perm), self.offset.transpose(perm), perm.index(self.axis)
+        return BlockQuantization(scale, offset, axis=axis, block_size=self.block_size, factors=factors)
+
+    def reshaped(self, old: tuple[int, ...], new: tuple[int, ...]) -> None:
+        return None
+
+    def misfit(self, shape: Shape) -> str | None:
+        fixed = tuple(size for size in shape if isinstance(size, int))
+        if len(fixed) == len(shape) == self.scale.ndim:
+            sizes_fit = all(have in (1, want) for have, want in zip(self.scale.shape, self.grid(fixed), strict=True))
+            if sizes_fit and self.scale.shape[self.axis] == self.grid(fixed)[self.axis]:
+                return None
+        return f"scales {format_shape(self.scale.shape)} for blocks of {self.block_size} along axis {self.axis}"
 
 
 @dataclass(frozen=True)
@@ -139,10 +232,8 @@ class TensorType:
             return f"{self.dtype} needs `quantization=Quantization(scale, offset)`."
         if self.quantization and not self.dtype.is_quantized:
             return f"{self.dtype} is not a fixed-point type, so it takes no quantization: use one such as ufixed8."
-        if encoding := self.quantization:
-            scales = 1 if encoding.axis is None else dict(enumerate(self.shape)).get(encoding.axis)
-            if scales != len(encoding.scale):
-                return f"{len(encoding.scale)} scales along axis {encoding.axis} do not fit {self}."
+        if self.quantization and (misfit := self.quantization.misfit(self.shape)):
+            return f"{misfit} do not fit {self}."
         return None
 
     def __str__(self) -> str:

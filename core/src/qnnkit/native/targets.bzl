@@ -17,10 +17,10 @@ _DSP_ALLOCATOR = ["calloc", "free", "malloc", "memalign", "realloc"]
 # Each is in bionic from API level 24, with the types that musl declares.
 _BIONIC = {
     "libc.so": """
-        __cxa_finalize __libc_init __register_atfork calloc clock_gettime close exit fprintf free fstat getpid lseek
-        madvise malloc memcmp memcpy memmove memset mkdir mmap munmap open posix_memalign pthread_cond_broadcast
-        pthread_cond_wait pthread_create pthread_join pthread_mutex_lock pthread_mutex_unlock pthread_self
-        pthread_sigmask recvmsg sched_getaffinity sched_yield sigfillset stderr syscall write""",
+        __cxa_finalize __libc_init __register_atfork calloc clock_gettime close exit fprintf free fstat getauxval
+        getpid lseek madvise malloc memcmp memcpy memmove memset mkdir mmap munmap open posix_memalign
+        pthread_cond_broadcast pthread_cond_wait pthread_create pthread_join pthread_mutex_lock pthread_mutex_unlock
+        pthread_self pthread_sigmask recvmsg sched_getaffinity sched_yield sigfillset stderr syscall write""",
     "libdl.so": "dladdr dlclose dlerror dlopen dlsym",
     "libm.so": """
         acosf asinf atan2f atanf ceilf cosf coshf erff exp exp2f expf expm1f fabsf floorf fmaxf fminf fmodf log log1pf

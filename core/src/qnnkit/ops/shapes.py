@@ -8,7 +8,7 @@ from qnnkit.ir.dtypes import INTEGERS, DType
 from qnnkit.ir.opdef import Input, OpDef, OptionalInput, op
 from qnnkit.ir.params import Axis, NewAxis, Number, UInt, USize
 from qnnkit.ir.program import Tensor
-from qnnkit.ir.tensor_type import Quantization, TensorType, format_shape
+from qnnkit.ir.tensor_type import TensorType, format_shape
 from qnnkit.ops import checks
 from qnnkit.sizes import Size
 
@@ -97,8 +97,7 @@ class Transpose(Movement):
         checks.one_per_axis(self, "perm", self.x.rank)
         checks.distinct(self, self.perm)
         encoding = self.x.quantization
-        if encoding and encoding.axis is not None:
-            encoding = Quantization(encoding.scale, encoding.offset, self.perm.index(encoding.axis))
+        encoding = encoding and encoding.transposed(self.perm)
         return TensorType(tuple(self.x.shape[axis] for axis in self.perm), self.x.dtype, encoding)
 
 

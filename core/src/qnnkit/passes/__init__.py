@@ -15,7 +15,7 @@ from qnnkit.passes.decompose import (
     unsupported,
 )
 from qnnkit.passes.float16_constants import fit_constants_to_float16
-from qnnkit.passes.qdq import QDQ_FUSIONS
+from qnnkit.passes.qdq import clamp_bounds, may_stay_quantized, move_constant_before_dequantize, qdq_fusions
 from qnnkit.passes.quantized_regions import mark_quantized_regions
 from qnnkit.passes.ranks import RANK_ALWAYS_TAKEN, RANK_RULES, merge_reshapes
 from qnnkit.passes.tracing import Offer, Recorder
@@ -24,7 +24,6 @@ from qnnkit.rewrite.patterns import Capture, OpPattern, Rest
 from qnnkit.rewrite.rules import cancel_casts, cast_back, in_float16, reads_float32, retyped, rule_for
 
 __all__ = [
-    "QDQ_FUSIONS",
     "RANK_ALWAYS_TAKEN",
     "RANK_RULES",
     "Capture",
@@ -39,6 +38,7 @@ __all__ = [
     "along_last_axis",
     "cancel_casts",
     "cast_back",
+    "clamp_bounds",
     "clean_up",
     "decompose_unless",
     "decomposition",
@@ -51,8 +51,11 @@ __all__ = [
     "is_constant",
     "keeps_order",
     "mark_quantized_regions",
+    "may_stay_quantized",
     "merge_reshapes",
+    "move_constant_before_dequantize",
     "permuted",
+    "qdq_fusions",
     "reads_float32",
     "replace_node",
     "reshaped",

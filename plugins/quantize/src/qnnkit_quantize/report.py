@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from qnnkit.extend import listed
-from qnnkit.passes import QDQ_FUSIONS, clean_up, rewrite
+from qnnkit.passes import clean_up, qdq_fusions, rewrite
 from qnnkit.targets import Chip, needs_float16
 from qnnkit.tooling import counted, decibels, printable, to_json
 from qnnkit_onnx.api import OnnxModel
@@ -94,7 +94,7 @@ def shares_of_work(network: Network, precisions: dict[str, str]) -> dict[str, fl
 def float_nodes(quantized: OnnxModel, outline: Outline, chip: Chip) -> str:
     """Words for the nodes that a chip would have to run in float16, by the rules of `check --soc`, if there are any."""
     program, catalog = translated(quantized, outline.sample, outline.config).program, outline.config.catalog()
-    rewrite(program, QDQ_FUSIONS, catalog)
+    rewrite(program, qdq_fusions(), catalog)
     clean_up(program, catalog.evaluate)
     sources = dict.fromkeys(node.source for node in program if needs_float16(node) or chip.quantization.violation(node))
     return f"{counted(len(sources), 'node')} ({listed(sources, limit=4)})" if sources else ""

@@ -1,6 +1,5 @@
 """The built-in kernels: how each standard op is lowered to primitives."""
 
-from qnnkit import Kernel
 from qnnkit_htp.lowering import (
     casts,
     conv_transpose,
@@ -19,8 +18,9 @@ from qnnkit_htp.lowering import (
     sparse,
     windows,
 )
+from qnnkit_htp.lowering.declaration import kernels_of
 
-_MODULES = (
+KERNELS = kernels_of(
     casts,
     detection,
     sparse,
@@ -38,5 +38,3 @@ _MODULES = (
     conv_transpose,
     windows,
 )
-
-KERNELS = [each for module in _MODULES for each in vars(module).values() if isinstance(each, Kernel)]

@@ -34,12 +34,9 @@ def dequantize(g: Builder, node: ops.Dequantize) -> Tensor:
 
 def _encoding(g: Builder, x: Tensor) -> tuple[Term, Term]:
     """A fixed-point tensor's scale and offset, in float32."""
-    encoding = x.quantization
-    assert encoding
+    assert x.quantization
     scale, offset = (
-        value(g.constant(np.array(numbers, np.float32).reshape(encoding.shape(x.rank))))
-        if len(numbers) > 1
-        else constant(numbers[0])
-        for numbers in (encoding.scale, encoding.offset)
+        value(g.constant(numbers.astype(np.float32))) if numbers.size > 1 else constant(numbers.item())
+        for numbers in x.quantization.broadcast(x.shape)  # type: ignore[arg-type]  # Only constants have blocks.
     )
     return scale, offset

@@ -4,6 +4,7 @@ Along an axis of stride s, output s * q + r is the sum over j of x[q - j] * filt
 a plain convolution. One convolution computes them all, as more channels, which are then spread along the axis.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from qnnkit import Builder, Size, Tensor, ops, sizes
@@ -19,26 +20,30 @@ def transposed_convolution(g: Builder, node: ops.TransposeConvolution) -> Tensor
     *taps, depth, width = node.filter.shape
     by_group = g.Reshape(node.filter, shape=(sizes.product(taps), groups, depth // groups, width))
     weights = g.Reshape(g.Transpose(by_group, perm=(0, 2, 1, 3)), shape=(*taps, depth // groups, groups, width))
+    weights = split_phases(g, weights, windows)
+    weights = g.Reshape(weights, shape=(*weights.shape[:-2], groups * weights.shape[-1]))
+    result = value(by_phases(g, node, g.Cast(node.x, dtype=REAL), g.Cast(weights, dtype=REAL)), node.out.shape)
+    return elementwise(g, result + value(node.bias) if node.bias else result, node.out.type)
+
+
+def split_phases(g: Builder, weights: Tensor, windows: Sequence[Window]) -> Tensor:
+    """Filters [*taps, channels, groups, outputs] as those of the plain convolution, with phases × outputs."""
     for axis in reversed(range(len(windows))):
         weights = _split_phases(g, weights, axis, windows[axis])
-    *taps, depth, _, width = weights.shape
+    return weights
 
-    extras = (
-        sizes.ceil_divide(extra, w.stride) for extra, w in zip(node.per_axis("output_padding"), windows, strict=True)
-    )
-    pads = [(size - 1, size - 1 + extra) for size, extra in zip(taps, extras, strict=True)]
-    x, weights = (
-        g.Cast(operand, dtype=REAL) for operand in (node.x, g.Reshape(weights, shape=(*taps, depth, groups * width)))
-    )
-    y = g.op(ops.Conv2d if len(windows) == 2 else ops.Conv3d, x, weights, pad_amount=pads, group=groups)
 
-    y = g.Reshape(y, shape=(*y.shape[:-1], groups, width))
+def by_phases(g: Builder, node: ops.TransposeConvolution, x: Tensor, weights: Tensor, *bias: Tensor, **out: Any) -> Any:
+    """The plain convolution with split phases, spread out as [batch, *spatial, groups, outputs]."""
+    windows, groups = node.windows, node.groups
+    paddings = zip(node.per_axis("output_padding"), windows, weights.shape[:-2], strict=True)
+    pads = [(taps - 1, taps - 1 + sizes.ceil_divide(extra, window.stride)) for extra, window, taps in paddings]
+    y = g.op(ops.Conv2d if len(windows) == 2 else ops.Conv3d, x, weights, *bias, pad_amount=pads, group=groups, **out)
+    y = g.Reshape(y, shape=(*y.shape[:-1], groups, y.shape[-1] // groups))
     for axis, window in enumerate(windows, 1):
-        y = slice_along(
-            g, _spread_phases(g, y, axis, window.stride), axis, window.before, window.before + node.out.shape[axis]
-        )
-    result = value(y, node.out.shape)
-    return elementwise(g, result + value(node.bias) if node.bias else result, node.out.type)
+        spread = _spread_phases(g, y, axis, window.stride)
+        y = slice_along(g, spread, axis, window.before, window.before + node.out.shape[axis])
+    return y
 
 
 def _split_phases(g: Builder, weights: Tensor, axis: int, window: Window) -> Any:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from qnnkit import Builder, Cost, DType, Kernel, OpDef, Tensor
@@ -46,6 +47,11 @@ def built_in(
         return (not has_doubles or _only_stores_doubles(node)) and (not accepts or accepts(node))
 
     return Kernel(op, Lowering(rounded_once), cost=cost, accepts=fits)
+
+
+def kernels_of(*modules: ModuleType) -> list[Kernel]:
+    """The kernels that modules declare, in order."""
+    return [value for module in modules for value in vars(module).values() if isinstance(value, Kernel)]
 
 
 def _with_outputs(duplicate: OpDef, node: OpDef) -> OpDef:

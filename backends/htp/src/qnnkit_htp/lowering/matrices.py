@@ -1,6 +1,6 @@
 """Matrix products, on packed panels."""
 
-from qnnkit import Builder, Tensor, TensorType, ops, sizes
+from qnnkit import Builder, OpDef, Tensor, TensorType, ops, sizes
 from qnnkit.sizes import Shape
 from qnnkit_htp.ir.parameters import MatMulParameters, space
 from qnnkit_htp.ir.primitives import arithmetic, dense, elementwise, primitive, read, reshaped, value
@@ -44,22 +44,33 @@ def _matrices(x: Tensor, *, transposed: bool) -> Read:
     return Read(plain.source, plain.access.permuted((*range(x.rank - 2), -1, -2))) if transposed else plain
 
 
+def gemm_operands(node: OpDef) -> tuple[Read, Read]:
+    """A and B of a MatMul, a FullyConnected or a pointwise convolution."""
+    if isinstance(node, ops.MatMul):
+        return _matrices(node.a, transposed=node.transpose_in0), _matrices(node.b, transposed=node.transpose_in1)
+    x, weights = node.operands[:2]
+    b = (
+        _matrices(weights, transposed=True)
+        if isinstance(node, ops.FullyConnected)
+        else read(weights, weights.shape[-2:])
+    )
+    return read(x, (sizes.product(node.out.shape[:-1]), b.access.shape[0])), b
+
+
 @lowers(ops.MatMul, accepts=lambda node: node.a.dtype.is_float, widen=False)
 def matmul(g: Builder, node: ops.MatMul) -> Tensor:
-    a, b = _matrices(node.a, transposed=node.transpose_in0), _matrices(node.b, transposed=node.transpose_in1)
-    return gemm(g, a, b, node.bias, node.out.shape)
+    return gemm(g, *gemm_operands(node), node.bias, node.out.shape)
 
 
 @lowers(ops.FullyConnected, accepts=lambda node: node.x.dtype.is_float, widen=False)
 def fully_connected(g: Builder, node: ops.FullyConnected) -> Tensor:
-    rows = read(node.x, (sizes.product(node.out.shape[:-1]), node.weights.shape[1]))
-    return gemm(g, rows, _matrices(node.weights, transposed=True), node.bias, node.out.shape)
+    return gemm(g, *gemm_operands(node), node.bias, node.out.shape)
 
 
 @lowers(ops.MatMul, accepts=lambda node: node.a.dtype.is_integer)
 def integer_matmul(g: Builder, node: ops.MatMul) -> Tensor:
     """Exact and slow: every product is stored, then summed."""
-    left, right = _matrices(node.a, transposed=node.transpose_in0), _matrices(node.b, transposed=node.transpose_in1)
+    left, right = gemm_operands(node)
     a, b = left.access, right.access
     terms = load(Read(left.source, Access((*a.shape, 1), (*a.strides, 0), a.offset))) * load(
         Read(right.source, Access((*b.shape[:-2], 1, *b.shape[-2:]), (*b.strides[:-2], 0, *b.strides[-2:]), b.offset))

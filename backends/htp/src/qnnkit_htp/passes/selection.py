@@ -14,12 +14,14 @@ from qnnkit import (
     KernelFlag,
     Node,
     OpDef,
+    Pass,
     Pattern,
     QnnError,
     Rule,
     Selection,
     Tensor,
     passes,
+    rule,
 )
 from qnnkit.extend import STANDARD_PACKAGE, Catalog, Lowering, Program, Reference, kernel_encodings, kernel_parameters
 from qnnkit.passes import (
@@ -31,6 +33,7 @@ from qnnkit.passes import (
     unsupported,
 )
 from qnnkit.sizes import UnknownSizeError
+from qnnkit_htp import integer
 from qnnkit_htp.ir.numpy_steps import NumpyStep
 from qnnkit_htp.ir.package_kernels import PackageKernel
 from qnnkit_htp.ir.primitives import Primitive, primitive
@@ -70,7 +73,7 @@ class KernelChooser:
         self.catalog = catalog
         self._vector = vector
         self._all = [Choice(package.name, kernel) for package in catalog.packages for kernel in package.kernels]
-        self._all += [Choice(BUILT_IN, kernel) for kernel in (*KERNELS, _DECOMPOSITION)]
+        self._all += [Choice(BUILT_IN, kernel) for kernel in (*integer.KERNELS, *KERNELS, _DECOMPOSITION)]
         self._all += [
             Choice(package.name, Kernel(formula.op, formula, cost=math.inf))
             for package in catalog.packages
@@ -94,12 +97,28 @@ class KernelChooser:
     def explain(self, node: Node) -> Selection:
         """The choice for a node, beside the kernels that lost."""
         offered = ((choice, self._offer(choice, node)) for choice in self._candidates(node))
-        # A kernel that is declared for every op says nothing by refusing one.
-        offers = tuple(offer for choice, offer in offered if not (offer.objection and choice.kernel.op is OpDef))
+        # A kernel that is declared for every op, or for fixed-point tensors, says nothing by refusing a node.
+        offers = tuple(
+            offer
+            for choice, offer in offered
+            if not (offer.objection and (choice.kernel.op is OpDef or choice.kernel in integer.KERNELS))
+        )
         return Selection(node.source, node.op_type, self.choose(node).name, offers)
 
-    def dequantizing_rule(self) -> type[Rule]:
-        """The core's rule, but sparing a node whose cheapest kernel asks for its fixed-point type."""
+    def prefers(self, fused: Node, original: Node) -> bool:
+        """Whether a kernel takes a node's fixed-point tensors, and costs no more than the best for its float form."""
+        choice, rival = self.cheapest(fused), self.cheapest(original)
+        if not choice or not _takes_fixed_point(choice):
+            return False
+        kernel = choice.kernel
+        # A kernel that names only a type is not handed a node that mixes it with others.
+        varying = [x for x in (*fused.operands, *fused.outputs) if x.quantization and x.data is None]
+        if not kernel.accepts and any(x.dtype is not kernel.dtype for x in varying):
+            return False
+        return not rival or kernel.cost_for(fused) <= rival.kernel.cost_for(original)
+
+    def dequantizing_rule(self, *, spares_built_in: bool) -> type[Rule]:
+        """The core's rule, but sparing a node whose cheapest kernel takes its fixed-point tensors."""
         chooser = self
 
         class QuantizedInFloat32(passes.QuantizedInFloat32):
@@ -107,7 +126,7 @@ class KernelChooser:
                 if not super().constraint(node):
                     return False
                 choice = chooser.cheapest(node)
-                return not (choice and choice.kernel.dtype and choice.kernel.dtype.is_quantized)
+                return not (choice and _takes_fixed_point(choice) and (spares_built_in or choice.package != BUILT_IN))
 
         return QuantizedInFloat32
 
@@ -115,6 +134,7 @@ class KernelChooser:
         """Replace nodes until only steps are left."""
         choose = functools.lru_cache(maxsize=1)(self.choose)
 
+        @rule(Pass.GRAPH_CLEANUP)
         class Lower(Rule):
             def match(self, g: Pattern, *inputs: Tensor) -> Any:
                 return g.op(OpDef, *inputs)
@@ -129,7 +149,7 @@ class KernelChooser:
                 decomposes = choose(node).kernel is _DECOMPOSITION
                 return decomposition_of(node) if decomposes else f"kernel '{choose(node).name}'"
 
-        rewrite(program, [Lower], self.catalog)
+        rewrite(program, [self.dequantizing_rule(spares_built_in=True), Lower], self.catalog)
 
     def _candidates(self, node: Node) -> list[Choice]:
         if type(node) not in self._by_op:
@@ -162,6 +182,11 @@ class KernelChooser:
                 "have them return a bool and a number for every node of the op.",
             ) from error
         return Offer(choice.name, cost)
+
+
+def _takes_fixed_point(choice: Choice) -> bool:
+    kernel = choice.kernel
+    return any(kernel is known for known in integer.KERNELS) or bool(kernel.dtype and kernel.dtype.is_quantized)
 
 
 def _steps(g: Builder, node: OpDef, choice: Choice) -> Any:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from qnnkit import QnnError, load, open_backend
 from qnnkit.extend import SourceModel, with_shapes
-from qnnkit.passes import QDQ_FUSIONS, rewrite
+from qnnkit.passes import qdq_fusions, rewrite
 from qnnkit.probing import Probe, RunConfig, Verification, verify_backend
 from qnnkit.targets import Chip, find_chip, needs_float16
 from qnnkit.tooling import Batch, counted
@@ -62,7 +62,7 @@ class Shipping:
     def _broken_rules(self, model: SourceModel, chip: Chip, first: Batch) -> Iterator[Finding]:
         catalog = self.config.catalog()
         program = Probe(model, catalog, first.inputs).program
-        rewrite(program, QDQ_FUSIONS, catalog)
+        rewrite(program, qdq_fusions(), catalog)
         if not chip.float16 and (sources := dict.fromkeys(node.source for node in program if needs_float16(node))):
             first_source, need = next(iter(sources)), f"which this model needs for {counted(len(sources), 'node')}"
             if chip.float16 is None:

@@ -114,8 +114,7 @@ class LayoutPropagator(ConstantFoldingBuilder):
     def _transpose(self, x: Tensor, perm: Permutation) -> Tensor:
         if x.data is not None:
             encoding = x.quantization
-            if encoding and encoding.axis is not None:
-                encoding = Quantization(encoding.scale, encoding.offset, perm.index(encoding.axis))
+            encoding = encoding and encoding.transposed(perm)
             return self._view(x, x.data.transpose(perm), encoding)
         if (node := x.producer) and node.op_type == "Dequantize" and node.operands[0].data is not None:
             return self.Dequantize(self._transpose(node.operands[0], perm), dtype=x.dtype)  # type: ignore[no-any-return]

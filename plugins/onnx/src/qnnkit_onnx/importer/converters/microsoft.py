@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from qnnkit import Array, DType, Tensor
+from qnnkit import Array, DType, Quantization, Tensor
 from qnnkit_onnx.base.errors import require
 from qnnkit_onnx.importer.converters.activations import ACTIVATIONS
 from qnnkit_onnx.importer.converters.convolutions import conv
@@ -168,18 +168,20 @@ def matmul_n_bits(
     accuracy_level: int = 0,
     weight_prepacked: Literal[0] = 0,
 ) -> Tensor:
-    """QNN's documented encodings have no blocks, so the weights become floats."""
+    """Its weights stay quantized, unless their zero points are fractions."""
     require(not groups, "its input g_idx is not supported.")
     blocks = -(-K // block_size)
-    weights = _unpacked(g.array(packed, "weights"), bits).reshape(N, blocks, block_size).astype(np.float32)
-    if not zeros:
-        weights -= 2 ** (bits - 1)
-    else:
-        offsets = g.array(zeros, "zero_points")
-        offsets = _unpacked(offsets, bits) if zeros.dtype is DType.UINT8 else offsets
-        weights -= offsets.reshape(N, -1, 1)[:, :blocks]
-    weights *= g.array(scales, "scales").reshape(N, blocks, 1)
-    y = matmul(g, x, g.literal(weights.reshape(N, -1)[:, :K].astype(x.dtype.numpy, copy=False).T, x.dtype))
+    stored = _unpacked(g.array(packed, "weights"), bits).reshape(N, -1)[:, :K]
+    zero_points = g.array(zeros, "zero_points") if zeros else np.full((N, blocks), 2 ** (bits - 1))
+    if zeros and zeros.dtype is DType.UINT8:
+        zero_points = _unpacked(zero_points, bits)
+    zero_points = zero_points.reshape(N, -1)[:, :blocks]
+    if (zero_points == np.rint(zero_points)).all():
+        zero_points = zero_points.astype(np.int16)
+    encoding = (g.constant(values.T) for values in (g.array(scales, "scales").reshape(N, blocks), zero_points))
+    y = matmul(
+        g, x, g.cast(dequantize(g, _narrowed(g, stored.T, bits), *encoding, axis=0, block_size=block_size), x.dtype)
+    )
     return g.add(y, bias) if bias else y
 
 
@@ -196,9 +198,9 @@ def gather_block_quantized(
     gather_axis: int = 0,
     quantize_axis: int = 1,
 ) -> Tensor:
-    """The table becomes floats. Bytes hold their numbers, and have a default zero point, as in MatMulNBits."""
+    """Bytes hold their numbers, and have a default zero point, as in MatMulNBits."""
     if table.dtype is DType.UINT8:
-        table = g.constant(_unpacked(g.array(table, "table"), bits))
+        table = _narrowed(g, _unpacked(g.array(table, "table"), bits), bits)
         if zeros:
             zeros = g.constant(_unpacked(g.array(zeros, "zero_points"), bits)[..., : int(scales.shape[-1])])
         zeros = zeros or g.full((), 2 ** (bits - 1), DType.UINT8)
@@ -206,7 +208,11 @@ def gather_block_quantized(
     return gather(g, floats, indices, axis=gather_axis)
 
 
+def _narrowed(g: Emitter, numbers: Array, bits: int) -> Tensor:
+    """Unsigned numbers as a constant of ONNX's uint4, if that holds them, or else of bytes."""
+    return g.constant(numbers, DType.UFIXED4, quantization=Quantization(1.0)) if bits <= 4 else g.constant(numbers)
+
+
 def _unpacked(packed: Array, bits: int) -> Array:
     """The numbers in each byte of the last axis, lowest bits first."""
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)
-    return (packed[..., None] >> shifts & np.uint8(2**bits - 1)).reshape(*packed.shape[:-1], -1)
+    return np.stack([packed >> shift & 2**bits - 1 for shift in range(0, 8, bits)], -1).reshape(*packed.shape[:-1], -1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import DType, Quantization, Tensor, sizes
+from qnnkit import Array, BlockQuantization, DType, Quantization, Tensor, ops, sizes
 from qnnkit_onnx.base.errors import require
 from qnnkit_onnx.importer.converters.convolutions import conv
 from qnnkit_onnx.importer.converters.matrices import matmul, swapped
@@ -72,6 +72,8 @@ def dequantize(
     base, perm = g.stored(x)
     if not block_size and (encoding := _encoding(scale, zero, axis, perm)):
         return g.transpose(g.Dequantize(_encoded(g, base, encoding), dtype=dtype), perm)
+    if block_size and (weights := _in_blocks(g, x, scale, zero, axis_of(axis, x.rank), block_size)):
+        return g.Dequantize(weights, dtype=dtype)  # type: ignore[no-any-return]
     with g.full_precision():
         scale, zero = _spread(g, scale, x, axis, block_size), zero and _spread(g, zero, x, axis, block_size)
         steps = g.cast(x, DType.FLOAT32)
@@ -91,6 +93,31 @@ def _encoding(scale: Tensor, zero: Tensor | None, axis: int, perm: tuple[int, ..
     return Quantization(
         scale.data, -offsets.astype(np.int64), None if scale.size == 1 else perm[axis_of(axis, len(perm))]
     )
+
+
+def _in_blocks(g: Emitter, x: Tensor, scale: Tensor, zero: Tensor | None, axis: int, block_size: int) -> Tensor | None:
+    """A constant with its block encoding, if all of that is constant too."""
+    scales, factors = scale.data, None
+    if isinstance(scale.producer, ops.Dequantize) and scale.producer.x.data is not None:
+        scales, factors = _quantized_scales(scale.producer.x, axis)
+    zeros = zero.data if zero else np.zeros(1, np.int32)
+    if x.data is None or scales is None or zeros is None or zeros.dtype.kind == "f":
+        return None
+    if scale.rank != x.rank or not np.isfinite(scales).all():
+        return None
+    encoding = BlockQuantization(scales, -zeros.astype(np.int32), axis=axis, block_size=block_size, factors=factors)
+    fixed: Tensor = _encoded(g, x, encoding)
+    return fixed
+
+
+def _quantized_scales(stored: Tensor, axis: int) -> tuple[Array, Array | None]:
+    """Scales that are dequantized themselves. LPBQ's are a scale for each channel, and small factors of it."""
+    assert stored.quantization and stored.data is not None
+    scale, offset = stored.quantization.broadcast(stored.data.shape)
+    factors = stored.data + offset
+    if scale.ndim > axis and scale.shape[axis] == 1 and np.isin(factors, range(1, 17)).all():
+        return scale, factors
+    return factors * scale, None
 
 
 def _encoded(g: Emitter, x: Tensor, encoding: Quantization) -> Any:

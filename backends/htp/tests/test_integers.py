@@ -1,0 +1,63 @@
+"""Quantized ops run in integer primitives, within one step of the cpu backend and alike on every instruction set."""
+
+import numpy as np
+import pytest
+
+from qnnkit import DType, Quantization
+
+from .graphs import assert_close
+from .quantized import INTEGER_CASES, WEIGHT_ONLY_CASES, Case, Stored, assert_within_a_step, cases
+
+
+@pytest.fixture(scope="module")
+def known(htp, cpu):
+    """For each kind, its cases with their results on this machine's best kernels, which are checked once."""
+    found = {}
+
+    def cases_of(kind):
+        if kind not in found:
+            found[kind] = [(primitive, case, *case.run(htp)) for primitive, case in cases(kind, cpu, 40)]
+        return found[kind]
+
+    return cases_of
+
+
+@pytest.mark.parametrize("kind", INTEGER_CASES)
+def test_integer_primitives_are_within_a_step(known, cpu, kind):
+    for primitive, case, actual, kernels in known(kind):
+        assert primitive in kernels, case
+        assert_within_a_step(actual, case.run(cpu)[0])
+
+
+@pytest.mark.parametrize("kind", [kind for kind in INTEGER_CASES if kind.__name__ != "function"])
+def test_every_instruction_set_gives_the_same_bits(each_isa, known, kind):
+    for number, (_, case, expected, _) in enumerate(known(kind)):
+        np.testing.assert_array_equal(case.run(each_isa, dynamic=number % 4 == 0)[0], expected, repr(case))
+
+
+@pytest.mark.parametrize("kind", WEIGHT_ONLY_CASES)
+def test_quantized_weights_with_float_activations(each_isa, cpu, kind):
+    for primitive, case in cases(kind, cpu, 40):
+        actual, kernels = case.run(each_isa)
+        assert primitive in kernels, case
+        assert_close(actual, case.run(cpu)[0], noise=1e-4 if case.out is DType.FLOAT16 else 2e-5)
+
+
+@pytest.mark.parametrize("dtype", [DType.UFIXED8, DType.SFIXED8, DType.UFIXED16, DType.SFIXED16])
+@pytest.mark.parametrize("rows", [1, 12])
+@pytest.mark.parametrize("k", [768, 32767])
+def test_the_largest_sums_neither_saturate_nor_wrap(each_isa, cpu, dtype, rows, k):
+    """The first weights are small, so that AVX2 takes its saturating byte multiplication."""
+    lowest, highest = dtype.limits
+    x = np.resize([highest, lowest, highest], rows)[:, None].repeat(k, 1).astype(dtype.numpy)
+    w = np.tile(np.int8([[127, -128, 65, -65, 64]]), (k, 1))
+    w[:64] = 1
+    for zero in (lowest, highest):
+        operands = [
+            Stored(x, dtype, Quantization(1e-3, -zero), constant=False),
+            Stored(w, DType.SFIXED8, Quantization(1e-2)),
+        ]
+        case = Case("MatMul", operands, DType.SFIXED16, encoding=Quantization(1e-5 * k * 2**dtype.bits / 250))
+        actual, kernels = case.run(each_isa)
+        assert kernels == {"qmatmul"}
+        assert np.abs(actual.astype(int) - case.run(cpu)[0]).max() <= 1
