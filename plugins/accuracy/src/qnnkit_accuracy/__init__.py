@@ -10,6 +10,7 @@ from qnnkit_accuracy.command import COMMAND
 if TYPE_CHECKING:
     from qnnkit_accuracy.checking import check
     from qnnkit_accuracy.diagnose.findings import Finding
+    from qnnkit_accuracy.measure.costs import Cost
     from qnnkit_accuracy.report.report import Layer, Repair, Report
 else:
 
@@ -17,11 +18,13 @@ else:
         """Every command loads this module, and these need onnx."""
         if name not in __all__:
             raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-        module = {"check": "checking", "Finding": "diagnose.findings"}.get(name, "report.report")
+        module = {"check": "checking", "Cost": "measure.costs", "Finding": "diagnose.findings"}.get(
+            name, "report.report"
+        )
         return getattr(importlib.import_module(f"{__name__}.{module}"), name)
 
 
-__all__ = ["Finding", "Layer", "Repair", "Report", "check"]
+__all__ = ["Cost", "Finding", "Layer", "Repair", "Report", "check"]
 
 
 @hookimpl

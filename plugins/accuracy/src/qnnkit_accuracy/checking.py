@@ -20,6 +20,7 @@ from qnnkit_accuracy.diagnose.shipping import Shipping
 from qnnkit_accuracy.graph.nesting import flattened, with_distinct_names
 from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure import samples
+from qnnkit_accuracy.measure.costs import combined, quantization_costs
 from qnnkit_accuracy.measure.dumps import HOW_TO_DUMP, find_dump, result_folder
 from qnnkit_accuracy.measure.importing import CheckedModel, opened
 from qnnkit_accuracy.measure.masks import Masks, find_masks
@@ -140,6 +141,9 @@ class _Checker:
             raise usage_error(
                 f"the dump in '{job.dump}' does not match this model.", f"on the device, {HOW_TO_DUMP}.", cause
             )
+        if job.reference is not None and topology.is_quantized:
+            reference, exact = opened(job.reference, job.engine, job.shapes), replace(job.engine, float16=False)
+            statistics.costs = dict.fromkeys(quantization_costs(model, reference, [first.inputs], exact))
         shipping = Shipping(self.target, topology)
         shipping.examine(model, first, None if self.made_up else self.batches)
         for name, verdict in shipping.verification.outputs.items() if shipping.verification else ():
@@ -148,9 +152,13 @@ class _Checker:
                 statistics.device[name] = Agreement(verdict.sqnr)
         demands = replace(self.demands, shipping=tuple(shipping.findings))
         diagnosis = Diagnosis(topology, statistics, masks.tensors, count, demands)
-        findings = [self._waived(each) for each in dict.fromkeys(diagnosis.findings())]
-        findings.sort(key=lambda each: (SEVERITIES.index(each.severity), topology.place(each.node), each.kind))
-        ok = not any(each.severity == "fault" or (self.strict and each.severity == "warning") for each in findings)
+        findings = [self._waived(finding) for finding in dict.fromkeys(diagnosis.findings())]
+        findings.sort(
+            key=lambda finding: (SEVERITIES.index(finding.severity), topology.place(finding.node), finding.kind)
+        )
+        ok = not any(
+            finding.severity == "fault" or (self.strict and finding.severity == "warning") for finding in findings
+        )
         report = Report(
             title,
             ok,
@@ -160,6 +168,7 @@ class _Checker:
             count,
             (*shipping.remarks, *self._remarks(topology, statistics, count)),
             tuple(self._advice(findings, masks, ok)),
+            costs=tuple(statistics.costs),
             mismatches={name: words for name in model.graph.outputs if (words := diagnosis.output_difference(name))},
         )
         return CheckResult(source, model, graph, flat, statistics.written, masks.tensors, report)
@@ -180,6 +189,11 @@ class _Checker:
             yield f"The worst output on {self.demands.device}: {decibels(min(outputs))}."
         if self.job.reference is not None:
             yield f"The float model was compared at {counted(len(statistics.quantized), 'tensor')}."
+            if statistics.costs:
+                weights, activations = (
+                    decibels(combined(statistics.costs, kind)) for kind in ("weights", "activation")
+                )
+                yield f"On the first sample, the weights alone would give {weights}, and the activations {activations}."
         elif topology.is_quantized:
             yield "The model is quantized, and quantization was not checked: pass --reference FLOAT.onnx."
 

@@ -9,13 +9,13 @@ from qnnkit.tooling import counted, decibels
 from qnnkit_accuracy.diagnose.causes import SOUND_DB, Causes
 from qnnkit_accuracy.diagnose.findings import Finding, Severity, magnitude
 from qnnkit_accuracy.graph.topology import MOVING, Topology, op_set
+from qnnkit_accuracy.measure.costs import NOTABLE_CLIPPING
 from qnnkit_accuracy.measure.statistics import Agreement
 from qnnkit_accuracy.measure.survey import Statistics, Tally
 from qnnkit_onnx.api import OnnxNode
 
 _WORST_NODES = 3
 _NOTABLE_DB = 50.0  # Rounding to float16 alone leaves about 70.
-_NOTABLE_CLIPPING = 0.01
 # A sound device rounds in other places than the host, so it may be somewhat worse. A faulty layer is much worse.
 _DEVICE_GOOD_DB, _DEVICE_SLACK_DB, _DEVICE_STEP_DB = 50.0, 15.0, 10.0
 _CHOOSING = op_set("ArgMax ArgMin Greater GreaterOrEqual Less LessOrEqual TopK")
@@ -268,6 +268,19 @@ class Diagnosis:
             sqnr = self.fused.drift(fall[0]).sqnr
             text = f"{{}} magnifies earlier rounding most, from {decibels(fall[1])} to {decibels(sqnr)}."
             yield self._finding("precision", severity, fall[0], sqnr, f"{text} No node loses much by itself.")
+        yield from self._costliest(severity) if self._statistics.costs else self._steepest_drops(severity)
+
+    def _costliest(self, severity: Severity) -> Iterator[Finding]:
+        """The weights and the activations whose quantization costs the outputs most."""
+        for kind in ("weights", "activation"):
+            costs = (cost for cost in self._statistics.costs if cost.kind == kind and cost.sqnr < _NOTABLE_DB)
+            for cost in sorted(costs, key=lambda cost: cost.sqnr)[:_WORST_NODES]:
+                node = self._topology.owner(cost.node)
+                text = f"Quantizing only the {kind} '{cost.tensor}' leaves the outputs {decibels(cost.sqnr)}."
+                yield Finding("precision", severity, cost.node, node and node.outputs[0], cost.sqnr, text)
+
+    def _steepest_drops(self, severity: Severity) -> Iterator[Finding]:
+        """For a quantized model that is not in QDQ form."""
         quantized = {name: each.sqnr for name, each in self._statistics.quantized.items()}
         sources = self._topology.nearest_sources(quantized)
         before = {name: min([_NOTABLE_DB, *map(quantized.__getitem__, sources[name])]) for name in quantized}
@@ -277,8 +290,11 @@ class Diagnosis:
             yield self._finding("precision", severity, name, quantized[name], text)
 
     def _clipping(self) -> Iterator[Finding]:
+        costs = self._statistics.costs  # What a Relu, a mask or a saturating op discards may be clipped.
+        harmed = {cost.node for cost in costs if cost.clips and cost.sqnr < _NOTABLE_DB}
         for name, share in self._statistics.clipped.items():
-            if float(share) > _NOTABLE_CLIPPING:
+            source = self._topology.node_at(self._topology.producers[name].inputs[0])
+            if float(share) > NOTABLE_CLIPPING and (not costs or _name(source) in harmed):
                 text = f"{{}} clips {float(share):.1%} of the float model's values: calibrate it on more data."
                 yield self._finding("clipping", "warning", name, float(share), text)
 

@@ -1,7 +1,7 @@
 """What the quantization of each tensor, by itself, costs the float model's outputs."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -18,6 +18,8 @@ from qnnkit_onnx.api import OnnxNode
 _SAME_VALUES = ("DequantizeLinear", "Flatten", "Identity", "QuantizeLinear", "Reshape")
 """Their result has the elements of their first input, in the same order."""
 
+NOTABLE_CLIPPING = 0.01
+
 Sample = Mapping[str, Array]
 Counted = Sequence[Mapping[str, Array | None]]
 """For each sample and output, the elements that count; `None` for all."""
@@ -33,6 +35,13 @@ class Cost:
     tensor: str
     sqnr: float
     """That of the outputs, if nothing else were quantized."""
+    clips: bool = False
+    """Whether most of that comes from values beyond the activation's range."""
+
+
+def combined(costs: Iterable[Cost], kind: str) -> float:
+    """The outputs' SQNR with all the tensors of one kind quantized, if their noises simply add up."""
+    return sqnr_of_energies(1, sum(10 ** (-cost.sqnr / 10) for cost in costs if cost.kind == kind))
 
 
 def relative_noise(replay: Replay, name: str, arrays: Sequence[Array], counted: Counted | None = None) -> float:
@@ -70,7 +79,11 @@ def quantization_costs(
             for node in trials.topology.nodes:
                 if trial := trials.of_weights(node, results) or trials.of_activation(node):
                     noise = relative_noise(replay, trial.changed, trial.arrays, counted)
-                    costs.append(Cost(trial.kind, trial.node, trial.tensor, sqnr_of_energies(1, noise)))
+                    clips = (
+                        bool(trial.clipped)
+                        and 2 * relative_noise(replay, trial.changed, trial.clipped, counted) > noise
+                    )
+                    costs.append(Cost(trial.kind, trial.node, trial.tensor, sqnr_of_energies(1, noise), clips))
                 bar.advance()
     return costs
 
@@ -83,6 +96,8 @@ class _Trial(NamedTuple):
     tensor: str
     changed: str
     arrays: list[Array]
+    clipped: Sequence[Array] = ()
+    """Its values if they were only clipped, where that changes many."""
 
 
 class _Grid(NamedTuple):
@@ -105,12 +120,15 @@ class _Trials:
         grid = self._grid(node)
         if not grid or self._is_rounded_already(node, grid) or not (name := self._counterpart(node.inputs[0])):
             return None
-        arrays = []
+        rounded, clipped, share = [], [], 0.0
         for array in self._replay.arrays(name):
             divisors = self._equalization.divisors(name, array.shape)
-            arrays.append(np.rint(np.clip(array / divisors, grid.low, grid.high) / grid.step) * grid.step * divisors)
+            within = np.clip(scaled := array / divisors, grid.low, grid.high)
+            rounded.append(np.rint(within / grid.step) * grid.step * divisors)
+            clipped.append(within * divisors)
+            share = max(share, np.count_nonzero(within != scaled) / max(array.size, 1))
         source = self.topology.producers.get(node.inputs[0], node)
-        return _Trial("activation", source.name, name, name, arrays)
+        return _Trial("activation", source.name, name, name, rounded, clipped if share > NOTABLE_CLIPPING else ())
 
     def of_weights(self, node: OnnxNode, results: Mapping[str, list[Array]]) -> _Trial | None:
         """The float tensor behind a node, as the node computes it from exact inputs with its quantized constants."""

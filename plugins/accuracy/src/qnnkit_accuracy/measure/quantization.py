@@ -10,9 +10,11 @@ from qnnkit import Array, ErrorCode, QnnError, TensorType
 from qnnkit.extend import Catalog, listed
 from qnnkit.probing import Probe, RunConfig, Values
 from qnnkit.tooling import Batch, real_values
+from qnnkit_accuracy.graph.equalized import Equalization
 from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure.importing import CheckedModel
-from qnnkit_accuracy.measure.statistics import Share, compare
+from qnnkit_accuracy.measure.masks import find_masks
+from qnnkit_accuracy.measure.statistics import MASK_FLOOR, Share, compare
 from qnnkit_accuracy.measure.survey import Statistics
 
 
@@ -48,6 +50,8 @@ class FloatOriginal:
             name: other for name, other in pairs.items() if name in probe.places and other in original.places
         }
         self._uses = Counter((index, other) for other in self._pairs.values() for index in range(len(batches)))
+        self._equalization = Equalization(model, reference)
+        self._masked = find_masks(Topology(reference.graph), batches[0].inputs).tensors
         self._waiting: dict[tuple[int, str], Array] = {}
 
     def recorder(self, statistics: Statistics) -> Callable[[int, str, Values, Values], None]:
@@ -56,7 +60,14 @@ class FloatOriginal:
         def observe(index: int, name: str, exact: Values, half: Values) -> None:
             if name not in self._pairs or (tensor := self._probe.places[name].tensor) not in half:
                 return
-            expected, actual = self._take((index, self._pairs[name])), self._probe.array(name, half)
+            expected, actual = self._take((index, other := self._pairs[name])), self._probe.array(name, half)
+            expected = (
+                expected / self._equalization.divisors(other, expected.shape)
+                if expected.dtype.kind == "f"
+                else expected
+            )
+            if other in self._masked and expected.shape == actual.shape:  # A mask's size does not matter.
+                expected = np.where(np.abs(expected) < MASK_FLOOR, expected, actual)
             statistics.quantized.add(name, compare(expected, actual))
             if tensor.quantization and expected.shape == actual.shape:
                 stored = expected.transpose(np.argsort(self._probe.places[name].perm))

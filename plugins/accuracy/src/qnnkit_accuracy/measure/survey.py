@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 from qnnkit import DType
+from qnnkit_accuracy.measure.costs import Cost
 from qnnkit_accuracy.measure.statistics import Agreement, Range, Share
 
 
@@ -83,6 +84,8 @@ class Statistics(_Record):
     """A dump, or another backend's outputs, against float32."""
     quantized: Tally[Agreement] = field(default_factory=Tally)
     """Against the float model that this one was quantized from."""
+    costs: dict[Cost, None] = field(default_factory=dict)
+    """On the first sample."""
     clipped: Tally[Share] = field(default_factory=Tally)
     limits: dict[tuple[str, str], None] = field(default_factory=dict)
     """A node's source, and why the real HTP would refuse it."""

@@ -12,6 +12,7 @@ from qnnkit.tooling import counted
 from qnnkit_accuracy.diagnose.diagnosis import Diagnosis
 from qnnkit_accuracy.diagnose.findings import Finding, Record
 from qnnkit_accuracy.graph.topology import Topology
+from qnnkit_accuracy.measure.costs import Cost
 from qnnkit_accuracy.measure.survey import Statistics
 
 
@@ -76,6 +77,8 @@ class Report:
     repair: Repair | None = None
     mismatches: dict[str, str] = field(default_factory=dict)
     """In words, how each output differs that has another size, or wrong integers or truth values."""
+    costs: tuple[Cost, ...] = field(default=(), repr=False)
+    """With a `reference`, what each quantized tensor costs the outputs, on the first sample."""
 
     @property
     def verdict(self) -> str:
@@ -101,7 +104,7 @@ class Report:
         return render(self)
 
     def _plain(self) -> dict[str, Any]:
-        plain = {"ok": self.ok, "verdict": self.verdict, **vars(self)}
+        plain = {"ok": self.ok, "verdict": self.verdict, **vars(self), "costs": [*map(vars, self.costs)]}
         if self.repair:
             checked = self.repair.report and self.repair.report._plain()
             plain["repair"] = {

@@ -35,6 +35,7 @@ def _content(report: Report) -> dict[str, object]:
         "advice": report.advice,
         "findings": [{**each, "value": None} for each in report.findings],
         "layers": [{key: _number(value) for key, value in each.items()} for each in report.layers],
+        "costs": [{**vars(cost), "sqnr": _number(cost.sqnr)} for cost in report.costs],
         "repair": repair and {"reason": repair.reason, "changes": repair.changes},
         "repaired": _content(repair.report) if repair and repair.report and repair.changes else None,
     }

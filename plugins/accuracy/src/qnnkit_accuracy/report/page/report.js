@@ -4,6 +4,7 @@ const report = JSON.parse(document.getElementById("data").textContent);
 const layers = report.layers.map((layer, index) => ({ ...layer, index }));
 const FLOAT16_MAX = 65504, BEYOND = 1e300, ROW_HEIGHT = 28, ROWS_DRAWN = 60;
 const STATUSES = { ok: "sound", inherited: "inherited", absorbed: "absorbed", unfused: "breaks unless fused", cause: "cause" };
+const COST_COLOURS = { weights: "device", activation: "unfused" };
 
 const find = (selector) => document.querySelector(selector);
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
@@ -114,6 +115,8 @@ function showTip(layer, x, y) {
   if ((tip.hidden = !layer)) return;
   const figures = `reaches ${magnitude(layer.peak)} · ${decibels(layer.sqnr)} · ${STATUSES[layer.status]}`;
   tip.replaceChildren(make("b", {}, layer.node), ` ${layer.op}`, make("p", {}, figures));
+  const costs = report.costs.filter((cost) => cost.node === layer.node);
+  tip.append(...costs.map((cost) => make("p", {}, `outputs with only its ${cost.kind} quantized: ${decibels(cost.sqnr)}`)));
   Object.assign(tip.style, { top: `${y + 14}px`, left: `${x > tip.parentNode.clientWidth / 2 ? x - tip.offsetWidth - 12 : x + 12}px` });
 }
 
@@ -165,6 +168,20 @@ function drawSqnr() {
   const broken = points(layers, "sqnr").filter(([, sqnr]) => sqnr <= -BEYOND);
   chart.dots("cause", broken);
   showKeys("#lines", [["absorbed", "each node alone"], ...lines, ...(broken.length ? [["cause", "not finite"]] : [])]);
+}
+
+// A bar for each layer's weights, and one for its result, as high as their part in the noise.
+function drawCosts() {
+  if ((find("#quantization").hidden = !report.costs.length)) return;
+  const noise = (cost) => 10 ** (-Math.max(cost.sqnr, -100) / 10), total = report.costs.reduce((sum, cost) => sum + noise(cost), 0) || 1;
+  const top = Math.ceil(report.costs.reduce((most, cost) => Math.max(most, noise(cost) / total), 0.01) * 25) * 4;
+  const chart = new Chart(find("#costs"), [0, 1, 2, 3, 4].map((quarter) => (quarter * top) / 4), (tick) => `${tick}%`);
+  const places = new Map(layers.map((layer) => [layer.node, layer.index]).reverse()), width = Math.min(Math.max(chart.step, 2), 8);
+  for (const cost of report.costs) {
+    const [x, y] = [chart.x(places.get(cost.node) ?? 0), chart.y((100 * noise(cost)) / total)];
+    chart.box(COST_COLOURS[cost.kind], cost.kind === "weights" ? x - width : x, y, width, chart.bottom - y);
+  }
+  showKeys("#kinds", [[COST_COLOURS.weights, "weights"], [COST_COLOURS.activation, "activations"]]);
 }
 
 // Only the rows in view exist, so any number of layers scrolls, sorts and filters at once.
@@ -241,7 +258,7 @@ class Table {
 }
 
 const table = new Table();
-const drawCharts = () => (drawRange(), drawSqnr());
+const drawCharts = () => (drawRange(), drawSqnr(), drawCosts());
 showText();
 showFindings();
 drawCharts();
