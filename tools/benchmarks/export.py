@@ -55,7 +55,7 @@ def crops() -> list[Arrays]:
     return [photograph(224, margin=margin) for margin in range(0, 160, 20)]
 
 
-def tokens(source: str, length: int, text: str = TEXT, **options: Any) -> Arrays:
+def tokens(source: str, length: int, text: str | list[str] = TEXT, **options: Any) -> Arrays:
     tokenizer = transformers.AutoTokenizer.from_pretrained(source)
     padding = "max_length" if tokenizer.pad_token else False
     return dict(tokenizer(text, max_length=length, truncation=True, padding=padding, return_tensors="np", **options))
@@ -113,6 +113,13 @@ def published(path: Path, source: str) -> Arrays:
 def classifier(path: Path, source: str, **normalisation: Any) -> Arrays:
     model = transformers.AutoModelForImageClassification.from_pretrained(source)
     return export(path, model, photograph(224, **normalisation), ["logits"], dynamo=True)
+
+
+def timm_classifier(path: Path, source: str) -> Arrays:
+    import timm  # It loads torchvision, which the other recipes do without.
+
+    model = timm.create_model(f"hf-hub:{source}", pretrained=True)
+    return export(path, model, photograph(224), ["logits"], dynamo=False, call=lambda pixel_values: {"logits": model(pixel_values)})
 
 
 def vision_transformer(path: Path, source: str) -> Arrays:

@@ -38,6 +38,7 @@ MODELS = {
     "flan-t5-small-repaired": Model(REPAIR, "flan-t5-small", "encoder, 1×64; rescaled to fit float16"),
     "vit-base": Model("vision_transformer", "google/vit-base-patch16-224", "1×3×224×224"),
     "mobilenet-v2": Model("untrained_classifier", "mobilenet_v2", "1×3×224×224; random weights"),
+    "mobilenet-v3": Model("timm_classifier", "timm/mobilenetv3_large_100.ra_in1k", "1×3×224×224"),
     "efficientnet-b0": Model("untrained_classifier", "efficientnet", "1×3×224×224; random weights"),
     "regnet-y-4gf": Model("untrained_classifier", "regnet", "1×3×224×224; random weights"),
     "convnext-tiny": Model("untrained_classifier", "convnext", "1×3×224×224; random weights"),
@@ -69,6 +70,11 @@ def fetch(name: str) -> tuple[Path, Arrays]:
         return folder / "model.onnx", dict(inputs)
 
 
+def export_python() -> Path:
+    """An interpreter with pyproject.toml's `export` group."""
+    return Path(os.environ.get("QNNKIT_EXPORT_PYTHON") or _export_environment() / "bin/python")
+
+
 def _export(name: str, folder: Path) -> None:
     print(f"Exporting {name} into {folder}", file=sys.stderr)
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -80,8 +86,7 @@ def _export(name: str, folder: Path) -> None:
         elif MODELS[name].recipe in SCHEMES:
             _quantize(MODELS[name].source, SCHEMES[MODELS[name].recipe], unfinished)
         else:
-            python = os.environ.get("QNNKIT_EXPORT_PYTHON") or _export_environment() / "bin/python"
-            command = [python, "-m", "tools.benchmarks.export", name, unfinished]
+            command: list[str | Path] = [export_python(), "-m", "tools.benchmarks.export", name, unfinished]
             if subprocess.call(command, env=os.environ | {"PYTHONPATH": str(ROOT)}, stdout=sys.stderr):
                 sys.exit(f"Could not export {name}: see the messages above.")
         unfinished.rename(folder)
