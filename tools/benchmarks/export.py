@@ -115,13 +115,6 @@ def classifier(path: Path, source: str, **normalisation: Any) -> Arrays:
     return export(path, model, photograph(224, **normalisation), ["logits"], dynamo=True)
 
 
-def timm_classifier(path: Path, source: str) -> Arrays:
-    import timm  # It loads torchvision, which the other recipes do without.
-
-    model = timm.create_model(f"hf-hub:{source}", pretrained=True)
-    return export(path, model, photograph(224), ["logits"], dynamo=False, call=lambda pixel_values: {"logits": model(pixel_values)})
-
-
 def vision_transformer(path: Path, source: str) -> Arrays:
     return classifier(path, source, mean=0.5, std=0.5)
 

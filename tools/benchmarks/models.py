@@ -38,7 +38,6 @@ MODELS = {
     "flan-t5-small-repaired": Model(REPAIR, "flan-t5-small", "encoder, 1×64; rescaled to fit float16"),
     "vit-base": Model("vision_transformer", "google/vit-base-patch16-224", "1×3×224×224"),
     "mobilenet-v2": Model("untrained_classifier", "mobilenet_v2", "1×3×224×224; random weights"),
-    "mobilenet-v3": Model("timm_classifier", "timm/mobilenetv3_large_100.ra_in1k", "1×3×224×224"),
     "efficientnet-b0": Model("untrained_classifier", "efficientnet", "1×3×224×224; random weights"),
     "regnet-y-4gf": Model("untrained_classifier", "regnet", "1×3×224×224; random weights"),
     "convnext-tiny": Model("untrained_classifier", "convnext", "1×3×224×224; random weights"),

@@ -48,7 +48,9 @@ def spend(command: Sequence[object], log: Path) -> str | None:
     """Words for what a command took, or `None` if it failed."""
     start, path = time.monotonic(), os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     with log.open("w") as file:
-        process = subprocess.Popen([*map(str, command)], stdout=file, stderr=file, env=os.environ | {"PYTHONPATH": path})
+        process = subprocess.Popen(
+            [*map(str, command)], stdout=file, stderr=file, env=os.environ | {"PYTHONPATH": path}
+        )
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     seconds = f"{time.monotonic() - start:8.0f}{usage.ru_utime + usage.ru_stime:7.0f}"

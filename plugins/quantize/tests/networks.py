@@ -69,7 +69,7 @@ def dense(net, x, inputs, outputs, name=None, gain=1.0):
     return net.Add(net.normal(outputs, scale=0.1), product, name=name and f"{name}_bias")
 
 
-def transformer(masking="added", dynamic=True, padding_size=1.0, outlier=0.0):
+def transformer(masking="added", dynamic=True, padding_size=1.0):
     """One BERT layer as old exporters wrote it: decomposed norms, and a mask of float32's lowest number."""
     net = Net(opset=11)
     shape = ("batch", "length") if dynamic else None

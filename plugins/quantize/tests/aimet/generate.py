@@ -1,6 +1,6 @@
 """Has AIMET quantize a small model, and keeps what it writes and computes. It was run with aimet-onnx 2.42.
 
-    python plugins/quantize/tests/aimet/generate.py
+python plugins/quantize/tests/aimet/generate.py
 """
 
 import json
@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import onnx.parser
 from aimet_onnx import QuantizationSimModel
+from aimet_onnx.common.onnx._utils import _convert_200_to_210
 from aimet_onnx.quantsim import set_blockwise_quantization_for_weights, set_grouped_blockwise_quantization_for_weights
 
 FOLDER = Path(__file__).parent
@@ -28,7 +29,7 @@ net (float[1, 2, 4, 4] x) => (float[1, 3] y) {
 }
 """
 SHAPES = {"filters": (4, 2, 3, 3), "conv_bias": 4, "matrix": (32, 4), "matmul_bias": 4, "head": (3, 8), "head_bias": 3}
-VERSIONS = {"w8a8": ("0.6.1", "1.0.0", "2.0.0"), "lpbq": ("1.0.0", "2.0.0", "2.1.0"), "blocks": ("1.0.0", "2.0.0")}
+VERSIONS = {"w8a8": ("0.6.1", "1.0.0", "2.0.0"), "lpbq": ("1.0.0", "2.0.0"), "blocks": ("1.0.0", "2.0.0")}
 
 
 def main():
@@ -44,9 +45,9 @@ def main():
         options = {"param_type": "int8", "activation_type": activations, "config_file": "htp_v75"}
         simulation = QuantizationSimModel(onnx.load(FOLDER / "model.onnx"), **options)
         if kind == "lpbq":
-            set_grouped_blockwise_quantization_for_weights(simulation, "MatMul", 4, 8, 16)
+            set_grouped_blockwise_quantization_for_weights(simulation, ("Gemm", "MatMul"), 4, 8, 16)
         elif kind == "blocks":
-            set_blockwise_quantization_for_weights(simulation, "MatMul", 4, True, 16)
+            set_blockwise_quantization_for_weights(simulation, ("Gemm", "MatMul"), 4, True, 16)
         simulation.compute_encodings([{"x": x} for x in inputs])
         results[kind] = np.stack([simulation.session.run(None, {"x": x})[0] for x in inputs])
         for version in versions:
@@ -54,6 +55,9 @@ def main():
                 simulation.export(folder, "model", export_model=False, encoding_version=version)
                 content = json.loads(Path(folder, "model.encodings").read_bytes())
             (FOLDER / f"{kind}-{version}.encodings").write_text(json.dumps(content) + "\n")
+    content = json.loads((FOLDER / "lpbq-2.0.0.encodings").read_bytes())  # Only AIMET's converter gives version 2.1.
+    converted = [_convert_200_to_210(entry, SHAPES.get(entry["name"])) for entry in content["encodings"]]
+    (FOLDER / "lpbq-2.1.0.encodings").write_text(json.dumps({"version": "2.1.0", "encodings": converted}) + "\n")
     np.savez(FOLDER / "results.npz", **results)
 
 

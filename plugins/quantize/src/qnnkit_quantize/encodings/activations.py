@@ -11,6 +11,7 @@ from qnnkit_quantize.graph.layers import Network, Role, clamp_bounds
 from qnnkit_quantize.methods import Encoding, search_range
 
 _EVERYTHING = (-math.inf, math.inf)
+_ROOM_FOR_UNSEEN_ROWS = 2
 
 
 def wanted_statistics(network: Network) -> Wanted:
@@ -19,7 +20,7 @@ def wanted_statistics(network: Network) -> Wanted:
     for layer in network.layers:
         names += [network.root(name) for _, name in layer.operands(Role.DATA)]
         names += [name for _, name in layer.operands(Role.SECOND)]
-        names += () if layer.moves else layer.results
+        names += layer.results if not layer.moves or layer.node.inputs[0] in outline.constants else ()
     softmaxes = [layer.node for layer in network.layers if layer.node.qualified_op == "Softmax"]
     softmax_axes = {node.inputs[0]: attribute(node, "axis", -1) for node in softmaxes}
     unfoldings = dict.fromkeys(filter(None, (Unfolding.of(layer, outline) for layer in network.layers)))
@@ -43,6 +44,15 @@ class Ranges:
     def encoding(self, name: str, bits: int, symmetric: bool = False) -> Encoding:
         tuned = self.tuned.get(self._network.root(name))
         return tuned if tuned and tuned.bits == bits and not symmetric else self._searched(name, bits, symmetric)
+
+    def taken_from(self, constant: str) -> tuple[float, float]:
+        """The part of a constant's range that matters. Rows of a table, such as that of padding, may never count."""
+        readers = [layer for layer, _ in self._network.readers[constant] if constant in layer.node.inputs]
+        if constant in self._network.masked or not all(layer.moves for layer in readers):
+            return _EVERYTHING
+        seen = [self._histograms[name] for layer in readers for name in layer.results]
+        peak = _ROOM_FOR_UNSEEN_ROWS * max((max(-rows.low, rows.high) for rows in seen), default=0)
+        return (-peak, peak) if peak else _EVERYTHING
 
     def free_tensors(self) -> list[str]:
         """The tensors with a range of their own that may be clipped."""

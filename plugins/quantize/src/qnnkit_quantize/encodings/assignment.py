@@ -154,7 +154,7 @@ class Assigner:
 
     def _search_constant(self, name: str, bits: int, symmetric: bool) -> Encoding:
         values = self._outline.constants[name]
-        histogram = Histogram.of(values[np.isfinite(values)])
+        histogram = Histogram.of(np.clip(values[np.isfinite(values)], *self.ranges.taken_from(name)))
         if histogram.integral and name not in self.network.masked and values.size > 1:
             encoding = search_range(histogram, bits, symmetric=symmetric)
         else:
