@@ -22,7 +22,7 @@ from qnnkit.tooling import sqnr
 from tools.benchmarks.models import ROOT, Arrays, export_python, fetch
 
 CALIBRATING, SCORING = 32, 64
-TARGETS = {  # In decibels.
+TARGETS: dict[str, dict[str, float]] = {  # In decibels.
     "resnet50": {"w8a8": 30, "w8a16": 35},
     "mobilenet-v3": {"w8a8": 10, "w8a16": 25},
     "minilm": {"w8a8": 6, "w8a16": 32.5},

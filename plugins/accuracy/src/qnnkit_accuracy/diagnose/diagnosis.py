@@ -277,7 +277,7 @@ class Diagnosis:
             for cost in sorted(costs, key=lambda cost: cost.sqnr)[:_WORST_NODES]:
                 node = self._topology.owner(cost.node)
                 text = f"Quantizing only the {kind} '{cost.tensor}' leaves the outputs {decibels(cost.sqnr)}."
-                yield Finding("precision", severity, cost.node, node and node.outputs[0], cost.sqnr, text)
+                yield Finding("precision", severity, cost.node, node.outputs[0] if node else None, cost.sqnr, text)
 
     def _steepest_drops(self, severity: Severity) -> Iterator[Finding]:
         """For a quantized model that is not in QDQ form."""
