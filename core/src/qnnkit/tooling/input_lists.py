@@ -89,7 +89,8 @@ def assign(entries: Sequence[Entry], columns: Sequence[str], folder: Path = Path
 
 def _find(text: str, folder: Path) -> Path:
     """A file from the working directory, as qnn-net-run has it, or else from the list's folder."""
-    here = Path(os.path.expanduser(text))  # noqa: PTH111 (`Path`'s methods raise on odd names.)
+    name = os.fsdecode(text.encode())  # Files have UTF-8 names even where the locale is ASCII.
+    here = Path(os.path.expanduser(name))  # noqa: PTH111 (`Path`'s methods raise on odd names.)
     found = list(filter(os.path.isfile, dict.fromkeys([here, folder / here])))
     if len(found) == 2 and not found[0].samefile(found[1]) and not filecmp.cmp(found[0], found[1], shallow=False):
         raise usage_error(
