@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from qnnkit import Backend, Graph, Model, Outputs, Plugins, TensorType, load, open_backend
-from qnnkit.extend import SourceModel, files, read_model, with_shapes
+from qnnkit.extend import SourceModel, files, listed, read_model, with_shapes
 from qnnkit.runtime.model import open_binary
 from qnnkit.tooling import Progress, add_preparation_flags, given_shapes, model_among_inputs, usage_error
 from qnnkit_cli import vendor_flags
@@ -115,6 +115,8 @@ def open_graphs(
                 raise usage_error(
                     f"{flag} cannot change a context binary.", "pass it to `qnnkit compile`, with the model."
                 )
+            if config.graph_options:
+                log.warning("the settings %s cannot change a context binary", listed(config.graph_options))
             for name, graph in context.graphs.items():
                 each = Opened(name, graph.inputs, opened, graph.execute, graph, True)
                 graphs.append(replace(each, inputs=with_shapes(each.inputs, given_shapes(arguments, each.inputs))))

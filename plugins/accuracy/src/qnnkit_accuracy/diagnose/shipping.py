@@ -46,21 +46,23 @@ class Shipping:
         self, model: SourceModel, shapes: dict[str, tuple[int, ...]], config: RunConfig, chip: Chip, first: Batch
     ) -> bool:
         """Whether an op package's decomposition ships in place of the kernel that `htp` runs."""
+        catalog = config.catalog()  # A wrong option is the user's mistake, and no finding.
         settings = {"op_packages": config.op_packages, "soc": config.soc, "plugins": config.plugins}
         try:
             with load(model, config.backend, shapes=shapes, options=config.options, **settings) as prepared:  # type: ignore[arg-type]
                 shipped = {node.type for node in prepared.graph.describe().nodes}
         except QnnError as error:
             named = re.match(r"node '(.*?)' \(", error.summary)
-            text = f"It does not compile for {chip.name}: {error.cause or error.summary} To fix it, {error.remedy}"
+            parts = [not named and error.summary, error.cause, error.remedy and f"To fix it, {error.remedy}"]
+            text = f"It does not compile for {chip.name}: {' '.join(part for part in parts if part)}"
             self.findings.append(self._finding("chip", "fault", named[1] if named else "", text))
             return False
         self.remarks.append(f"It compiles for {chip.name}.")
-        written = Probe(model, config.catalog(), first.inputs).program if config.op_packages else ()
+        written = Probe(model, catalog, first.inputs).program if config.op_packages else ()
         return any("::" in node.op_type and node.op_type not in shipped for node in written)
 
     def _broken_rules(self, model: SourceModel, chip: Chip, first: Batch) -> Iterator[Finding]:
-        catalog = self.config.catalog()
+        catalog = replace(self.config, options=None).catalog()
         program = Probe(model, catalog, first.inputs).program
         rewrite(program, qdq_fusions(), catalog)
         if not chip.float16 and (sources := dict.fromkeys(node.source for node in program if needs_float16(node))):
