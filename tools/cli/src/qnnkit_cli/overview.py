@@ -14,6 +14,7 @@ SUMMARIES = {
     "export": "write an op package's libraries for the NPU, with its XML and test vectors",
     "inspect": "show what is in a model or a context binary",
     "new": "start an op package or a backend",
+    "quantize": "write a fixed-point model that a chip compiles",
     "run": "run a model on files of inputs, as qnn-net-run does",
 }
 """The commands that qnnkit's own plugins offer."""
