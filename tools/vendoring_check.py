@@ -14,9 +14,16 @@ from pathlib import Path
 ROOT = Path(__file__).absolute().parents[1]
 ANSWER = "14.0 0.0\n"
 COMPARED = ["host", "android-arm64", "hexagon-v68"]
+BUILT = [":classifier_qcs6490", ":with_cube_sm8650", ":shop_kernels_qualcomm_hexagon-v68"]
 _NOT_SOURCE = shutil.ignore_patterns(
     ".git", ".*cache", ".venv", "bazel-*", "build", "*.so", "qnnkit-run", "__pycache__"
 )
+_OTHER_PYTHON = """
+load("@rules_python//python:defs.bzl", "py_runtime", "py_runtime_pair")
+py_runtime(name = "runtime", interpreter_path = "{path}", python_version = "PY3")
+py_runtime_pair(name = "pair", py3_runtime = ":runtime")
+toolchain(name = "toolchain", toolchain = ":pair", toolchain_type = "@rules_python//python:toolchain_type")
+"""
 
 
 def run(*command: str | Path, cwd: Path) -> str:
@@ -58,15 +65,30 @@ def with_bazel(app: Path, dist: Path) -> None:
     (app / ".bazelrc").write_text(rc)
     shutil.copy(ROOT / ".bazelversion", app)
     try:
-        run(*bazel, "build", ":app", ":main", *(f"@qnnkit//:dist_{target}" for target in COMPARED), cwd=app)
+        run(*bazel, "build", ":app", ":main", *BUILT, *(f"@qnnkit//:dist_{target}" for target in COMPARED), cwd=app)
+        run(*bazel, "test", ":classifier_test", cwd=app)
         expect_answer(app / "bazel-bin/app", app / "again.qnnctx", cwd=app.parent)
         expect_answer(app / "bazel-bin/main", "again.qnnctx", cwd=app)
+        expect_other_python_refused(bazel, app)
     finally:
         run(*bazel, "shutdown", cwd=app)
     (second,) = app.glob("bazel-bin/external/qnnkit*/dist")
     for file in (each for target in COMPARED for each in (dist / target).rglob("*") if each.is_file()):
         if file.read_bytes() != (second / file.relative_to(dist)).read_bytes():
             sys.exit(f"{file} differs between two builds in different folders.")
+
+
+def expect_other_python_refused(bazel: list[str | Path], app: Path) -> None:
+    """The toolchain here is this interpreter, claiming another version."""
+    (folder := app / "other_python").mkdir()
+    (folder / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 9, 0)")
+    (folder / "python").write_text(f'#!/bin/sh\nPYTHONPATH="{folder}" exec "{sys.executable}" "$@"\n')
+    (folder / "python").chmod(0o755)
+    (folder / "BUILD.bazel").write_text(_OTHER_PYTHON.format(path=folder / "python"))
+    command = [*bazel, "build", "--extra_toolchains=//other_python:toolchain", ":make_model"]
+    result = subprocess.run(command, cwd=app, capture_output=True, text=True)
+    if not result.returncode or "this build's toolchain is Python 3.9" not in result.stderr:
+        sys.exit(f"A build with another Python than the wheels' did not say so:\n{result.stderr}")
 
 
 def main() -> None:

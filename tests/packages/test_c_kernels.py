@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 import pytest
 
+import qnnkit
 from qnnkit import CFunction, Cost, Input, Kernel, KernelFlag, OpDef, QnnError, op
 from qnnkit.ir.params import Number
 from qnnkit.native import cc
@@ -154,3 +155,33 @@ def test_resource_hvx_compiles_for_the_vector_unit(flags, vectorised, monkeypatc
     monkeypatch.setenv(ISA_VARIABLE, "avx2")
     source = "#ifndef __AVX2__\n#define __AVX2__ 0\n#endif\n" + each_element("__AVX2__")
     assert graph_of(source, flags=flags).execute({"x": X})["y"][0, 0] == vectorised
+
+
+def test_a_kernels_encodings_survive_in_a_file_of_version_2(tmp_path):
+    with qnnkit.open_backend("htp", ["ReluFp16"]) as backend:
+        graph = backend.create_context().create_graph("g")
+        x = graph.input("x", (3,), "ufixed8", quantization=qnnkit.Quantization(0.5, -10))
+        graph.output("y", graph.op("ReluFp16::ReluX", x, x_val=6, quantization=qnnkit.Quantization(0.25, 0)))
+        graph.finalize()
+        graph.context.save(path := tmp_path / "fixed.qnnctx")
+    assert path.read_bytes()[8] == 2
+    with qnnkit.load(path, op_packages=["ReluFp16"]) as model:
+        assert model.run({"x": np.uint8([0, 13, 255])})["y"].tolist() == [0, 6, 24]
+
+
+def test_an_op_that_fixes_its_outputs_encoding_has_a_reference_in_real_numbers():
+    @qnnkit.op("Fixed::Squash")
+    class Squash(qnnkit.OpDef):
+        x = qnnkit.Input("ufixed8")
+
+        def infer(self):
+            return self.x.type.with_dtype(qnnkit.DType.UFIXED8, qnnkit.Quantization(1 / 256, 0))
+
+    package = qnnkit.OpPackage("Fixed", [Squash], [qnnkit.reference(Squash)(lambda x: 1 / (1 + np.exp(-x)))])
+    for name in ("cpu", "htp"):
+        with qnnkit.open_backend(name, [package]) as backend:
+            graph = backend.create_context().create_graph("g")
+            x = graph.input("x", (2,), "ufixed8", quantization=qnnkit.Quantization(1, -100))
+            graph.output("y", graph.op("Fixed::Squash", x))
+            graph.finalize()
+            assert graph.execute({"x": np.uint8([100, 101])})["y"].tolist() == [128, 187]

@@ -1,6 +1,6 @@
 """The external repositories. Each is fetched when a target first needs it.
 
-@qnnkit_project//:project.bzl  pyproject.toml, as the dictionary PYPROJECT.
+@qnnkit_project//:project.bzl  pyproject.toml, as the dictionary PYPROJECT; and the wheels' PYTHON_VERSION.
 @qnnkit_pypi//:NAME            A package of tools/locks/python.txt. Each is a flag, so that an app can use its own:
                                --@qnnkit_pypi//:numpy=@pip//numpy
 @qnnkit_python                 The toolchain of the host's interpreter.
@@ -23,7 +23,7 @@ load("@rules_python//python:defs.bzl", "py_library")
 
 py_library(
     name = "package",
-    data = ["requirement.txt", "site-packages"],
+    data = ["requirement.txt", "site-packages", "{check}"],
     imports = ["site-packages"],
     visibility = ["//visibility:public"],
     deps = {deps},
@@ -39,7 +39,7 @@ def _pypi_package(rctx):
     rctx.file("site-packages/.keep")  # A marker may leave pip nothing to install.
     run(rctx, [rctx.attr.python, rctx.path(_PINNED), "install", rctx.attr.requirement, "site-packages"])
     rctx.delete("site-packages/bin")
-    rctx.file("BUILD.bazel", _PACKAGE.format(deps = ["@qnnkit_pypi//:" + dep for dep in rctx.attr.deps]))
+    rctx.file("BUILD.bazel", _PACKAGE.format(check = Label(":python_check"), deps = ["@qnnkit_pypi//:" + dep for dep in rctx.attr.deps]))
 
 pypi_package = repository_rule(
     _pypi_package,
@@ -64,7 +64,7 @@ def _pinned(mctx):
     for path in (pyproject, mctx.path(_PINNED), mctx.path(Label("//tools:locks/python.txt"))):
         mctx.watch(path)
     project = json.decode(run(mctx, [python.path, "-c", _TOML_AS_JSON, pyproject]))
-    text_files(name = "qnnkit_project", files = {"BUILD.bazel": "", "project.bzl": "PYPROJECT = %r\n" % project})
+    text_files(name = "qnnkit_project", files = {"BUILD.bazel": "", "project.bzl": "PYPROJECT = %r\nPYTHON_VERSION = %r\n" % (project, python.version)})
 
     packages = json.decode(run(mctx, [python.path, mctx.path(_PINNED), "list"]))
     for name, package in packages.items():

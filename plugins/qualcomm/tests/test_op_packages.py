@@ -124,7 +124,7 @@ def test_an_op_that_tiles_takes_tensors_larger_than_the_chips_memory(shape):
     np.testing.assert_array_equal(tiled, on_htp)
 
 
-@pytest.mark.parametrize("backend", ["qualcomm"])
+@pytest.mark.parametrize("backend", ["htp", "qualcomm"])
 @pytest.mark.parametrize(
     ("op", "params", "kernel"),
     [("Sample::Halve", {}, "Sample::halve"), ("Sample::SwiGlu", {"beta": 2}, "Sample::swiglu")],

@@ -10,7 +10,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 enum {
-  QK_BINARY_VERSION = 1, /* The newest version of the format that this runtime reads. */
+  QK_BINARY_VERSION = 2, /* The newest version of the format that this runtime reads. */
   QK_BINARY_ALIGNMENT = 64
 };
 

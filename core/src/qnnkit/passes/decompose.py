@@ -1,6 +1,7 @@
 """Rules that any backend can use to decompose what it has no kernel for."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from qnnkit.base.codes import ErrorCode
@@ -26,7 +27,15 @@ class QuantizedInFloat32(Rule):
         return not node.reads_encodings and any(tensor.quantization for tensor in (*node.operands, *node.outputs))
 
     def replace(self, g: Builder, node: OpDef) -> list[Tensor]:
-        return in_float32(g, node, lambda duplicate: g.like(duplicate, *duplicate.inputs))
+        return in_float32(g, node, partial(_on_real_numbers, g))
+
+
+def _on_real_numbers(g: Builder, node: OpDef) -> Any:
+    built = g.like(node, *node.inputs)
+    for result in built if isinstance(built, tuple) else [built]:
+        if result.quantization:  # A package's `infer` may fix its output's encoding, whatever the input.
+            result.type = result.type.with_dtype(DType.FLOAT32)
+    return built
 
 
 def in_float32(g: Builder, node: OpDef, build: Callable[[Any], Any]) -> list[Tensor]:

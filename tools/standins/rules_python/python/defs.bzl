@@ -27,7 +27,7 @@ def _binary(ctx):
     script = _LAUNCHER.format(
         main = ctx.workspace_name + "/" + (ctx.file.main or ctx.files.srcs[0]).short_path,
         path = ":".join(["$RUNFILES_DIR/" + folder for folder in imports.to_list() + [ctx.workspace_name]]),
-        python = ctx.toolchains["//python:toolchain_type"].interpreter_path,
+        python = ctx.toolchains["//python:toolchain_type"].py3_runtime.interpreter_path,
     )
     ctx.actions.write(launcher, script, is_executable = True)
     environment = RunEnvironmentInfo(environment = ctx.attr.env)
@@ -46,7 +46,7 @@ py_binary = rule(_binary, executable = True, attrs = _BINARY_ATTRS, toolchains =
 py_test = rule(_binary, test = True, attrs = _BINARY_ATTRS, toolchains = ["//python:toolchain_type"])
 
 py_runtime = rule(
-    lambda ctx: [platform_common.ToolchainInfo(interpreter_path = ctx.attr.interpreter_path)],
+    lambda ctx: [platform_common.ToolchainInfo(py3_runtime = struct(files = None, interpreter = None, interpreter_path = ctx.attr.interpreter_path))],
     attrs = {"interpreter_path": attr.string(), "python_version": attr.string()},
 )
 py_runtime_pair = rule(

@@ -13,8 +13,6 @@ from qnnkit_htp.plan.plan import Plan, require_c_kernels
 
 MAGIC = b"\x89qnnkit\n"
 _HEADER_BYTES = 40
-_VERSION = 1
-"""The lowest that holds every plan, and not the newest that the runtime reads. A new primitive needs no new version."""
 
 
 def write_binary(plans: Mapping[str, Plan]) -> list[bytes | memoryview]:
@@ -28,7 +26,8 @@ def write_binary(plans: Mapping[str, Plan]) -> list[bytes | memoryview]:
         body += [padding, weight.data]
         end += len(padding) + len(weight)
     checked = _words(end, len(directory) // 8) + directory
-    return [MAGIC + struct.pack("<2Q", _VERSION, _checksum(checked)) + checked, *body]
+    version = max((plan.format_version for plan in plans.values()), default=1)
+    return [MAGIC + struct.pack("<2Q", version, _checksum(checked)) + checked, *body]
 
 
 class _Weights:

@@ -21,6 +21,8 @@ class Plan:
     """For each step, the user's node and the kernel's name."""
     guards: tuple[str, ...]
     """For each guard, what it means when it fails."""
+    format_version: int = 1
+    """The lowest that can hold it. A new primitive needs no new version."""
 
 
 def require_c_kernels(plan: Plan, purpose: str) -> None:

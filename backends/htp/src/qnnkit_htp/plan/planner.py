@@ -56,6 +56,7 @@ class _Planner:
         self._slots = Slots()
         self._tensors: dict[tuple[int, ...], int] = {}
         self._kernels: dict[str | PackageKernel, int] = {}
+        self._has_encodings = False
         self._step_words: list[int] = []
         self._step_names: list[tuple[str, str]] = []
 
@@ -94,6 +95,7 @@ class _Planner:
             tuple(self._kernels),
             tuple(self._step_names),
             tuple(guard.reason for guard in guards),
+            2 if self._has_encodings else 1,
         )
 
     def _owner(self, tensor: Tensor) -> Tensor:
@@ -150,6 +152,7 @@ class _Planner:
         return self._tensor(self._memories[self._owner(tensor)], tensor.type) if tensor else -1
 
     def _add_step(self, step: Primitive) -> None:
+        self._has_encodings |= bool(step.encodings)
         inputs, outputs = ([*map(self._number, tensors)] for tensors in (step.inputs, step.outputs))
         self._emit(step.source, step.kernel, inputs, outputs, step.integers(), _float_words(step), step.finds)
 
