@@ -108,6 +108,37 @@ typedef struct {
 } Qnn_BlockEncoding_t;
 #define QNN_BLOCK_ENCODING_INIT {NULL, NULL}
 
+typedef struct {
+  float scale;
+  float offset;
+} Qnn_FloatScaleOffset_t;
+
+/* The same for weights beside float activations. A channel's blocks are adjacent. */
+typedef struct {
+  uint32_t bitwidth;
+  uint32_t *blockSize;
+  Qnn_FloatScaleOffset_t *floatScaleOffset;
+} Qnn_BwFloatBlockEncoding_t;
+
+typedef enum {
+  QNN_BLOCKWISE_EXPANSION_BITWIDTH_SCALE_STORAGE_8 = 0,
+  QNN_BLOCKWISE_EXPANSION_BITWIDTH_SCALE_STORAGE_16 = 1,
+  QNN_BLOCKWISE_EXPANSION_BITWIDTH_SCALE_STORAGE_UNDEFINED = 0x7FFFFFFF,
+} Qnn_BlockwiseExpansionBlockScaleStorageType_t;
+
+/* LPBQ: a pair for each channel along `axis`, and an integer factor for each of that channel's blocks. */
+typedef struct {
+  int32_t axis;
+  Qnn_ScaleOffset_t *scaleOffsets;
+  uint32_t numBlocksPerAxis;
+  uint32_t blockScaleBitwidth;
+  Qnn_BlockwiseExpansionBlockScaleStorageType_t blockScaleStorageType;
+  union {
+    uint8_t *blocksScale8;
+    uint16_t *blocksScale16;
+  };
+} Qnn_BlockwiseExpansion_t;
+
 typedef enum {
   QNN_DEFINITION_IMPL_GENERATED = 0,
   QNN_DEFINITION_DEFINED = 1,
@@ -120,6 +151,8 @@ typedef enum {
   QNN_QUANTIZATION_ENCODING_BW_SCALE_OFFSET = 2,
   QNN_QUANTIZATION_ENCODING_BW_AXIS_SCALE_OFFSET = 3,
   QNN_QUANTIZATION_ENCODING_BLOCK = 4,
+  QNN_QUANTIZATION_ENCODING_BLOCKWISE_EXPANSION = 5,
+  QNN_QUANTIZATION_ENCODING_BW_FLOAT_BLOCK = 11,
   QNN_QUANTIZATION_ENCODING_UNDEFINED = 0x7FFFFFFF,
 } Qnn_QuantizationEncoding_t;
 
@@ -132,6 +165,8 @@ typedef struct {
     Qnn_BwScaleOffset_t bwScaleOffsetEncoding;
     Qnn_BwAxisScaleOffset_t bwAxisScaleOffsetEncoding;
     Qnn_BlockEncoding_t blockEncoding;
+    Qnn_BlockwiseExpansion_t *blockwiseExpansion;
+    Qnn_BwFloatBlockEncoding_t bwFloatBlockEncoding;
   };
 } Qnn_QuantizeParams_t;
 #define QNN_QUANTIZE_PARAMS_INIT \

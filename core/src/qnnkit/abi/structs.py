@@ -14,7 +14,7 @@ from qnnkit.abi.declarations import NULL, C, CData, c_string, ffi, text
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError
 from qnnkit.ir.dtypes import Array, DType
-from qnnkit.ir.tensor_type import Quantization, Sparsity, TensorType
+from qnnkit.ir.tensor_type import BlockQuantization, Quantization, Sparsity, TensorType
 
 __all__ = ["Keep"]
 Keep: TypeAlias = list[object]
@@ -36,7 +36,9 @@ def write_tensor(struct: CData, name: str, role: int, tensor_type: TensorType, k
     tensor.rank = tensor_type.rank
     if tensor_type.rank:
         tensor.dimensions = _kept(ffi.new("uint32_t[]", [_largest(size) for size in tensor_type.shape]), keep)
-    if tensor_type.quantization:
+    if isinstance(tensor_type.quantization, BlockQuantization):
+        _write_blocks(tensor.quantizeParams, tensor_type.quantization, tensor_type, keep)
+    elif tensor_type.quantization:
         _write_quantization(tensor.quantizeParams, tensor_type.quantization, tensor_type.dtype, keep)
     if any(tensor_type.dynamic) or tensor_type.sparsity:
         upgrade(struct)
@@ -161,6 +163,31 @@ def _write_quantization(params: CData, encoding: Quantization, dtype: DType, kee
             params.quantizationEncoding = C.QNN_QUANTIZATION_ENCODING_BW_AXIS_SCALE_OFFSET
             scales, offsets = ffi.new("float[]", encoding.scale), ffi.new("int32_t[]", encoding.offset)
             params.bwAxisScaleOffsetEncoding = (dtype.bits, axis, len(pairs), _kept(scales, keep), _kept(offsets, keep))
+
+
+def _write_blocks(params: CData, encoding: BlockQuantization, tensor_type: TensorType, keep: Keep) -> None:
+    """QNN lists blocks by channel, which is a filter's last axis."""
+    grid = encoding.grid(largest_shape(tensor_type))
+
+    def by_channel(values: Array, dtype: type) -> Array:
+        return np.ascontiguousarray(np.moveaxis(np.broadcast_to(values, grid), -1, 0), dtype).reshape(grid[-1], -1)
+
+    params.encodingDefinition = C.QNN_DEFINITION_DEFINED
+    if encoding.factors is None:
+        pairs = np.stack([by_channel(values, np.float32) for values in (encoding.scale, encoding.offset)], -1)
+        block = [encoding.block_size if axis == encoding.axis else 1 for axis in range(len(grid))]
+        pointers = ffi.new("uint32_t[]", block), ffi.from_buffer("Qnn_FloatScaleOffset_t[]", pairs)
+        params.quantizationEncoding = C.QNN_QUANTIZATION_ENCODING_BW_FLOAT_BLOCK
+        params.bwFloatBlockEncoding = (tensor_type.dtype.bits, *(_kept(pointer, keep) for pointer in pointers))
+        return
+    factors, scales = by_channel(encoding.factors, np.uint8), by_channel(encoding.channel_scale, np.float32)[:, 0]
+    channels = zip(scales.tolist(), by_channel(encoding.offset, np.int32)[:, 0].tolist(), strict=True)
+    expansion = _kept(ffi.new("Qnn_BlockwiseExpansion_t *"), keep)
+    expansion.axis, expansion.numBlocksPerAxis = len(grid) - 1, factors.shape[1]
+    expansion.scaleOffsets = _kept(ffi.new("Qnn_ScaleOffset_t[]", list(channels)), keep)
+    expansion.blockScaleBitwidth = 8 - tensor_type.dtype.bits
+    expansion.blocksScale8 = _kept(ffi.from_buffer("uint8_t[]", factors), keep)
+    params.quantizationEncoding, params.blockwiseExpansion = C.QNN_QUANTIZATION_ENCODING_BLOCKWISE_EXPANSION, expansion
 
 
 def _read_quantization(params: CData, name: str) -> tuple[Quantization | None, int | None]:

@@ -6,6 +6,8 @@ The facts are from Qualcomm's op supplement, AIMET's configurations for the HTP,
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from qnnkit.ir.dtypes import DType
 from qnnkit.ir.program import Node
 
@@ -109,7 +111,7 @@ class QuantizationRules:
             verb = "takes" if allowed else "does not take"
             return f"a {first.dtype.bits}-bit {node.op_type} {verb} {operand} of {widths}, and this has {bits}."
         lowest, highest = second.dtype.limits
-        is_symmetric = set(second.quantization.offset) == {-((lowest + highest + 1) // 2)}
+        is_symmetric = np.all(np.equal(second.quantization.offset, -((lowest + highest + 1) // 2)))
         if not is_symmetric and self.needs_symmetric(
             node.op_type, bits, per_channel=second.quantization.axis is not None
         ):

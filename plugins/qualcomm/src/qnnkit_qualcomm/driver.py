@@ -10,7 +10,7 @@ from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_pr
 from qnnkit.extend import STANDARD_PACKAGE, Catalog, Executable, GraphOptions, Program, Target
 from qnnkit.passes import RANK_RULES, fit_constants_to_float16, qdq_fusions
 from qnnkit.targets import DEFAULT_CHIP, Chip, find_chip, needs_float16
-from qnnkit_qualcomm import byte_casts, functions, narrowing, workarounds
+from qnnkit_qualcomm import byte_casts, functions, narrowing, packed_weights, workarounds
 from qnnkit_qualcomm.known_bugs import known_fault
 from qnnkit_qualcomm.legalization import rules_of
 from qnnkit_qualcomm.locate import find_library, supported
@@ -52,7 +52,7 @@ class QualcommDriver(LibraryDriver):
     declared_options = OPTIONS
     dialect = HtpDialect()
     survives_fork = False
-    fusions = (*qdq_fusions(), *rules_of(byte_casts))
+    fusions = (*qdq_fusions(packed_weights.worth_fusing, weights=True), *rules_of(byte_casts, packed_weights))
     rules = rules_of(narrowing, functions, workarounds) + RANK_RULES
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:

@@ -1,6 +1,7 @@
 """The nodes that the library would accept and then get wrong or crash on. One that no rule legalizes is refused."""
 
-from qnnkit import Node, ops
+from qnnkit import BlockQuantization, Node, ops
+from qnnkit_qualcomm.packed_weights import takes_blocks
 
 
 def known_fault(node: Node) -> str | None:
@@ -11,6 +12,9 @@ def known_fault(node: Node) -> str | None:
 
 
 def _miscomputed(node: Node) -> str | None:
+    in_blocks = any(isinstance(tensor.quantization, BlockQuantization) for tensor in node.operands)
+    if in_blocks and not takes_blocks(node):
+        return "weights in these blocks"
     match node:
         case ops.MatMul() if node.bias and node.bias.dtype.is_quantized and node.bias.dtype.bits < 32:
             return "a fixed-point bias of fewer than 32 bits"

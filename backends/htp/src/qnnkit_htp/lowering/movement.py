@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from qnnkit import Builder, Size, Tensor, TensorType, ops
 from qnnkit_htp.ir.primitives import along, dense, elementwise, moved, primitive, read
 from qnnkit_htp.ir.terms import Read, constant
@@ -59,7 +61,10 @@ def same_type(x: Tensor) -> Tensor:
 
 @lowers(ops.Pad, accepts=lambda node: node.scheme.name == "CONSTANT")
 def pad(g: Builder, node: ops.Pad) -> Tensor:
-    y, fill = node.x, constant(node.pad_constant_value, node.x.dtype)
+    y, padding = node.x, node.pad_constant_value
+    if y.quantization:
+        padding = y.quantization.quantize(np.array(padding, np.float64), y.dtype).item()
+    fill = constant(padding, y.dtype)
     for axis, (before, after) in enumerate(node.pad_amount):
         if (before, after) != (0, 0):
             sides = [_with_length(y, axis, length) for length in (before, after, before + y.shape[axis] + after)]

@@ -34,6 +34,7 @@ from qnnkit.passes import (
 )
 from qnnkit.sizes import UnknownSizeError
 from qnnkit_htp import integer
+from qnnkit_htp.integer.movement import moves_stored_values
 from qnnkit_htp.ir.numpy_steps import NumpyStep
 from qnnkit_htp.ir.package_kernels import PackageKernel
 from qnnkit_htp.ir.primitives import Primitive, primitive
@@ -108,7 +109,7 @@ class KernelChooser:
     def prefers(self, fused: Node, original: Node) -> bool:
         """Whether a kernel takes a node's fixed-point tensors, and costs no more than the best for its float form."""
         choice, rival = self.cheapest(fused), self.cheapest(original)
-        if not choice or not _takes_fixed_point(choice):
+        if not choice or not _takes_fixed_point(choice, fused):
             return False
         kernel = choice.kernel
         # A kernel that names only a type is not handed a node that mixes it with others.
@@ -126,7 +127,9 @@ class KernelChooser:
                 if not super().constraint(node):
                     return False
                 choice = chooser.cheapest(node)
-                return not (choice and _takes_fixed_point(choice) and (spares_built_in or choice.package != BUILT_IN))
+                return not (
+                    choice and _takes_fixed_point(choice, node) and (spares_built_in or choice.package != BUILT_IN)
+                )
 
         return QuantizedInFloat32
 
@@ -184,9 +187,10 @@ class KernelChooser:
         return Offer(choice.name, cost)
 
 
-def _takes_fixed_point(choice: Choice) -> bool:
-    kernel = choice.kernel
-    return any(kernel is known for known in integer.KERNELS) or bool(kernel.dtype and kernel.dtype.is_quantized)
+def _takes_fixed_point(choice: Choice, node: Node) -> bool:
+    if choice.package == BUILT_IN:
+        return choice.kernel in integer.KERNELS or moves_stored_values(node)
+    return bool(choice.kernel.dtype and choice.kernel.dtype.is_quantized)
 
 
 def _steps(g: Builder, node: OpDef, choice: Choice) -> Any:

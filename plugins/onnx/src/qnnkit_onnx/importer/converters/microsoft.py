@@ -176,6 +176,8 @@ def matmul_n_bits(
     if zeros and zeros.dtype is DType.UINT8:
         zero_points = _unpacked(zero_points, bits)
     zero_points = zero_points.reshape(N, -1)[:, :blocks]
+    if bits == 2:  # In the middle of four bits' range, so that kernels sum small numbers.
+        stored, zero_points = stored + 6, zero_points + 6
     if (zero_points == np.rint(zero_points)).all():
         zero_points = zero_points.astype(np.int16)
     encoding = (g.constant(values.T) for values in (g.array(scales, "scales").reshape(N, blocks), zero_points))
