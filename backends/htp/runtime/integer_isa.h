@@ -78,6 +78,23 @@ typedef struct qk_scaled_rows {
   size_t rows, k, group;
 } qk_scaled_rows;
 
+/* Patches of 6 x 6 pixels, as the rows of A for each of Winograd's points. */
+typedef struct qk_patches {
+  char *staged;    /* [blocks of QK_PAIRS_K channels][points][planes][count][QK_STAGED_PITCH] */
+  int32_t *points; /* Room for each point's sums. */
+  uint32_t dtype;
+  size_t count, planes, channels; /* A plane is one byte of each element. */
+} qk_patches;
+
+/* For whole panels of channels. */
+typedef struct qk_integer_winograd {
+  /* Of one panel, less each column's zero point. False if these weights could give a wrong sum. */
+  bool (*transform_filters)(char *to, int32_t *column_sums, const char *panel, const int32_t *zeros, size_t channels);
+  void (*transform_patch)(const qk_patches *patches, size_t patch, const char *const *pixels);
+  /* Gives a block's sums, [4 lines][patches][4 pixels][columns]; and with two planes, its `high` too. */
+  void (*convolve_patches)(const qk_patches *patches, const char *filters, const qk_integer_block *block);
+} qk_integer_winograd;
+
 typedef struct qk_integer_isa {
   size_t lanes, tile_rows;
   bool signed_bytes; /* Whether A, as bytes, must be signed. As int16, 8-bit elements are unsigned. */
@@ -98,6 +115,7 @@ typedef struct qk_integer_isa {
   void (*sweep)(const qk_integer_sweep *sweep);
   void (*combine)(const qk_combination *combination, int32_t *a, const int32_t *b, size_t count);
   void (*look_up)(uint8_t *to, const uint8_t *from, const uint8_t *table, size_t count);
+  const qk_integer_winograd *winograd; /* NULL where dot products of bytes leave it little to gain. */
 
   /* For float activations and quantized weights. NULL where floats have no vectors. */
   void (*scale_rows)(const qk_scaled_rows *to, const float *from, size_t pitch);

@@ -22,7 +22,7 @@ static const struct {
     {"normalize", qk_normalize, NULL},
     {"pack", qk_pack, NULL},
     {"qadd", qk_qadd, NULL},
-    {"qconv", qk_qconv, NULL},
+    {"qconv", qk_qconv, qk_qconv_state_bytes},
     {"qmatmul", qk_qmatmul, NULL},
     {"qmultiply", qk_qmultiply, NULL},
     {"qpack", qk_qpack, NULL},

@@ -52,6 +52,7 @@ qk_kernel qk_attention, qk_buffer, qk_check_sparse, qk_concat, qk_conv, qk_gathe
     qk_window;
 qk_kernel qk_lookup, qk_qadd, qk_qconv, qk_qmatmul, qk_qmultiply, qk_qpack, qk_qwindow, qk_wconv, qk_wgather,
     qk_wmatmul;
-qk_state_size qk_buffer_state_bytes, qk_conv_state_bytes, qk_random_state_bytes, qk_recurrent_state_bytes;
+qk_state_size qk_buffer_state_bytes, qk_conv_state_bytes, qk_qconv_state_bytes, qk_random_state_bytes,
+    qk_recurrent_state_bytes;
 
 #endif

@@ -156,6 +156,17 @@ def convolution(rng, large):
     )
 
 
+def winograd_convolution(rng, large):
+    (dtype, out), channels = _types(rng), _pick(rng, [32, 32, 64, 96, 416] if large else [32])
+    filters = weights(
+        rng, _pick(rng, ["8", "8c", "8cg", "8uzg", "8ucz"]), (3, 3, channels, _pick(rng, [5, 32, 72])), 2, 3
+    )
+    x = activations(
+        rng, dtype, rng.integers(1, 3), *rng.integers(15, 26 if large and channels < 99 else 17, 2), channels
+    )
+    return "qconv", Case("Conv2d", [x, filters], out, {"pad_amount": rng.integers(0, 3, (2, 2)).tolist()})
+
+
 def transposed_convolution(rng, large):
     (dtype, out), groups, width = _types(rng), _pick(rng, [1, 2]), _pick(rng, [3, 8])
     filters = weights(rng, _pick(rng, ["8", "8c", "8ucz", "4c"]), (*rng.integers(3, 5, 2), 6, width), 2, 3)
@@ -220,7 +231,14 @@ def concatenation(rng, large):
 
 
 INTEGER_CASES = [
-    *(product, product_of_activations, convolution, transposed_convolution, depthwise_convolution),
+    *(
+        product,
+        product_of_activations,
+        convolution,
+        winograd_convolution,
+        transposed_convolution,
+        depthwise_convolution,
+    ),
     *(pool, mean, addition, multiplication, function, clamp, concatenation),
 ]
 

@@ -61,3 +61,17 @@ def test_the_largest_sums_neither_saturate_nor_wrap(each_isa, cpu, dtype, rows, 
         actual, kernels = case.run(each_isa)
         assert kernels == {"qmatmul"}
         assert np.abs(actual.astype(int) - case.run(cpu)[0]).max() <= 1
+
+
+@pytest.mark.parametrize("dtype", [DType.UFIXED8, DType.SFIXED16])
+@pytest.mark.parametrize("channels", [224, 256])
+def test_winograds_method_is_left_where_its_sums_would_not_fit(each_isa, cpu, dtype, channels):
+    """It has 26 bits, which 9 x 224 products of -128 and -128 just fit."""
+    x = Stored(
+        np.full((1, 16, 16, channels), dtype.limits[0], dtype.numpy), dtype, Quantization(1, -100), constant=False
+    )
+    filters = Stored(np.tile(np.int8([-128, 127]), (3, 3, channels, 1)), DType.SFIXED8, Quantization(1))
+    case = Case("Conv2d", [x, filters], DType.SFIXED16, encoding=Quantization(2**dtype.bits * 8))
+    actual, kernels = case.run(each_isa)
+    assert kernels == {"qconv"}
+    assert np.abs(actual.astype(int) - case.run(cpu)[0]).max() <= 1

@@ -59,6 +59,11 @@ static bool read_job(const qk_call *call, qk_qconv_job *j) {
 qk_status qk_qconv(const qk_call *call) {
   qk_qconv_job j;
   if (!read_job(call, &j)) return QK_INVALID;
-  qk_for_each_qgemm_region(call, &j.gemm, run_region, &j);
+  if (!qk_try_qwinograd(call, &j)) qk_for_each_qgemm_region(call, &j.gemm, run_region, &j);
   return QK_OK;
+}
+
+size_t qk_qconv_state_bytes(const qk_call *call) {
+  qk_qconv_job j;
+  return read_job(call, &j) ? qk_qwinograd_bytes(call, &j) : 0;
 }

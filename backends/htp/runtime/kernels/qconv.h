@@ -12,4 +12,10 @@ typedef struct qk_qconv_job {
   const qk_tensor *out;
 } qk_qconv_job;
 
+/* The size of the filters that Winograd's method derives from the stored ones; 0 where it does not pay. */
+size_t qk_qwinograd_bytes(const qk_call *call, const qk_qconv_job *job);
+
+/* False if the convolution must be computed directly. */
+bool qk_try_qwinograd(const qk_call *call, const qk_qconv_job *job);
+
 #endif

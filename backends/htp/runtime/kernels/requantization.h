@@ -19,11 +19,15 @@ static inline const char *qk_end_of(const qk_tensor *tensor) {
   return (const char *)tensor->data + tensor->count * qk_element_size(tensor->dtype);
 }
 
+/* Four bytes of copies of an element. */
+static inline uint32_t qk_repeated(uint32_t dtype, int32_t value) {
+  return qk_element_size(dtype) == 1 ? (uint8_t)value * 0x01010101u : (uint16_t)value * 0x00010001u;
+}
+
 /* Fills scratch->padding with what lies outside an image. */
 static inline void qk_fill_padding(const qk_integer_isa *isa, uint32_t dtype, int32_t value,
                                    qk_integer_scratch *scratch) {
-  const uint32_t pattern = qk_element_size(dtype) == 1 ? (uint8_t)value * 0x01010101u : (uint16_t)value * 0x00010001u;
-  isa->fill(scratch->padding, pattern, sizeof scratch->padding);
+  isa->fill(scratch->padding, qk_repeated(dtype, value), sizeof scratch->padding);
 }
 
 /* Parameters: the shift; the fraction's bits; the lowest and the highest output. `scales` holds int32 multipliers and

@@ -34,17 +34,12 @@ static size_t point_stride_of(const qk_conv_job *conv) {
   return conv->geometry.channels * conv->gemm.columns + POINT_STAGGER;
 }
 
-static bool has_taps(const qk_axis *axis, ptrdiff_t taps) {
-  return axis->taps == taps && axis->stride == 1 && axis->dilation == 1;
-}
-
 size_t qk_winograd_bytes(const qk_call *call, const qk_conv_job *conv) {
   const qk_axis *axes = conv->geometry.axes;
   size_t channels = conv->group_channels, outputs = conv->gemm.columns;
   bool suits = conv->x->dtype == QK_FLOAT16 && conv->panels->dtype == QK_FLOAT16 &&
-               qk_step_of(call)->constant_inputs & 2 && has_taps(&axes[QK_HEIGHT], 3) && has_taps(&axes[QK_WIDTH], 3) &&
-               has_taps(&axes[QK_DEPTH], 1) && axes[QK_DEPTH].input == 1 && axes[QK_DEPTH].output == 1 &&
-               axes[QK_DEPTH].pad_before == 0 && channels % QK_PANEL_WIDTH == 0 && outputs % QK_PANEL_WIDTH == 0;
+               qk_step_of(call)->constant_inputs & 2 && qk_is_plain_3x3(&conv->geometry) &&
+               channels % QK_PANEL_WIDTH == 0 && outputs % QK_PANEL_WIDTH == 0;
   /* The choice ignores the batch, so that an image's result does not depend on its company. */
   bool pays = channels >= 32 && outputs >= 32 && axes[QK_HEIGHT].output >= 3 && axes[QK_WIDTH].output >= 3 &&
               conv->geometry.pixels &&

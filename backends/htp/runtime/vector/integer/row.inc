@@ -12,6 +12,10 @@
 #include "gemm.inc"
 #include "pointwise.inc"
 #include "sweep.inc"
+#define HAS_WINOGRAD (BYTE_DOT == NO_BYTE_DOT || BYTE_DOT == SATURATING_BYTE_DOT)
+#if HAS_WINOGRAD
+#include "winograd.inc"
+#endif
 #ifndef __HVX__
 #include "scaled_gemm.inc"
 #endif
@@ -35,6 +39,9 @@ const qk_integer_isa EXPANDED_NAME(ISA) = {
     .sweep = sweep,
     .combine = combine,
     .look_up = look_up,
+#if HAS_WINOGRAD
+    .winograd = &winograd,
+#endif
 #ifndef __HVX__
     .scale_rows = scale_rows,
     .scaled_gemm = scaled_gemm,
