@@ -1,4 +1,4 @@
-"""Writes docs/api.md and docs/errors.md from the source: `python -m tools.reference_pages`."""
+"""Writes the manual's reference pages from the source: `python -m tools.reference_pages`."""
 
 import importlib
 import inspect
@@ -9,6 +9,7 @@ from typing import Any
 
 from qnnkit import ErrorCode
 from qnnkit.base.explain import explain
+from qnnkit_qualcomm.workarounds import WORKAROUNDS
 from tools.public_surface import (
     PLUGIN_MODULES,
     USER_MODULES,
@@ -102,6 +103,14 @@ def errors_page() -> list[str]:
     ]
 
 
+def workarounds_page() -> list[str]:
+    lines = ["# Workarounds for Qualcomm's library", "", MARK, ""]
+    lines += ["What the [`qualcomm` backend](qualcomm.md) builds in place of a node that release 2.51 of the library"]
+    lines += ["refuses or gets wrong. `compile` names those that it used. A test shows that each is still needed."]
+    lines += ["", "| name | the library's fault | what it is given |", "| --- | --- | --- |"]
+    return lines + [f"| `{row.name}` | {row.fault} | {row.replacement} |" for row in WORKAROUNDS.values()]
+
+
 # What has no docstring of its own.
 _CONSTANTS = {
     "Array": "A numpy array, for annotations.",
@@ -124,6 +133,7 @@ _CONSTANTS = {
     "FUNCTIONS": "The functions that an `Expr` may hold, by name.",
     "Shape": "A tuple of sizes.",
     "RANK_ALWAYS_TAKEN": "The rank up to which the HTP takes every op.",
+    "MOVEMENT_RULES": "The rules that merge the axes of Transposes, and Reshapes that follow each other.",
     "RANK_RULES": "The rules that merge axes until the HTP takes a node's rank.",
     "DEFAULT_CHIP": "The name of the chip that is meant where none is given.",
     "NATIVE_SUFFIX": "What qnn-net-run adds to the name of a file that holds a tensor in its own type.",
@@ -141,6 +151,7 @@ PAGES: dict[str, Callable[[], list[str]]] = {
     "api.md": api_page,
     "plugin-api.md": plugin_api_page,
     "errors.md": errors_page,
+    "workarounds.md": workarounds_page,
 }
 
 

@@ -17,13 +17,21 @@ from qnnkit.passes.decompose import (
 from qnnkit.passes.float16_constants import fit_constants_to_float16
 from qnnkit.passes.qdq import clamp_bounds, may_stay_quantized, move_constant_before_dequantize, qdq_fusions
 from qnnkit.passes.quantized_regions import mark_quantized_regions
-from qnnkit.passes.ranks import RANK_ALWAYS_TAKEN, RANK_RULES, merge_reshapes
+from qnnkit.passes.ranks import (
+    MOVEMENT_RULES,
+    RANK_ALWAYS_TAKEN,
+    RANK_RULES,
+    can_merge_axes,
+    merge_reshapes,
+    with_merged_axes,
+)
 from qnnkit.passes.tracing import Offer, Recorder
 from qnnkit.rewrite.engine import CompiledRule, replace_node, rewrite
 from qnnkit.rewrite.patterns import Capture, OpPattern, Rest
 from qnnkit.rewrite.rules import cancel_casts, cast_back, in_float16, reads_float32, retyped, rule_for
 
 __all__ = [
+    "MOVEMENT_RULES",
     "RANK_ALWAYS_TAKEN",
     "RANK_RULES",
     "Capture",
@@ -36,6 +44,7 @@ __all__ = [
     "Resampler",
     "Rest",
     "along_last_axis",
+    "can_merge_axes",
     "cancel_casts",
     "cast_back",
     "clamp_bounds",
@@ -65,4 +74,5 @@ __all__ = [
     "rule_for",
     "unroll",
     "unsupported",
+    "with_merged_axes",
 ]

@@ -50,3 +50,7 @@ class Description:
     steps: tuple[NodeInfo, ...] = ()
     """What is executed, on a backend that fuses or splits nodes further."""
     firings: tuple[Firing, ...] = ()
+    workarounds: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """On a vendor's library: the name of each workaround that was used, and the user's nodes that needed it."""
+    float_fallbacks: tuple[str, ...] = ()
+    """On a vendor's library: the user's quantized nodes that are computed in floats."""

@@ -135,17 +135,20 @@ def _has_one_encoding(node: Node) -> bool:
     return not any(x.quantization and x.quantization.axis is not None for x in (*node.operands, *node.outputs))
 
 
-def _exceeds_its_rank(node: Node) -> bool:
-    rank = max(x.rank for x in (*node.operands, *node.outputs))
-    if rank <= RANK_ALWAYS_TAKEN or (rank == _RANK_SOMETIMES_TAKEN and not htp_limits.violations(node)):
+def _rank(node: Node) -> int:
+    return max(x.rank for x in (*node.operands, *node.outputs))
+
+
+def can_merge_axes(node: Node) -> bool:
+    """Whether a node has a rank above 4, and neighbouring axes that it treats alike."""
+    if _rank(node) <= RANK_ALWAYS_TAKEN or not isinstance(node, _MERGEABLE_OPS) or not _has_one_encoding(node):
         return False
     keys = _family(node).keys(node)
-    return _has_one_encoding(node) and len(_groups(keys)) < len(keys)
+    return len(_groups(keys)) < len(keys)
 
 
-@rule_for(_MERGEABLE_OPS, _exceeds_its_rank, Pass.LATE)
-def merge_axes(g: Builder, node: Node) -> list[Tensor]:
-    """Build a node again between Reshapes, on as few axes as it can have."""
+def with_merged_axes(g: Builder, node: Node) -> list[Tensor]:
+    """Build such a node again between Reshapes, on as few axes as it can have."""
     family = _family(node)
     built = family.merged(g, node, _groups(family.keys(node)))
     return [reshaped(g, new, old.shape) for new, old in zip(results_of(built), node.outputs, strict=True)]
@@ -189,4 +192,14 @@ def merge_reshapes(g: Builder, node: Any) -> Any:
     return x if x.shape == node.out.shape else g.Reshape(x, shape=node.out.shape)
 
 
-RANK_RULES: list[type[Rule]] = [transpose_of_ones, merge_reshapes, merge_axes, merge_transposed_axes]
+def _exceeds_its_rank(node: Node) -> bool:
+    return can_merge_axes(node) and (_rank(node) > _RANK_SOMETIMES_TAKEN or bool(htp_limits.violations(node)))
+
+
+MOVEMENT_RULES: list[type[Rule]] = [transpose_of_ones, merge_reshapes, merge_transposed_axes]
+"""The rules for Transposes and Reshapes alone."""
+RANK_RULES: list[type[Rule]] = [
+    *MOVEMENT_RULES,
+    rule_for(_MERGEABLE_OPS, _exceeds_its_rank, Pass.LATE)(with_merged_axes),
+]
+"""Those, and the rule for any other node that exceeds a documented limit."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from enum import Enum, IntEnum
 from numbers import Integral
 from typing import Any, ClassVar, TypeVar
+from weakref import WeakKeyDictionary
 
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError
@@ -109,9 +110,17 @@ def rule_for(
     return declare
 
 
+# Every pass reads its rules' signatures again, which would take most of a small graph's preparation.
+_METHOD_PARAMETERS: WeakKeyDictionary[Callable[..., Any], list[inspect.Parameter]] = WeakKeyDictionary()
+
+
 def wanted_names(function: Callable[..., Any], skip: int = 0) -> list[inspect.Parameter]:
     """The arguments that a plugin's function asks for by name."""
-    return list(inspect.signature(function).parameters.values())[skip:]
+    if not inspect.ismethod(function) or not inspect.isfunction(function.__func__):
+        return list(inspect.signature(function).parameters.values())[skip:]
+    if function.__func__ not in _METHOD_PARAMETERS:
+        _METHOD_PARAMETERS[function.__func__] = list(inspect.signature(function).parameters.values())
+    return _METHOD_PARAMETERS[function.__func__][skip:]
 
 
 def retyped(g: Builder, node: Node, convert: Callable[[Tensor], Tensor], **changes: object) -> list[Tensor]:

@@ -4,15 +4,14 @@ import contextlib
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from qnnkit import Capability, ErrorCode, Node, NodeInfo, OpDef, QnnError, ops
+from qnnkit import Capability, Description, ErrorCode, Node, NodeInfo, OpDef, QnnError, ops
 from qnnkit.abi import Provider, new
 from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_provider, read_binary_info, structs
 from qnnkit.extend import STANDARD_PACKAGE, Catalog, Executable, GraphOptions, Program, Target
-from qnnkit.passes import RANK_RULES, fit_constants_to_float16, qdq_fusions
 from qnnkit.targets import DEFAULT_CHIP, Chip, find_chip, needs_float16
-from qnnkit_qualcomm import byte_casts, functions, narrowing, packed_weights, workarounds
+from qnnkit_qualcomm.integer_checks import IntegerChecks
 from qnnkit_qualcomm.known_bugs import known_fault
-from qnnkit_qualcomm.legalization import rules_of
+from qnnkit_qualcomm.legalization import legalize
 from qnnkit_qualcomm.locate import find_library, supported
 from qnnkit_qualcomm.messages import NO_FLOAT16, Reason, data_dependent_size, reason_for
 from qnnkit_qualcomm.options import OPTIONS
@@ -52,8 +51,6 @@ class QualcommDriver(LibraryDriver):
     declared_options = OPTIONS
     dialect = HtpDialect()
     survives_fork = False
-    fusions = (*qdq_fusions(packed_weights.worth_fusing, weights=True), *rules_of(byte_casts, packed_weights))
-    rules = rules_of(narrowing, functions, workarounds) + RANK_RULES
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, supported(provider or backend_provider(find_library())))
@@ -105,6 +102,12 @@ class QualcommDriver(LibraryDriver):
             return self.blame(node, QnnError(ErrorCode.OP_PACKAGE_ERROR_VALIDATION_FAILURE, "", NO_FLOAT16))
         return super().refusal(node)
 
+    def legalize(self, program: Program) -> Description:
+        return legalize(program, self.catalog, self.refusal)
+
+    def input_check(self, program: Program) -> IntegerChecks:
+        return IntegerChecks(program, self.catalog)
+
     def prepare(self, program: Program, options: GraphOptions) -> Executable:
         if not options.relaxed_precision:
             raise QnnError(
@@ -113,7 +116,6 @@ class QualcommDriver(LibraryDriver):
                 "the HTP computes float32 graphs in float16.",
                 "leave it out, or use 'htp' or 'cpu' for float32.",
             )
-        fit_constants_to_float16(program, self.catalog)
         self._fixed_point_reasons = {}
         if finder := next((node for node in program if node.own_extent is not None), None):
             summary = f"{finder} cannot run on backend '{self.name}'."

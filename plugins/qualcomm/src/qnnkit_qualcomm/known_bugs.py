@@ -1,7 +1,9 @@
 """The nodes that the library would accept and then get wrong or crash on. One that no rule legalizes is refused."""
 
-from qnnkit import BlockQuantization, Node, ops
+from qnnkit import BlockQuantization, Node, Tensor, ops
 from qnnkit_qualcomm.packed_weights import takes_blocks
+
+PRODUCTS = (ops.MatMul, ops.FullyConnected, ops.Conv2d, ops.DepthWiseConv2d, ops.Conv3d)
 
 
 def known_fault(node: Node) -> str | None:
@@ -16,9 +18,21 @@ def _miscomputed(node: Node) -> str | None:
     if in_blocks and not takes_blocks(node):
         return "weights in these blocks"
     match node:
-        case ops.MatMul() if node.bias and node.bias.dtype.is_quantized and node.bias.dtype.bits < 32:
+        case ops.MatMul() if node.bias and node.bias.quantization:
+            return "a MatMul's fixed-point bias"
+        case ops.FullyConnected() if node.bias and node.bias.quantization and node.bias.dtype.bits < 32:
             return "a fixed-point bias of fewer than 32 bits"
-        case ops.PoolAvg2d() if any(map(any, node.pad_amount)) and not _is_usual_average(node):
+        case _ if sums_bytes(node):
+            return "an exact product of integers, which it adds up in float16"
+        case _ if not isinstance(node, (*PRODUCTS, ops.Filtering, ops.Dequantize)) and _has_many_scales(node):
+            return "a scale for each index of an axis, outside the weights of a product"
+        case ops.ScatterElements() | ops.ScatterNd() if node.out.quantization and node.reduction:
+            return "a fixed-point scatter with a reduction"
+        case ops.CumulativeSum() if node.x.quantization:
+            return "a fixed-point CumulativeSum"
+        case ops.TopK() if int(node.x.shape[-1]) > 2**16:
+            return "indices beyond 65,535"
+        case ops.PoolAvg2d() if averages_unsoundly(node):
             return "this padding of an average"
         case ops.Gru() if node.x.shape[0 if node.time_major else 1] != 1:
             return "several steps of a Gru that keeps its state"
@@ -31,9 +45,27 @@ def _miscomputed(node: Node) -> str | None:
     return None
 
 
-def _is_usual_average(node: ops.PoolAvg2d) -> bool:
+def _has_many_scales(node: Node) -> bool:
+    return any(x.quantization and x.quantization.axis is not None for x in node.operands if x.data is not None)
+
+
+def averages_unsoundly(node: ops.PoolAvg2d) -> bool:
+    """Whether an average has padding of its own or of its input's, other than one pixel around a fixed-point 3 by 3."""
+    if node.rounding_mode is ops.RoundingMode.CEIL or is_padded(node.x):
+        return True
     fills_a_window = all(int(size) >= 3 for size in node.x.shape[1:3])
-    return fills_a_window and node.filter_size == (3, 3) and node.pad_amount == ((1, 1), (1, 1))
+    is_usual = fills_a_window and node.filter_size == (3, 3) and node.pad_amount == ((1, 1), (1, 1))
+    return any(map(any, node.pad_amount)) and not (is_usual and node.x.quantization)
+
+
+def is_padded(x: Tensor) -> bool:
+    """Whether the library may take a tensor for a padded one, and fold that padding into its reader."""
+    node = x.producer
+    if isinstance(node, ops.Reshape | ops.Transpose):
+        return is_padded(node.x)
+    return isinstance(node, ops.Pad) or (
+        isinstance(node, ops.Concat) and any(part.data is not None for part in node.xs)
+    )
 
 
 def interpolation_fault(node: ops.Resize) -> str | None:
@@ -49,3 +81,13 @@ def interpolation_fault(node: ops.Resize) -> str | None:
     if to_one_pixel and node.transformation_mode is ops.TransformationMode.PYTORCH_HALF_PIXEL:
         return "a PYTORCH_HALF_PIXEL Resize down to one pixel"
     return None
+
+
+def sums_bytes(node: Node | None) -> bool:
+    """Whether a float node stands for an exact product of integers, as MatMulInteger and ConvInteger become."""
+    if not isinstance(node, PRODUCTS) or not node.keeps_precision or not node.out.dtype.is_float:
+        return False
+    readers = list(node.out.consumers)
+    while readers and all(isinstance(reader, ops.Reshape | ops.Transpose) for reader in readers):
+        readers = [later for reader in readers for later in reader.out.consumers]
+    return any(isinstance(reader, ops.Cast) and reader.dtype.is_integer for reader in readers)

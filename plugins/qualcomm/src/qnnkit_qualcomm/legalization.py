@@ -1,26 +1,53 @@
-"""What the rules are written with."""
+"""The steps that turn a graph into one that the library computes rightly, and the account of what they did."""
 
-from typing import Any
+from collections.abc import Callable
 
-from qnnkit import Node, OpDef, Rule, Tensor, ops
-
-
-def rules_of(*modules: object) -> list[type[Rule]]:
-    """The rules that modules define, in order."""
-    values = (value for module in modules for value in vars(module).values())
-    return [value for value in values if isinstance(value, type) and issubclass(value, Rule) and value is not Rule]
-
-
-def is_float(node: OpDef) -> bool:
-    """Whether a node computes floats from tensors that are not fixed-point."""
-    return node.out.dtype.is_float and not any(tensor.quantization for tensor in node.operands)
+from qnnkit import Description, Node, QnnError, ops
+from qnnkit.abi.client import lower
+from qnnkit.extend import Catalog, Program
+from qnnkit.passes import MOVEMENT_RULES, qdq_fusions, fit_constants_to_float16, rewrite
+from qnnkit_qualcomm.edges import fit_edges
+from qnnkit_qualcomm.integer_checks import refuse_wide_arithmetic
+from qnnkit_qualcomm.known_bugs import sums_bytes
+from qnnkit_qualcomm.workarounds import WORKAROUNDS, Stage, rules_at
+from qnnkit_qualcomm.workarounds.integers import without_needless_casts
 
 
-def origin(x: Tensor) -> Node | None:
-    """The node that computed a tensor's values, whatever Reshapes came after it."""
-    return origin(x.producer.x) if isinstance(x.producer, ops.Reshape) else x.producer
+def legalize(program: Program, catalog: Catalog, refusal: Callable[[Node], QnnError | None]) -> Description:
+    """Rewrite a program in place. The description has everything but its nodes."""
+    refuse_wide_arithmetic(program)
+    firings = rewrite(program, rules_at(Stage.SOURCE), catalog)
+    for error in filter(None, map(refusal, filter(sums_bytes, program))):  # Later rules would hide what they are.
+        raise error
+    fit_constants_to_float16(program, catalog)
+    firings += rewrite(program, qdq_fusions(), catalog)
+    fit_edges(program, catalog)
+    firings += lower(program, catalog, [*rules_at(Stage.LOWERING), without_needless_casts, *MOVEMENT_RULES], refusal)
+    used: dict[str, dict[str, None]] = {}
+    for firing in firings:
+        if firing.rule in WORKAROUNDS:
+            used.setdefault(firing.rule, {})[firing.node] = None
+    workarounds = {name: tuple(nodes) for name, nodes in used.items()}
+    return Description((), firings=tuple(firings), workarounds=workarounds, float_fallbacks=_float_fallbacks(program))
 
 
-def encoding(node: OpDef) -> dict[str, Any]:
-    """The arguments that give a new node's output the encoding of this one's."""
-    return {"dtype": node.out.dtype, "quantization": node.out.quantization} if node.out.quantization else {}
+def _float_fallbacks(program: Program) -> tuple[str, ...]:
+    """The user's nodes that compute in floats on the way from a Dequantize to a Quantize."""
+    nodes = list(program)
+    dequantized: set[Node | None] = set()
+    for node in nodes:
+        if isinstance(node, ops.Dequantize) or any(
+            x.dtype.is_float and x.producer in dequantized for x in node.operands
+        ):
+            dequantized.add(node)
+    quantized: set[Node] = set()
+    for node in reversed(nodes):
+        if isinstance(node, ops.Quantize) or (node.out.dtype.is_float and not quantized.isdisjoint(node.out.consumers)):
+            quantized.add(node)
+    between = (node for node in nodes if node in dequantized and node in quantized and not node.moves_data)
+    computing = (
+        node
+        for node in between
+        if not isinstance(node, ops.Quantize | ops.Dequantize) and "clipping_kept" not in node.built_by
+    )
+    return tuple(dict.fromkeys(node.source for node in computing))

@@ -4,13 +4,14 @@ import contextlib
 import copy
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from qnnkit.abi import structs
 from qnnkit.abi.client.binaries import read_binary_info
 from qnnkit.abi.client.composer import Composer, Dialect
 from qnnkit.abi.client.legalize import can_be_legalized, lower
-from qnnkit.abi.client.remote_graph import RemoteGraph
+from qnnkit.abi.client.remote_graph import InputCheck, RemoteGraph
 from qnnkit.abi.client.session import Session
 from qnnkit.abi.declarations import NULL, C, CData, ffi, new, text
 from qnnkit.abi.library import Provider, newest_compatible, providers
@@ -24,8 +25,6 @@ from qnnkit.packages.catalog import Catalog
 from qnnkit.passes.description import Description, NodeInfo
 from qnnkit.plugin.driver import Driver, Executable, GraphOptions, Target
 from qnnkit.plugin.manager import Plugins
-from qnnkit.rewrite.engine import rewrite
-from qnnkit.rewrite.rules import Rule
 
 # What both the library and this client must be able to do. The core provides the rest by itself.
 _PASSED_ON = (
@@ -60,10 +59,6 @@ class LibraryDriver(Driver):
     dialect = Dialect()
     survives_fork = True
     """If not, a process that was forked after the library made a context gets errors, where it would hang."""
-    fusions: Sequence[type[Rule]] = ()
-    """Applied once, before constants are folded."""
-    rules: Sequence[type[Rule]] = ()
-    """They fit nodes to the library. What it still refuses is decomposed."""
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider) -> None:
         super().__init__(catalog, threads)
@@ -135,6 +130,14 @@ class LibraryDriver(Driver):
                 return self.blame(node, error)
         return None
 
+    def legalize(self, program: Program) -> Description:
+        """Rewrite a program into one that the library takes, and describe what was done, but for the nodes."""
+        return Description((), firings=tuple(lower(program, self.catalog, (), self.refusal)))
+
+    def input_check(self, program: Program) -> InputCheck | None:
+        """What to call before each run of a program, if there are mistakes that the library would not report."""
+        return None
+
     def prepare(self, program: Program, options: GraphOptions) -> Executable:
         if options.saturate:
             summary = f"backend '{self.name}' cannot be told to saturate: QNN's C interface has no such option."
@@ -143,8 +146,8 @@ class LibraryDriver(Driver):
         outputs = {name: tensor.type for name, tensor in program.outputs.items()}
         for tensor_type in inputs.values():
             structs.largest_shape(tensor_type)  # Unbounded sizes are reported before any work is done.
-        rewrite(program, self.fusions, self.catalog)
-        lower(program, self.catalog, self.rules, self.refusal)
+        check = self.input_check(program)
+        description = self.legalize(program)
         if not self.dialect.runs_without_inputs and not any(tensor.uses for tensor in program.inputs.values()):
             raise QnnError(
                 ErrorCode.COMMON_ERROR_NOT_SUPPORTED,
@@ -163,8 +166,10 @@ class LibraryDriver(Driver):
             raise
         self._has_graphs = True
         self._keep.append(composer)
-        description = Description(tuple(map(self.describe_node, program)))
-        return RemoteGraph(self.session, handle, inputs, outputs, composer.ends, description, list(program.guards))
+        description = replace(description, nodes=tuple(map(self.describe_node, program)))
+        return RemoteGraph(
+            self.session, handle, inputs, outputs, composer.ends, description, list(program.guards), check
+        )
 
     def describe_node(self, node: Node) -> NodeInfo:
         """A node that the library was given, as users see it."""

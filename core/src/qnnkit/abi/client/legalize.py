@@ -12,23 +12,26 @@ from qnnkit.ir.program import Node, Program
 from qnnkit.ir.simplify import clean_up
 from qnnkit.packages.catalog import Catalog
 from qnnkit.passes.decompose import QuantizedInFloat32, has_decomposition, in_float32
-from qnnkit.rewrite.engine import replace_node, rewrite
+from qnnkit.passes.ranks import merge_reshapes
+from qnnkit.rewrite.engine import Firing, replace_node, rewrite
 from qnnkit.rewrite.rules import Rule
 
 log = logging.getLogger(__name__)
 
-_DEEPEST_DECOMPOSITION = 32
+_DEEPEST_DECOMPOSITION = 48
 
 
 def lower(
     program: Program, catalog: Catalog, rules: Sequence[type[Rule]], refusal: Callable[[Node], QnnError | None]
-) -> None:
+) -> list[Firing]:
     """Apply the rules and decompose what the library still refuses, in turn. Raise a refusal that neither fixes."""
     simplify = partial(clean_up, evaluate=catalog.evaluate)
     accepted: set[Node] = set()
+    firings: list[Firing] = []
     for depth in range(_DEEPEST_DECOMPOSITION, -1, -1):
         simplify(program)
-        if rewrite(program, rules, catalog, after_pass=simplify) and depth:
+        firings += (fired := rewrite(program, rules, catalog, after_pass=simplify))
+        if fired and depth:
             continue  # A later pass may have left work for an earlier one.
         refused = {node: error for node in program if node not in accepted and (error := refusal(node))}
         if not refused:
@@ -45,10 +48,12 @@ def lower(
     for name, tensor in list(program.outputs.items()):
         if not tensor.producer or tensor.output_names[0] != name:
             program.set_output(name, Builder(program, catalog).Reshape(tensor, shape=tensor.shape, name=name))
-    rewrite(program, rules, catalog)  # Not simplified, which would take the copies away again.
+    if len(program) > len(accepted):  # Not simplified, which would take the copies away again.
+        firings += rewrite(program, [rule for rule in rules if rule is not merge_reshapes], catalog)
     for node in program:
         if node not in accepted and (failure := refusal(node)):
             raise failure
+    return firings
 
 
 def can_be_legalized(node: Node) -> bool:

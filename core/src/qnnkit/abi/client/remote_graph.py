@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,9 @@ from qnnkit.ir.tensor_type import TensorType
 from qnnkit.passes.description import Description
 from qnnkit.plugin.driver import Executable, RunControl
 from qnnkit.sizes import Guard
+
+InputCheck = Callable[[Mapping[str, Array]], None]
+"""Raises a `QnnError` for inputs that must not reach the library."""
 
 
 class End(NamedTuple):
@@ -51,6 +54,7 @@ class RemoteGraph(Executable):
         ends: Ends,
         description: Description,
         guards: Sequence[Guard] = (),
+        check: InputCheck | None = None,
     ) -> None:
         self.inputs, self.outputs = inputs, outputs
         self._session = session
@@ -58,6 +62,7 @@ class RemoteGraph(Executable):
         self._ends = ends
         self._description = description
         self._guards = guards
+        self._check = check
         self._keep: structs.Keep = []
         self._input_structs = self._structs(ends.inputs, C.QNN_TENSOR_TYPE_APP_WRITE)
         self._output_structs = self._structs(ends.outputs, C.QNN_TENSOR_TYPE_APP_READ)
@@ -77,6 +82,8 @@ class RemoteGraph(Executable):
     ) -> dict[str, Array]:
         self._check_guards(inputs)
         given = dict(zip(self.inputs, inputs, strict=True))
+        if self._check:
+            self._check(given)
         held = []
         for index, name in enumerate(self._ends.inputs):
             held.append(self._bind(self._input_structs[index], name, given[name]))

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from qnnkit import Model
-from qnnkit.extend import Command, files, overwrites
+from qnnkit.extend import Command, files, listed, overwrites
 from qnnkit.probing import Verification
 from qnnkit.tooling import (
     Progress,
     add_input_flags,
     add_json_flag,
+    counted,
     file_format,
     given_inputs,
     given_shapes,
@@ -73,6 +74,8 @@ def _run(arguments: Namespace) -> int:
             "outputs": list(model.graph.outputs),
             "verification": None,
         }
+        description = model.graph.describe()
+        report |= {"workarounds": description.workarounds, "float_fallbacks": description.float_fallbacks}
         verification = None
         if verifies:
             binary = model.to_bytes()
@@ -119,6 +122,10 @@ def _print(report: dict[str, Any], verification: Verification | None) -> None:
         print(f"wrote {report['file']}: {report['bytes']:,} bytes, for the {report['backend']} backend")
     if "needs" in report:
         print(f"it needs {printable(report['needs'])}")
+    for name, nodes in report["workarounds"].items():
+        print(f"workaround {name}: {printable(listed(nodes, limit=3))}")
+    if nodes := report["float_fallbacks"]:
+        print(f"{counted(len(nodes), 'quantized node')} fell back to float16: {printable(', '.join(nodes))}")
     if verification:
         print(verification)
     elif report["backend"] == "qualcomm":

@@ -1,0 +1,92 @@
+"""Workarounds for convolutions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from qnnkit import Builder, Tensor, ops
+from qnnkit_qualcomm.known_bugs import is_padded
+from qnnkit_qualcomm.workarounds.helpers import encoding, filled, is_float
+from qnnkit_qualcomm.workarounds.table import workaround
+
+
+@workaround(ops.DepthWiseConv2d, lambda node: node.out.shape[-1] != node.x.shape[-1])
+def multiplier_as_repeated_channels(g: Builder, node: ops.DepthWiseConv2d) -> Any:
+    """A depthwise convolution with a depth multiplier is wrong at many strides and dilations.
+
+    Each input channel is repeated first.
+    """
+    channels = int(node.x.shape[-1])
+    sources = np.arange(channels, dtype=np.int32).repeat(int(node.out.shape[-1]) // channels)
+    return g.like(node, g.Gather(node.x, sources, axis=3), *node.inputs[1:])
+
+
+def _strides_unsoundly(node: ops.Conv2d | ops.DepthWiseConv2d) -> bool:
+    _, _, width, channels = node.x.shape
+    if isinstance(node, ops.DepthWiseConv2d) and max(node.stride) > 2 and channels == 1:
+        return True
+    return is_float(node) and ((channels == 4 and node.stride == (2, 2)) or (width == 1 and node.stride[1] > 1))
+
+
+@workaround((ops.Conv2d, ops.DepthWiseConv2d), _strides_unsoundly)
+def stride_by_slicing(g: Builder, node: ops.Conv2d) -> Any:
+    """A convolution is wrong at some strides: 2 with four channels, 3 with one, any across a width of 1.
+
+    A stride of 1, then a slice.
+    """
+    dense = g.like(node, *node.inputs, stride=(1, 1))
+    ranges = [(0, size, step) for size, step in zip(dense.shape, (1, *node.stride, 1), strict=True)]
+    return g.StridedSlice(dense, ranges=ranges, **encoding(node.out))
+
+
+def _is_shorter_than_its_dilation(node: ops.Conv2d) -> bool:
+    is_short = any(int(length) < dilation for length, dilation in zip(node.out.shape[1:3], node.dilation, strict=True))
+    return is_short and (any(map(any, node.pad_amount)) or is_padded(node.x))
+
+
+@workaround((ops.Conv2d, ops.DepthWiseConv2d), _is_shorter_than_its_dilation)
+def dilation_in_the_filter(g: Builder, node: ops.Conv2d) -> Any:
+    """A padded convolution gives zeros if its output is shorter than its dilation.
+
+    A filter with zeros between its taps.
+    """
+    return g.like(node, node.x, _spread(g, node.filter, node.dilation), node.bias, dilation=(1,) * len(node.dilation))
+
+
+def _spread(g: Builder, taps: Tensor, dilation: Sequence[int]) -> Any:
+    spans = [(int(size) - 1) * step + 1 for size, step in zip(taps.shape, dilation, strict=False)]
+    if taps.data is None:
+        for axis, (span, step) in enumerate(zip(spans, dilation, strict=True)):
+            places = np.arange(span, dtype=np.int32)
+            padded = g.Concat(taps, filled(g, taps, axis, 1, 0), axis=axis)
+            taps = g.Gather(padded, np.where(places % step, int(taps.shape[axis]), places // step), axis=axis)
+        return taps
+    zero = -np.reshape(scales.offset, scales.shape(taps.rank)) if (scales := taps.quantization) else 0
+    spread = np.full((*spans, *taps.data.shape[-2:]), zero, taps.data.dtype)
+    spread[tuple(slice(None, None, step) for step in dilation)] = taps.data
+    return g.constant(spread, taps.dtype, name=taps.name, quantization=scales)
+
+
+@workaround((ops.Conv3d, ops.TransposeConv3d), lambda node: node.dilation != (1, 1, 1))
+def dilation_in_a_volume(g: Builder, node: ops.Conv3d) -> Any:
+    """Most dilations of a 3-d convolution are refused.
+
+    A filter with zeros between its taps.
+    """
+    return dilation_in_the_filter(g, node)
+
+
+@workaround(ops.TransposeConv2d, lambda node: any(node.output_padding))
+def output_padding_as_input(g: Builder, node: ops.TransposeConv2d) -> Any:
+    """TransposeConv2d misplaces the rows of its `output_padding`.
+
+    Further input rows, of zeros, which yield them too.
+    """
+    zeros, crops = [], []
+    for extra, stride, (before, after) in zip(node.output_padding, node.stride, node.pad_amount, strict=True):
+        rows = max(0, -((after - extra) // stride))
+        zeros.append((0, rows))
+        crops.append((before, after + rows * stride - extra))
+    x = g.Pad(node.x, pad_amount=((0, 0), *zeros, (0, 0))) if any(map(any, zeros)) else node.x
+    return g.like(node, x, *node.inputs[1:], pad_amount=crops, output_padding=(0, 0))

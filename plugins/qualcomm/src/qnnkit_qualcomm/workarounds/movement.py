@@ -1,0 +1,116 @@
+"""Workarounds for ops that only arrange elements."""
+
+from typing import Any
+
+import numpy as np
+
+from qnnkit import REALS, Builder, DType, OpDef, Pass, Tensor, ops, sizes
+from qnnkit.extend import slice_along
+from qnnkit.passes import can_merge_axes, with_merged_axes
+from qnnkit_qualcomm.known_bugs import interpolation_fault
+from qnnkit_qualcomm.workarounds.helpers import converted, filled, is_float
+from qnnkit_qualcomm.workarounds.table import workaround
+
+
+@workaround(
+    (ops.Reshape, ops.Squeeze, ops.ExpandDims), lambda node: not isinstance(node, ops.Reshape) or node.new_shape
+)
+def plain_reshape(g: Builder, node: ops.Movement) -> Any:
+    """Squeeze, ExpandDims and a Reshape with a shape input are refused at some ranks.
+
+    A plain Reshape.
+    """
+    return g.Reshape(node.x, shape=node.out.shape)
+
+
+@workaround(ops.Concat, lambda node: 0 not in node.out.shape and any(0 in tensor.shape for tensor in node.operands))
+def concat_without_empty_parts(g: Builder, node: ops.Concat) -> Any:
+    """A Concat with an empty part is refused.
+
+    The other parts.
+    """
+    return g.like(node, *(tensor for tensor in node.operands if 0 not in tensor.shape))
+
+
+@workaround(
+    ops.Pad,
+    lambda node: (
+        0 not in node.x.shape and all(not x.quantization or x.quantization.axis is None for x in (node.x, node.out))
+    ),
+)
+def pad_by_joining(g: Builder, node: ops.Pad) -> Any:
+    """Pad often leaves input values or a neighbouring op's own padding in the border, and takes no integers.
+
+    A Concat for each axis, with constants or with slices of the input.
+    """
+    y = converted(g, node.x, node.out)
+    for axis, pads in enumerate(node.pad_amount):
+        before, after = map(int, pads)
+        if node.scheme is ops.PadScheme.CONSTANT:
+            front, back = ([filled(g, y, axis, n, node.pad_constant_value)] if n else [] for n in (before, after))
+        else:
+            sources = np.pad(np.arange(int(y.shape[axis])), (before, after), _NUMPY_PADDING[node.scheme]).tolist()
+            front, back = (_slices(g, y, axis, part) for part in (sources[:before], sources[len(sources) - after :]))
+        y = g.Concat(*front, y, *back, axis=axis) if before or after else y
+    return y
+
+
+_NUMPY_PADDING: dict[ops.PadScheme, Any] = {
+    ops.PadScheme.EDGE: "edge",
+    ops.PadScheme.MIRROR_REFLECT: "reflect",
+    ops.PadScheme.MIRROR_SYMMETRIC: "symmetric",
+}
+
+
+def _slices(g: Builder, x: Tensor, axis: int, positions: list[int]) -> list[Tensor]:
+    """The border along an axis. Its positions are all the same, or fall by one each."""
+    if len(set(positions)) > 1:
+        return [slice_along(g, x, axis, positions[0], positions[-1] - 1, -1)]
+    return [slice_along(g, x, axis, positions[0], positions[0] + 1)] * len(positions) if positions else []
+
+
+_SOUND_NEAREST = {
+    (ops.TransformationMode.ASYMMETRIC, ops.NearestMode.FLOOR),
+    (ops.TransformationMode.ALIGN_CORNERS, ops.NearestMode.ROUND_PREFER_CEIL),
+}
+
+
+def _resizes_unsoundly(node: ops.Resize) -> bool:
+    if node.interpolation_mode is not ops.InterpolationMode.NEAREST:
+        return is_float(node) and bool(interpolation_fault(node))
+    is_image = node.x.rank == 4 and node.x.dtype in REALS
+    return not (is_image and (node.transformation_mode, node.nearest_mode) in _SOUND_NEAREST)
+
+
+@workaround(ops.Resize, _resizes_unsoundly)
+def resize_by_gathering(g: Builder, node: ops.Resize) -> Any:
+    """Resize is refused or wrong in most nearest modes, at rank 5, and with `exclude_outside`.
+
+    Gathers along each axis, blended with constant weights.
+    """
+    return converted(g, node.decompose(g), node.out)
+
+
+@workaround(OpDef, can_merge_axes, priority=Pass.LATE)
+def axes_merged(g: Builder, node: OpDef) -> Any:
+    """Rank 6 is refused, and many ops are refused or wrong at rank 5.
+
+    Neighbouring axes that the op treats alike are merged.
+    """
+    return with_merged_axes(g, node)
+
+
+@workaround(ops.Transpose, lambda node: node.x.rank == 5 and node.x.dtype is DType.INT32, priority=Pass.MIDDLE)
+def integers_transposed_in_steps(g: Builder, node: ops.Transpose) -> Any:
+    """A Transpose of integers is refused at rank 5.
+
+    One of rank 4 for each axis that moves.
+    """
+    y, order = node.x, list(range(node.x.rank))
+    for place, axis in enumerate(node.perm):
+        if (found := order.index(axis)) != place:
+            spans = order[:place], order[place:found], [axis], order[found + 1 :]
+            y = g.Reshape(y, shape=[sizes.product([node.x.shape[own] for own in span]) for span in spans])
+            y = g.Transpose(y, perm=(0, 2, 1, 3))
+            order.insert(place, order.pop(found))
+    return g.Reshape(y, shape=node.out.shape)

@@ -1,0 +1,97 @@
+"""Workarounds for matrix products, and for the layers that are made of them."""
+
+from typing import Any
+
+import numpy as np
+
+from qnnkit import Builder, DType, Quantization, Tensor, ops, sizes
+from qnnkit.passes import reshaped
+from qnnkit_qualcomm.known_bugs import PRODUCTS, sums_bytes
+from qnnkit_qualcomm.workarounds.helpers import encoding, is_float
+from qnnkit_qualcomm.workarounds.table import Stage, workaround
+
+
+def _has_constant_matrix(node: ops.MatMul) -> bool:
+    return node.b.data is not None and node.b.rank == 2
+
+
+@workaround(ops.MatMul, lambda node: node.bias and node.bias.quantization and _has_constant_matrix(node))
+def bias_in_fully_connected(g: Builder, node: ops.MatMul) -> Any:
+    """A fixed-point MatMul drops its bias, or refuses it.
+
+    A FullyConnected.
+    """
+    assert node.b.data is not None
+    weights, scales = node.b, node.b.quantization
+    if not node.transpose_in1:
+        if scales and scales.axis is not None:
+            scales = Quantization(scales.scale, scales.offset, 1 - scales.axis)
+        weights = g.constant(node.b.data.T, node.b.dtype, name=node.b.name, quantization=scales)
+    x = _swapped(g, node.a) if node.transpose_in0 else node.a
+    rows = reshaped(g, x, (sizes.product(x.shape[:-1]), x.shape[-1]))
+    return reshaped(g, g.FullyConnected(rows, weights, node.bias, **encoding(node.out)), node.out.shape)
+
+
+def _swapped(g: Builder, x: Tensor) -> Any:
+    return g.Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+@workaround(
+    ops.MatMul, lambda node: is_float(node) and node.a.data is not None and node.b.data is None and not node.bias
+)
+def constant_on_the_right(g: Builder, node: ops.MatMul) -> Any:
+    """A scale or a shift after a constant times a matrix is folded into it wrongly.
+
+    The transposed product.
+    """
+    a, b = node.a if node.transpose_in0 else _swapped(g, node.a), node.b if node.transpose_in1 else _swapped(g, node.b)
+    return _swapped(g, g.MatMul(b, a))
+
+
+def _is_integer_product(x: Tensor) -> bool:
+    if isinstance(node := x.producer, ops.Cast | ops.Reshape | ops.Transpose):
+        return _is_integer_product(node.x)
+    if isinstance(node, ops.ElementWiseAdd) and x.dtype.is_integer:
+        computed = [term for term in node.operands if term.data is None]
+        return bool(computed) and all(map(_is_integer_product, computed))
+    return sums_bytes(node)
+
+
+def _shrunk(g: Builder, x: Tensor) -> Any:
+    """An integer product over 2¹⁵, in floats."""
+    node: Any = x.producer
+    if x.data is not None:
+        return g.constant(np.asarray(x.data * 2.0**-15, np.float32))
+    if isinstance(node, PRODUCTS):
+        a, b = node.operands
+        return g.like(node, g.ElementWiseMultiply(a, 2.0**-8), g.ElementWiseMultiply(b, 2.0**-7))
+    return _shrunk(g, node.x) if isinstance(node, ops.Cast) else g.like(node, *(_shrunk(g, x) for x in node.operands))
+
+
+@workaround(
+    ops.ElementWiseMultiply,
+    lambda node: node.out.dtype is DType.FLOAT32 and sum(map(_is_integer_product, node.operands)) == 1,
+    stage=Stage.SOURCE,
+)
+def integer_product_within_float16(g: Builder, node: ops.Binary) -> Any:
+    """The integer sums of a dynamically quantized layer overflow float16, and their scale underflows it.
+
+    A power of two moves from the one to the other.
+    """
+    scale, sums = sorted(node.operands, key=_is_integer_product)
+    if isinstance(factors := scale.producer, ops.ElementWiseMultiply):
+        scale = g.ElementWiseMultiply(
+            g.ElementWiseMultiply(factors.a, 2.0**8), g.ElementWiseMultiply(factors.b, 2.0**7)
+        )
+    else:
+        scale = g.ElementWiseMultiply(scale, 2.0**15)
+    return g.ElementWiseMultiply(_shrunk(g, sums), scale)
+
+
+@workaround((ops.Lstm, ops.Gru), lambda node: is_float(node) and not node.stateful)
+def unrolled_recurrence(g: Builder, node: ops.Recurrence) -> Any:
+    """An Lstm cannot be finalized, and a Gru is wrong after its first step.
+
+    One set of nodes for each step.
+    """
+    return node.decompose(g)

@@ -1,0 +1,1 @@
+"""A seeded differential tester: random ONNX graphs on a backend, against ONNX Runtime."""
