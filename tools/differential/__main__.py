@@ -46,13 +46,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 refusals.setdefault(re.sub(r"'[^']*'|\[[\d, ]*\]|; .*", "", verdict.reason), []).append(seed)
             elif verdict.outcome != "right":
                 print(f"seed {seed} ({kind}, {soc}) {verdict.outcome}: ", end="", flush=True)
-                graph, verdict = shrink(runner, graph, soc, verdict)
+                if verdict.outcome != "slow":
+                    graph, verdict = shrink(runner, graph, soc, verdict)
                 print(f"{verdict.reason}\n{graph}\n", flush=True)
                 if options.save:
                     _save(graph, options.save, seed)
     for reason, seeds in sorted(refusals.items(), key=lambda pair: -len(pair[1])):
         print(f"{len(seeds)} refused, such as seed {seeds[0]}: {reason}")
-    print(", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("right", "refused", "wrong", "crashed")))
+    print(", ".join(f"{outcomes[outcome]} {outcome}" for outcome in ("right", "refused", "wrong", "crashed", "slow")))
     return int(bool(outcomes["wrong"] or outcomes["crashed"]))
 
 

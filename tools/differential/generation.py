@@ -26,7 +26,7 @@ _REALISTIC_SHAPES = (
 def random_graph(seed: int, kinds: Sequence[str] = KINDS) -> tuple[str, Graph]:
     """A graph of up to six recipes, and its kind."""
     rng = np.random.default_rng(seed)
-    kind = kinds[rng.integers(len(kinds))]
+    kind = kinds[int(rng.integers(len(kinds)))]
     while True:
         g = GraphBuilder(rng, None)
         g.scheme = _scheme(g, kind)
@@ -46,8 +46,8 @@ def _scheme(g: GraphBuilder, kind: str) -> Scheme | None:
 def _shape(g: GraphBuilder) -> Any:
     if g.chance(0.06):
         return g.choose(*_REALISTIC_SHAPES)
-    if g.chance(0.04):
-        return g.choose((1, 70_000), (2, 4100), (3000, 3), (1, 2, 2500), (66_000,), (1, 1030, 1, 2))
+    if g.chance(0.03):
+        return g.choose((1, 70_000), (2, 4100), (3000, 3), (1, 2, 2500), (1, 5000), (1100,), (1, 1030, 1, 2))
     while True:
         shape = [size(g) for _ in range(g.choose(1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 4, 5, g.choose(5, 6)))]
         shape[0] = g.choose(1, 1, 2, shape[0]) if len(shape) > 2 else shape[0]
@@ -59,7 +59,8 @@ def _grow(g: GraphBuilder, kind: str) -> bool:
     """Whether any recipe fitted."""
     small = g.choose(np.uint8, np.int8, np.int16)
     dtype = g.choose(np.int32, np.int32, np.int64, np.int64, np.bool_, small) if kind == "integer" else np.float32
-    tensors, wanted = [g.input(data(g, _shape(g), dtype))], g.between(2, 7)
+    tensors = [g.input(data(g, _shape(g), dtype))]
+    wanted = 2 if tensors[0].data.size > 2**16 else g.between(2, 7)  # The library takes seconds for each long node.
     for _ in range(30):
         x = tensors[-1] if g.chance(0.85) else g.choose(*tensors)
         fitting = [recipe for recipe in RECIPES if x.data.dtype.kind in recipe.kinds and x.rank in recipe.ranks]

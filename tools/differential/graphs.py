@@ -196,7 +196,7 @@ class GraphBuilder:
 
     def input(self, data: Array) -> Value:
         """A graph input."""
-        return self._quantized(Value(self._name("x"), np.asarray(data)), noise=0.02)
+        return self._quantized(Value(self._name("x"), np.asarray(data)), noise=0.13)
 
     def add(self, op_type: str, *operands: Any, outputs: int = 1, quantize: bool = True, **attributes: Any) -> Any:
         """A node. An operand is a `Value`, `Weights`, a `Bias`, `None` or a plain constant."""

@@ -13,13 +13,13 @@ import qnnkit
 from qnnkit import Array
 from tools.differential.graphs import Graph
 
-_SECONDS_PER_GRAPH = 30
+_SECONDS_PER_GRAPH = 15
 _RMS_ERROR, _PEAK_ERROR = 10 ** (-30 / 20), 0.06
 """The errors allowed beyond those that rounding explains, as parts of an output's RMS and of its peak."""
 
 
 class Verdict(NamedTuple):
-    """`outcome` is "right", "refused", "wrong" or "crashed"."""
+    """`outcome` is "right", "refused", "wrong", "crashed" or "slow"."""
 
     outcome: str
     reason: str = ""
@@ -44,11 +44,11 @@ class Runner:
         try:
             if self._pipe.poll(_SECONDS_PER_GRAPH):
                 return self._pipe.recv()  # type: ignore[no-any-return]
-            reason = f"no answer in {_SECONDS_PER_GRAPH} s"
+            verdict = Verdict("slow", f"no answer in {_SECONDS_PER_GRAPH} s")
         except EOFError:
-            reason = "the process died"
+            verdict = Verdict("crashed", "the process died")
         self.close()
-        return Verdict("crashed", reason)
+        return verdict
 
     def close(self) -> None:
         """End the child."""

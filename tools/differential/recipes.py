@@ -96,7 +96,7 @@ def activation(g: GraphBuilder, x: Value) -> Any:
 @recipe(weight=1.5)
 def function_of_positives(g: GraphBuilder, x: Value) -> Any:
     if x.data.min() <= 0.01:
-        x = g.add("Add", g.add("Abs", x), Weights(np.float32(g.choose(0.125, 1))))
+        x = g.add("Add", g.add("Abs", x), Weights(np.array(g.choose(0.125, 1), np.float32)))
     op_type = g.choose("Log", "Sqrt", "Reciprocal", "Pow", "Div")
     if op_type == "Div":
         return g.add("Div", _other(g, x), x)
@@ -218,7 +218,7 @@ def normalization(g: GraphBuilder, x: Value) -> Any:
         case "LRN":
             return g.add("LRN", x, size=g.choose(3, 5), alpha=0.01)
     mean = g.add("ReduceMean", g.add("Pow", x, np.float32(2)), _ints([-1]))
-    return g.add("Mul", g.add("Div", x, g.add("Sqrt", g.add("Add", mean, Weights(np.float32(1e-3))))), gamma)
+    return g.add("Mul", g.add("Div", x, g.add("Sqrt", g.add("Add", mean, Weights(np.array(1e-3, np.float32))))), gamma)
 
 
 @recipe(ranks=range(1, 6), weight=4)
@@ -238,7 +238,7 @@ def gemm(g: GraphBuilder, x: Value) -> Any:
     flips_x, flips_weights, columns = g.chance(0.15), g.chance(0.5), size(g)
     weights = g.normal((x.shape[not flips_x], columns), x.shape[not flips_x] ** -0.5)
     bias = g.choose(None, Bias(g.normal((columns,))), Bias(g.normal((columns,))), Weights(g.normal((1, columns))))
-    scales = {"alpha": 0.5, "beta": 2.0} if g.chance(0.15) else {}
+    scales: dict[str, Any] = {"alpha": 0.5, "beta": 2.0} if g.chance(0.15) else {}
     matrix = Weights(weights.T, 0) if flips_weights else Weights(weights, 1)
     return g.add("Gemm", x, matrix, bias, transA=int(flips_x), transB=int(flips_weights), **scales)
 
@@ -246,9 +246,9 @@ def gemm(g: GraphBuilder, x: Value) -> Any:
 @recipe(ranks=[3, 4], weight=0.7)
 def attention(g: GraphBuilder, x: Value) -> Any:
     keys = g.add("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
-    scores = g.add("Mul", g.add("MatMul", x, keys), Weights(np.float32(0.125)))
+    scores = g.add("Mul", g.add("MatMul", x, keys), Weights(np.array(0.125, np.float32)))
     if g.chance(0.5):
-        scores = g.add("Where", np.tri(x.shape[-2], dtype=bool), scores, Weights(np.float32(-100)))
+        scores = g.add("Where", np.tri(x.shape[-2], dtype=bool), scores, Weights(np.array(-100, np.float32)))
     return g.add("MatMul", g.add("Softmax", scores), x)
 
 
@@ -279,9 +279,9 @@ def convolution(g: GraphBuilder, x: Value) -> Any:
         weights = g.normal((channels, filters // groups, *window["kernel_shape"]), spread)
         extra = [g.between(0, stride - 1) for stride in window["strides"]] if g.chance(0.3) else None
         return g.add("ConvTranspose", x, Weights(weights, 1), bias, group=groups, output_padding=extra, **window)
-    weights = Weights(g.normal((filters, channels // groups, *window["kernel_shape"]), spread), 0)
+    weights = g.normal((filters, channels // groups, *window["kernel_shape"]), spread)
     rectified = g.chance(0.3)
-    y = g.add("Conv", x, weights, bias, group=groups, quantize=not rectified, **window)
+    y = g.add("Conv", x, Weights(weights, 0), bias, group=groups, quantize=not rectified, **window)
     return g.add("Relu", y) if rectified else y
 
 
@@ -426,7 +426,7 @@ def embedding(g: GraphBuilder, x: Value) -> Any:
     if count * 8 > MAX_ELEMENTS:
         raise UnfitError
     if count < 20 and g.chance(0.3):
-        return g.add("OneHot", x, _ints(count), np.float32([0, 1]))
+        return g.add("OneHot", x, _ints(count), np.array([0, 1], np.float32))
     return g.add("Gather", Weights(g.normal((count, g.between(1, 8)))), x)
 
 

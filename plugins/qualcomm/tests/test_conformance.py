@@ -25,7 +25,6 @@ class TestQualcomm(BackendConformance):
         "ElementWiseCos": "it reduces the angle in float16",
         "ElementWiseFloorDiv": "it rounds the quotient to float16 first",
         "Quantize": "a 16-bit result may be one step off",
-        "TopK": "it orders equal elements its own way",
     }
 
     def may_refuse(self, example):

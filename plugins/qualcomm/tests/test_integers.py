@@ -9,7 +9,7 @@ from qnnkit import QnnError
 
 pytest.importorskip("onnxruntime_qnn")
 
-TABLE = "<float[3, 2] w = {1, 2, 3, 4, 5, 6}>"
+TABLE = "<float[3, 2] w = {1, 2, 3, 4, 5, 6}, float[1] u = {9}>"
 
 
 def load(text, backend="qualcomm"):
@@ -21,8 +21,7 @@ def load(text, backend="qualcomm"):
     [
         f"(int64[1, 2] x) => (float[1, 2] y) {TABLE} {{ y = GatherElements (w, x) }}",
         f"(int64[1, 2] x) => (float[1, 2, 2] y) {TABLE} {{ i = Add (x, x)  j = Sub (i, x)  y = Gather (w, j) }}",
-        f"(int64[1, 2] x) => (float[3, 2] y) {TABLE}"
-        "{ u = Constant <value_floats = [9.0]> ()  y = ScatterND (w, x, u) }",
+        f"(int64[1, 2] x) => (float[3, 2] y) {TABLE} {{ y = ScatterND (w, x, u) }}",
     ],
     ids=["GatherElements", "computed indices", "ScatterND"],
 )

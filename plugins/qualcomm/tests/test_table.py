@@ -65,12 +65,7 @@ WITNESSES = {
         "Conv3d", real(1, 5, 5, 5, 2), weights(2, 2, 2, 2, 3), dilation=(2, 2, 1), stride=(1, 2, 1)
     ),
     "output_padding_as_input": Op(
-        "TransposeConv2d",
-        real(1, 4, 3, 4),
-        weights(2, 3, 4, 2),
-        stride=(3, 2),
-        output_padding=(2, 1),
-        pad_amount=((1, 1), (0, 1)),
+        "TransposeConv2d", real(1, 4, 3, 4), weights(2, 3, 4, 2), weights(2), stride=(3, 2), output_padding=(2, 1)
     ),
     "constants_in_fixed_point": qdq(
         Op("ElementWiseMultiply", qdq(real(9, low=0, high=6e4), 2000.0), exactly(6.0, constant=True)), 1500.0
@@ -130,7 +125,7 @@ WITNESSES = {
     "softmax_of_coarser_logits": qdq16(Op("Softmax", qdq16(real(5, 6, low=0, high=0.1), 2e-6)), 3e-6),
     "plain_norm": Op("RmsNorm", real(3, 64), weights(64), weights(64), axes=[1]),
     "short_rows_as_a_matrix": Op("RmsNorm", real(1, 64, 2, 32), weights(32), axes=[3]),
-    "norm_with_both_weights": Op("InstanceNorm", real(1, 4, 5, 3)),
+    "norm_with_both_weights": Op("GroupNorm", real(1, 4, 5, 6), None, weights(6), group=2),
     "unusual_instance_norm": Op("InstanceNorm", real(1, 4, 5, 3), weights(3), weights(3), region="ACROSS_ALL"),
     "group_norm_of_an_image": Op("GroupNorm", real(2, 5, 6), weights(6), weights(6), group=2),
     "maximum_of_padded_input": Op(
@@ -177,6 +172,19 @@ WITNESSES = {
     "top_k_from_the_end": Op("TopK", exactly([1, 3, 3, 0, 3, 1, 3, 3]), k=4),
     "argmin_as_argmax": Op("Argmin", whole(9, 4), axis=0),
     "product_by_halves": Op("ReduceProd", real(3, 5), axes=[1]),
+    "scatter_in_one_encoding": qdq(
+        Op("ScatterElements", qdq(real(2, 9), 0.02, -128), ints([[1], [4]]), qdq(real(2, 1, low=0), 0.01), axis=1),
+        0.03,
+        -90,
+    ),
+    "volume_cropped_apart": Op(
+        "TransposeConv3d",
+        real(2, 4, 5, 4, 2),
+        weights(2, 5, 4, 2, 3),
+        weights(3),
+        stride=(2, 1, 2),
+        pad_amount=((0, 1), (1, 0), (1, 2)),
+    ),
     "reduced_axes_together": Op("ReduceMin", whole(2, 3, 2, 4, 2, 3, low=-999, high=999), axes=[0, 2, 4]),
 }
 CRASHES = {"concat_without_empty_parts", "gather_from_flat_rows", "indices_from_the_start"}

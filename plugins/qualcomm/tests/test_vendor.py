@@ -154,14 +154,22 @@ def test_a_binary_holds_several_graphs_and_a_damaged_one_is_refused(backend):
 
 @pytest.mark.parametrize(
     ("op", "shape", "code"),
-    [("ElementWiseAsin", (4,), 3110), ("IsInf", (10,), 1002), ("ReduceProd", (4,), 6005), ("Relu", (0,), 6005)],
+    [
+        ("ElementWiseAsin", (4,), 3110),
+        ("Softmax", (1, 3_000_000), 1002),
+        ("Im2Col", (1, 4, 4, 2), 6005),
+        ("Relu", (0,), 6005),
+    ],
     ids=["by validation", "only by finalizing", "an op that it lacks", "an empty tensor"],
 )
 def test_a_refusal_names_the_node_and_spoils_nothing(backend, op, shape, code):
     context = backend.create_context()
     graph = context.create_graph("g")
     graph.output("fine", graph.op("Tanh", graph.input("a", (4,))))
-    graph.output("y", graph.op(op, graph.input("x", shape), name="culprit", **({"axes": [0]} if "Red" in op else {})))
+    graph.output(
+        "y",
+        graph.op(op, graph.input("x", shape), name="culprit", **({"kernel_size": (2, 2)} if op == "Im2Col" else {})),
+    )
     with pytest.raises(QnnError, match=rf"node 'culprit' \({op}\) cannot run on backend 'qualcomm'") as caught:
         graph.finalize()
     assert caught.value.code == code and caught.value.cause

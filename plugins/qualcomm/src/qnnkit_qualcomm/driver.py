@@ -4,7 +4,7 @@ import contextlib
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from qnnkit import Capability, Description, ErrorCode, Node, NodeInfo, OpDef, QnnError, ops
+from qnnkit import Capability, Description, ErrorCode, Node, NodeInfo, OpDef, QnnError, Rule, ops
 from qnnkit.abi import Provider, new
 from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_provider, read_binary_info, structs
 from qnnkit.extend import STANDARD_PACKAGE, Catalog, Executable, GraphOptions, Program, Target
@@ -51,6 +51,8 @@ class QualcommDriver(LibraryDriver):
     declared_options = OPTIONS
     dialect = HtpDialect()
     survives_fork = False
+    _kernel_rules: Sequence[type[Rule]] = ()
+    """Those that give the graph in preparation its op packages' kernels."""
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
         super().__init__(catalog, threads, supported(provider or backend_provider(find_library())))
@@ -103,7 +105,7 @@ class QualcommDriver(LibraryDriver):
         return super().refusal(node)
 
     def legalize(self, program: Program) -> Description:
-        return legalize(program, self.catalog, self.refusal)
+        return legalize(program, self.catalog, self.refusal, self._kernel_rules)
 
     def input_check(self, program: Program) -> IntegerChecks:
         return IntegerChecks(program, self.catalog)
@@ -122,7 +124,7 @@ class QualcommDriver(LibraryDriver):
             raise QnnError(ErrorCode.COMMON_ERROR_NOT_SUPPORTED, summary, *data_dependent_size(finder))
         selector = self._kernel_selector()
         selector.apply_package_rules(program)
-        self.rules = [*selector.rules(), *type(self).rules]
+        self._kernel_rules = selector.rules()
         with self._chip_selected():
             return super().prepare(program, options)
 

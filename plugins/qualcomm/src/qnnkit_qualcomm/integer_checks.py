@@ -87,7 +87,7 @@ class IntegerChecks:
                 values[tensor] = result
                 self._check(tensor, result)
 
-    def _check(self, tensor: Tensor, array: Array) -> None:
+    def _check(self, tensor: Tensor, array: Any) -> None:
         for limit in (self._limits[name] for name in tensor.output_names):
             if (outside := (array < limit.low) | (array > limit.high)).any():
                 summary, code = f"{limit.subject} is {array[outside].flat[0]}", ErrorCode.GRAPH_ERROR_INVALID_TENSOR

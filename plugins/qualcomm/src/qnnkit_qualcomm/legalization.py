@@ -1,8 +1,8 @@
 """The steps that turn a graph into one that the library computes rightly, and the account of what they did."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from qnnkit import Description, Node, QnnError, ops
+from qnnkit import Description, Node, QnnError, Rule, ops
 from qnnkit.abi.client import lower
 from qnnkit.extend import Catalog, Program
 from qnnkit.passes import MOVEMENT_RULES, qdq_fusions, fit_constants_to_float16, rewrite
@@ -13,7 +13,9 @@ from qnnkit_qualcomm.workarounds import WORKAROUNDS, Stage, rules_at
 from qnnkit_qualcomm.workarounds.integers import without_needless_casts
 
 
-def legalize(program: Program, catalog: Catalog, refusal: Callable[[Node], QnnError | None]) -> Description:
+def legalize(
+    program: Program, catalog: Catalog, refusal: Callable[[Node], QnnError | None], kernel_rules: Sequence[type[Rule]]
+) -> Description:
     """Rewrite a program in place. The description has everything but its nodes."""
     refuse_wide_arithmetic(program)
     firings = rewrite(program, rules_at(Stage.SOURCE), catalog)
@@ -22,7 +24,9 @@ def legalize(program: Program, catalog: Catalog, refusal: Callable[[Node], QnnEr
     fit_constants_to_float16(program, catalog)
     firings += rewrite(program, qdq_fusions(), catalog)
     fit_edges(program, catalog)
-    firings += lower(program, catalog, [*rules_at(Stage.LOWERING), without_needless_casts, *MOVEMENT_RULES], refusal)
+    firings += lower(
+        program, catalog, [*kernel_rules, *rules_at(Stage.LOWERING), without_needless_casts, *MOVEMENT_RULES], refusal
+    )
     used: dict[str, dict[str, None]] = {}
     for firing in firings:
         if firing.rule in WORKAROUNDS:

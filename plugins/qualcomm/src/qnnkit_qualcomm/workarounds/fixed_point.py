@@ -147,3 +147,17 @@ def parts_converted_first(g: Builder, node: ops.Concat) -> Any:
     A Convert of each such part.
     """
     return g.like(node, *(converted(g, x, node.out) if _exceeds(x, node.out) else x for x in node.xs))
+
+
+def _scatters_across_encodings(node: ops.Scattering) -> bool:
+    mixed = any(encoding(x) != encoding(node.out) for x in (node.x, node.updates))
+    return is_quantized(node) and bool(node.updates.quantization) and mixed and not node.reduction
+
+
+@workaround(ops.Scattering, _scatters_across_encodings)
+def scatter_in_one_encoding(g: Builder, node: ops.Scattering) -> Any:
+    """A scatter copies stored values, whatever their encodings.
+
+    The tensor and the updates are converted first.
+    """
+    return g.like(node, converted(g, node.x, node.out), node.indices, converted(g, node.updates, node.out))
