@@ -177,13 +177,9 @@ WITNESSES = {
         0.03,
         -90,
     ),
-    "volume_cropped_apart": Op(
-        "TransposeConv3d",
-        real(2, 4, 5, 4, 2),
-        weights(2, 5, 4, 2, 3),
-        weights(3),
-        stride=(2, 1, 2),
-        pad_amount=((0, 1), (1, 0), (1, 2)),
+    "batches_in_full": Op("MatMul", real(2, 8, 2, 1, 8), real(1, 8, 1, 8, 8)),
+    "ones_joined_to_integers": Op(
+        "Pad", Op("StridedSlice", whole(4, 3, low=1), ranges=[(0, 3, 1), (0, 2, 1)]), pad_amount=((0, 1), (0, 0))
     ),
     "reduced_axes_together": Op("ReduceMin", whole(2, 3, 2, 4, 2, 3, low=-999, high=999), axes=[0, 2, 4]),
 }

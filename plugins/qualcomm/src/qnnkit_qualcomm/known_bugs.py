@@ -30,6 +30,8 @@ def _miscomputed(node: Node) -> str | None:
             return "a fixed-point scatter with a reduction"
         case ops.CumulativeSum() if node.x.quantization:
             return "a fixed-point CumulativeSum"
+        case ops.TransposeConv3d() if len(set(node.stride)) > 1 or any(a != b for a, b in node.pad_amount):
+            return "a TransposeConv3d with unequal strides or padding"
         case ops.TopK() if int(node.x.shape[-1]) > 2**16:
             return "indices beyond 65,535"
         case ops.PoolAvg2d() if averages_unsoundly(node):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from qnnkit import Description, Node, QnnError, Rule, ops
 from qnnkit.abi.client import lower
 from qnnkit.extend import Catalog, Program
-from qnnkit.passes import MOVEMENT_RULES, qdq_fusions, fit_constants_to_float16, rewrite
+from qnnkit.passes import MOVEMENT_RULES, fit_constants_to_float16, qdq_fusions, rewrite
 from qnnkit_qualcomm.edges import fit_edges
 from qnnkit_qualcomm.integer_checks import refuse_wide_arithmetic
 from qnnkit_qualcomm.known_bugs import sums_bytes

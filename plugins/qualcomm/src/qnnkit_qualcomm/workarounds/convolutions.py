@@ -90,17 +90,3 @@ def output_padding_as_input(g: Builder, node: ops.TransposeConv2d) -> Any:
         crops.append((before, after + rows * stride - extra))
     x = g.Pad(node.x, pad_amount=((0, 0), *zeros, (0, 0))) if any(map(any, zeros)) else node.x
     return g.like(node, x, *node.inputs[1:], pad_amount=crops, output_padding=(0, 0))
-
-
-@workaround(
-    ops.TransposeConv3d,
-    lambda node: any(map(any, node.pad_amount)) and node.dilation == (1, 1, 1) and not any(node.output_padding),
-)
-def volume_cropped_apart(g: Builder, node: ops.TransposeConv3d) -> Any:
-    """TransposeConv3d crops wrongly for some paddings.
-
-    No padding, then a slice.
-    """
-    whole = g.like(node, *node.inputs, pad_amount=((0, 0),) * 3)
-    crops = zip(whole.shape, ((0, 0), *node.pad_amount, (0, 0)), strict=True)
-    return g.StridedSlice(whole, ranges=[(before, size - after, 1) for size, (before, after) in crops])

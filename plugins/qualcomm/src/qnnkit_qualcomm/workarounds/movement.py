@@ -114,3 +114,16 @@ def integers_transposed_in_steps(g: Builder, node: ops.Transpose) -> Any:
             y = g.Transpose(y, perm=(0, 2, 1, 3))
             order.insert(place, order.pop(found))
     return g.Reshape(y, shape=node.out.shape)
+
+
+def _joins_zeros_to_integers(node: ops.Concat) -> bool:
+    return node.out.dtype is DType.INT32 and any(x.data is not None and x.size and not x.data.any() for x in node.xs)
+
+
+@workaround(ops.Concat, _joins_zeros_to_integers, once=True)
+def ones_joined_to_integers(g: Builder, node: ops.Concat) -> Any:
+    """Zeros that are joined to a slice of integers become the elements beyond that slice.
+
+    1 is added before the Concat, and subtracted after it.
+    """
+    return g.ElementWiseSubtract(g.like(node, *(g.ElementWiseAdd(x, 1) for x in node.xs)), 1)

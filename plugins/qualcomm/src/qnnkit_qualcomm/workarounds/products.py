@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, DType, Quantization, Tensor, ops, sizes
-from qnnkit.passes import reshaped
+from qnnkit.passes import can_merge_axes, reshaped
 from qnnkit_qualcomm.known_bugs import PRODUCTS, sums_bytes
 from qnnkit_qualcomm.workarounds.helpers import encoding, is_float
 from qnnkit_qualcomm.workarounds.table import Stage, workaround
@@ -95,3 +95,25 @@ def unrolled_recurrence(g: Builder, node: ops.Recurrence) -> Any:
     One set of nodes for each step.
     """
     return node.decompose(g)
+
+
+def _broadcasts_at_rank_5(node: ops.MatMul) -> bool:
+    return node.out.rank > 4 and not can_merge_axes(node) and min(node.a.rank, node.b.rank) > 2
+
+
+@workaround(ops.MatMul, _broadcasts_at_rank_5)
+def batches_in_full(g: Builder, node: ops.MatMul) -> Any:
+    """Above rank 4, a MatMul gives zeros for some of the batches that it broadcasts.
+
+    Both operands are tiled to all the batches.
+    """
+    batches = node.out.shape[:-2]
+
+    def tiled(x: Tensor) -> Any:
+        x = reshaped(g, x, (*[1] * (node.out.rank - x.rank), *x.shape))
+        for axis, count in enumerate(batches):
+            if x.shape[axis] != count:
+                x = g.Tile(x, multiples=[count if own == axis else 1 for own in range(x.rank)])
+        return reshaped(g, x, (sizes.product(batches), *x.shape[-2:]))
+
+    return reshaped(g, g.like(node, tiled(node.a), tiled(node.b), node.bias), node.out.shape)
