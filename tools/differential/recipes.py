@@ -141,7 +141,10 @@ def integer_arithmetic(g: GraphBuilder, x: Value) -> Any:
         divisor = np.where(divisor == 0, 3, divisor).astype(x.data.dtype)
         fmod = g.choose(0, 0, 1) if op_type == "Mod" else None
         return g.add(op_type, x, g.input(divisor) if g.chance(0.3) else divisor, fmod=fmod)
-    return g.add(op_type, x, _other(g, x))
+    other = _other(g, x)
+    if op_type == "Mul" and int(np.abs(x.data).max()) * int(np.abs(other.data).max()) >= 2**31:
+        raise UnfitError  # ONNX leaves an overflow undefined.
+    return g.add(op_type, x, other)
 
 
 @recipe("fiu", weight=1.5)

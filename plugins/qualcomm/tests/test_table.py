@@ -178,8 +178,20 @@ WITNESSES = {
         -90,
     ),
     "batches_in_full": Op("MatMul", real(2, 8, 2, 1, 8), real(1, 8, 1, 8, 8)),
-    "ones_joined_to_integers": Op(
+    "fill_by_gathering": Op(
         "Pad", Op("StridedSlice", whole(4, 3, low=1), ranges=[(0, 3, 1), (0, 2, 1)]), pad_amount=((0, 1), (0, 0))
+    ),
+    "magnitudes_divided": Op("ElementWiseDivide", whole(700, low=-3000, high=3000), ints(2, constant=True)),
+    "angle_reduced": Op("ElementWiseCos", real(40, low=290, high=305)),
+    "operands_in_full": Op("ElementWiseSelect", flags(1, 2, 16, 4, 3), real(3, 2, 16, 1, 3), weights(3, 2, 1, 4, 1)),
+    "clamp_by_two_bounds": qdq(
+        Op(
+            "ReluMinMax",
+            qdq(Op("Conv2d", qdq(real(1, 5, 5, 3), 0.02, -128), qdq(weights(1, 1, 3, 4), 0.01, -128)), 0.04, -128),
+            min_value=0.5,
+            max_value=2,
+        ),
+        2 / 255,
     ),
     "reduced_axes_together": Op("ReduceMin", whole(2, 3, 2, 4, 2, 3, low=-999, high=999), axes=[0, 2, 4]),
 }

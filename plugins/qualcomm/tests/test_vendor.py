@@ -156,7 +156,7 @@ def test_a_binary_holds_several_graphs_and_a_damaged_one_is_refused(backend):
     ("op", "shape", "code"),
     [
         ("ElementWiseAsin", (4,), 3110),
-        ("Softmax", (1, 3_000_000), 1002),
+        ("ReduceMax", (1, 3_000_000), 1002),
         ("Im2Col", (1, 4, 4, 2), 6005),
         ("Relu", (0,), 6005),
     ],
@@ -168,7 +168,12 @@ def test_a_refusal_names_the_node_and_spoils_nothing(backend, op, shape, code):
     graph.output("fine", graph.op("Tanh", graph.input("a", (4,))))
     graph.output(
         "y",
-        graph.op(op, graph.input("x", shape), name="culprit", **({"kernel_size": (2, 2)} if op == "Im2Col" else {})),
+        graph.op(
+            op,
+            graph.input("x", shape),
+            name="culprit",
+            **({"kernel_size": (2, 2)} if op == "Im2Col" else {"axes": [1]} if op == "ReduceMax" else {}),
+        ),
     )
     with pytest.raises(QnnError, match=rf"node 'culprit' \({op}\) cannot run on backend 'qualcomm'") as caught:
         graph.finalize()

@@ -13,8 +13,8 @@ from qnnkit import FLOATS, Input, Kernel, OpDef, OpPackage, Pass, Rule, op, rule
 from qnnkit_accuracy import check
 from qnnkit_cli import main
 from qnnkit_qualcomm import VerificationError, compile_model, verify_binary
-from qnnkit_qualcomm.driver import QualcommDriver
 from qnnkit_qualcomm.locate import find_library
+from qnnkit_qualcomm.workarounds.table import WORKAROUNDS, Stage, Workaround
 
 pytest.importorskip("onnxruntime_qnn")
 
@@ -65,7 +65,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def faulty(monkeypatch):
-    monkeypatch.setattr(QualcommDriver, "fusions", (NegDoesNothing, *QualcommDriver.fusions))
+    monkeypatch.setitem(WORKAROUNDS, "faulty", Workaround("faulty", "", "", Stage.SOURCE, NegDoesNothing))
 
 
 @pytest.fixture

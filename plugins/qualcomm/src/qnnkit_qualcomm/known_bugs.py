@@ -1,6 +1,7 @@
 """The nodes that the library would accept and then get wrong or crash on. One that no rule legalizes is refused."""
 
 from qnnkit import BlockQuantization, Node, Tensor, ops
+from qnnkit.targets import needs_float16
 from qnnkit_qualcomm.packed_weights import takes_blocks
 
 PRODUCTS = (ops.MatMul, ops.FullyConnected, ops.Conv2d, ops.DepthWiseConv2d, ops.Conv3d)
@@ -32,6 +33,14 @@ def _miscomputed(node: Node) -> str | None:
             return "a fixed-point CumulativeSum"
         case ops.TransposeConv3d() if len(set(node.stride)) > 1 or any(a != b for a, b in node.pad_amount):
             return "a TransposeConv3d with unequal strides or padding"
+        case ops.LogSoftmax() if node.x.quantization and node.x.quantization.scale[0] * 2**node.x.dtype.bits > 80:
+            return "a fixed-point LogSoftmax of large numbers"
+        case ops.Relu() | ops.ReluMinMax() | ops.ElementWiseNeuron() if _rescales_far(node):
+            return "a 16-bit clamp between very different scales"
+        case ops.Quantize() if (
+            node.x.producer and needs_float16(node.x.producer) and node.quantization.scale[0] < 2**-24
+        ):
+            return "quantizing a float16 result in steps below 2⁻²⁴"
         case ops.TopK() if int(node.x.shape[-1]) > 2**16:
             return "indices beyond 65,535"
         case ops.PoolAvg2d() if averages_unsoundly(node):
@@ -45,6 +54,11 @@ def _miscomputed(node: Node) -> str | None:
         case ops.Resize():
             return interpolation_fault(node)
     return None
+
+
+def _rescales_far(node: Node) -> bool:
+    given, wanted = node.operands[0].quantization, node.out.quantization
+    return bool(given and wanted and node.out.dtype.bits == 16 and not 2**-6 < given.scale[0] / wanted.scale[0] < 2**8)
 
 
 def _has_many_scales(node: Node) -> bool:

@@ -49,9 +49,5 @@ def _float_fallbacks(program: Program) -> tuple[str, ...]:
         if isinstance(node, ops.Quantize) or (node.out.dtype.is_float and not quantized.isdisjoint(node.out.consumers)):
             quantized.add(node)
     between = (node for node in nodes if node in dequantized and node in quantized and not node.moves_data)
-    computing = (
-        node
-        for node in between
-        if not isinstance(node, ops.Quantize | ops.Dequantize) and "clipping_kept" not in node.built_by
-    )
+    computing = (node for node in between if not isinstance(node, ops.Quantize | ops.Dequantize))
     return tuple(dict.fromkeys(node.source for node in computing))

@@ -6,8 +6,7 @@ import numpy as np
 
 from qnnkit import Builder, DType, OpDef, Pass, Quantization, Tensor, ops
 from qnnkit.extend import FLOAT16_MAX
-from qnnkit.targets import needs_float16
-from qnnkit_qualcomm.workarounds.helpers import converted, encoding, is_float, is_quantized, widened
+from qnnkit_qualcomm.workarounds.helpers import constant_like, converted, encoding, is_float, is_quantized, widened
 from qnnkit_qualcomm.workarounds.table import Stage, workaround
 
 
@@ -57,11 +56,7 @@ def _undoes_a_quantize(node: ops.Dequantize) -> bool:
         source = source.x.producer
     if not isinstance(source, ops.Quantize) or source.quantization.axis is not None:
         return False
-    return (
-        needs_float16(source.x.producer)
-        if not node.out.consumers and source.x.producer
-        else any(map(needs_float16, node.out.consumers))
-    )
+    return bool(source.x.producer or source is not node.x.producer or node.out.consumers)  # Not a graph of these two.
 
 
 @workaround(
@@ -81,10 +76,9 @@ def rounding_kept(g: Builder, node: ops.Dequantize) -> Any:
 def clipping_kept(g: Builder, node: ops.Dequantize) -> Any:
     """A 16-bit Quantize and a Dequantize in a row are dropped, with their clipping.
 
-    A clamp after them.
+    A Maximum with the lowest value between them.
     """
-    low, high = np.clip(_real_range(node.x), -FLOAT16_MAX, FLOAT16_MAX).tolist()
-    return g.ReluMinMax(g.like(node, node.x), min_value=low, max_value=high)
+    return g.like(node, g.ElementWiseMaximum(node.x, constant_like(g, _real_range(node.x)[0], node.x)))
 
 
 _SELECTING = (ops.Movement, ops.Gathering, ops.PoolMax2d, ops.ReduceMax, ops.ReduceMin)
@@ -161,3 +155,13 @@ def scatter_in_one_encoding(g: Builder, node: ops.Scattering) -> Any:
     The tensor and the updates are converted first.
     """
     return g.like(node, converted(g, node.x, node.out), node.indices, converted(g, node.updates, node.out))
+
+
+@workaround(ops.ReluMinMax, lambda node: is_quantized(node) and not node.min_value <= 0 <= node.max_value)
+def clamp_by_two_bounds(g: Builder, node: ops.ReluMinMax) -> Any:
+    """A fixed-point clamp to a range without zero ignores the bound that is nearer to zero.
+
+    A Convert, a Maximum and a Minimum.
+    """
+    low, high = (constant_like(g, bound, node.out) for bound in (node.min_value, node.max_value))
+    return g.ElementWiseMinimum(g.ElementWiseMaximum(converted(g, node.x, node.out), low), high)

@@ -26,7 +26,21 @@ _GELU_LINEAR, _GELU_CUBIC = 0.80015708, 0.03470089
 _SMALLEST_DIVISOR, _LARGEST_DIVISOR = 2.0**-14, 2.0**14
 
 _LEGALIZED = {
-    *("EXP", "ATAN", "SIGN", "GELU", "SIGMOID", "LOG", "SOFTPLUS", "RECIPROCAL", "DIVIDE", "FLOOR_DIV", "POWER"),
+    *(
+        "EXP",
+        "ATAN",
+        "SIN",
+        "COS",
+        "SIGN",
+        "GELU",
+        "SIGMOID",
+        "LOG",
+        "SOFTPLUS",
+        "RECIPROCAL",
+        "DIVIDE",
+        "FLOOR_DIV",
+        "POWER",
+    ),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
 }
 
@@ -63,6 +77,18 @@ def gelu_through_tanh(g: Builder, node: ops.Gelu) -> Any:
     slope = g.ElementWiseAdd(g.ElementWiseMultiply(g.ElementWiseMultiply(x, _GELU_CUBIC), x), _GELU_LINEAR)
     gate = g.ElementWiseAdd(g.Tanh(g.ElementWiseMultiply(x, slope)), 1.0)
     return g.ElementWiseMultiply(g.ElementWiseMultiply(x, 0.5), gate)
+
+
+@workaround((ops.ElementWiseSin, ops.ElementWiseCos), is_float, once=True)
+def angle_reduced(g: Builder, node: ops.Unary) -> Any:
+    """Sin and Cos err by a thousandth of the angle.
+
+    Whole turns are taken off first, in three parts whose products float16 holds.
+    """
+    turns, angle = g.ElementWiseRound(g.ElementWiseMultiply(node.x, 1 / math.tau)), node.x
+    for part in (6.0, 0.28125, math.tau - 6.28125):
+        angle = g.ElementWiseSubtract(angle, g.ElementWiseMultiply(turns, part))
+    return g.like(node, angle)
 
 
 def _is_a_gate(node: ops.Unary) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qnnkit import Builder, DType, Node, OpDef, Quantization, Size, Tensor, ops
+from qnnkit.passes import reshaped
 
 
 def is_float(node: OpDef) -> bool:
@@ -62,3 +63,12 @@ def filled(g: Builder, like: Tensor, axis: int, length: Size, value: float) -> T
     """A constant that can be joined to a tensor along an axis."""
     shape: Sequence[Size] = (*like.shape[:axis], length, *like.shape[axis + 1 :])
     return constant_like(g, np.full([int(size) for size in shape], value), like)
+
+
+def tiled(g: Builder, x: Tensor, shape: Sequence[Size]) -> Any:
+    """A tensor broadcast to a shape, one axis at a time so that each Tile's axes can merge."""
+    x = reshaped(g, x, (*[1] * (len(shape) - x.rank), *x.shape))
+    for axis, count in enumerate(shape):
+        if x.shape[axis] != count:
+            x = g.Tile(x, multiples=[count if own == axis else 1 for own in range(x.rank)])
+    return x

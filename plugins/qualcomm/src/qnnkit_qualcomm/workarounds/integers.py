@@ -7,6 +7,7 @@ import numpy as np
 from qnnkit import Builder, DType, OpDef, Pass, Tensor, ops
 from qnnkit.extend import STANDARD_PACKAGE
 from qnnkit.passes import cast_back, results_of, retyped, rule_for
+from qnnkit_qualcomm.ranges import may_be_negative
 from qnnkit_qualcomm.workarounds.table import workaround
 
 _NARROW = {DType.INT64: DType.INT32, DType.UINT64: DType.UINT32, DType.FLOAT64: DType.FLOAT32}
@@ -102,3 +103,17 @@ def from_integer_division(g: Builder, node: ops.Binary) -> Any:
         return g.ElementWiseDivide(g.ElementWiseSubtract(a, g.ElementWiseMod(a, b)), b)
     remainder = g.ElementWiseSubtract(a, g.ElementWiseMultiply(g.ElementWiseDivide(a, b), b))
     return g.ElementWiseSelect(g.ElementWiseEqual(b, 0), 0, remainder)
+
+
+@workaround(
+    ops.ElementWiseDivide,
+    lambda node: node.a.dtype is DType.INT32 and node.b.data is not None and may_be_negative(node.a),
+    once=True,
+)
+def magnitudes_divided(g: Builder, node: ops.Binary) -> Any:
+    """An integer Divide by a constant power of two rounds down, where it should truncate.
+
+    The magnitude is divided, and the sign put back.
+    """
+    quotient = g.like(node, g.ElementWiseAbs(node.a), node.b)
+    return g.ElementWiseMultiply(quotient, g.ElementWiseSign(node.a))

@@ -8,7 +8,7 @@ from qnnkit import REALS, Builder, DType, OpDef, Pass, Tensor, ops, sizes
 from qnnkit.extend import slice_along
 from qnnkit.passes import can_merge_axes, with_merged_axes
 from qnnkit_qualcomm.known_bugs import interpolation_fault
-from qnnkit_qualcomm.workarounds.helpers import converted, filled, is_float
+from qnnkit_qualcomm.workarounds.helpers import converted, filled, is_float, origin, tiled
 from qnnkit_qualcomm.workarounds.table import workaround
 
 
@@ -91,7 +91,11 @@ def resize_by_gathering(g: Builder, node: ops.Resize) -> Any:
     return converted(g, node.decompose(g), node.out)
 
 
-@workaround(OpDef, can_merge_axes, priority=Pass.LATE)
+@workaround(
+    OpDef,
+    lambda node: can_merge_axes(node) and not (isinstance(node, ops.Convert) and node.x.rank == 5),
+    priority=Pass.LATE,
+)
 def axes_merged(g: Builder, node: OpDef) -> Any:
     """Rank 6 is refused, and many ops are refused or wrong at rank 5.
 
@@ -116,14 +120,52 @@ def integers_transposed_in_steps(g: Builder, node: ops.Transpose) -> Any:
     return g.Reshape(y, shape=node.out.shape)
 
 
-def _joins_zeros_to_integers(node: ops.Concat) -> bool:
-    return node.out.dtype is DType.INT32 and any(x.data is not None and x.size and not x.data.any() for x in node.xs)
+def _is_fill(x: Tensor) -> bool:
+    return x.data is not None and x.data.size > 0 and bool((x.data == x.data.flat[0]).all())
 
 
-@workaround(ops.Concat, _joins_zeros_to_integers, once=True)
-def ones_joined_to_integers(g: Builder, node: ops.Concat) -> Any:
-    """Zeros that are joined to a slice of integers become the elements beyond that slice.
+def _pads_unsoundly(node: ops.Concat) -> bool:
+    fills = list(filter(_is_fill, node.xs))
+    neighbours = [*(origin(x) for x in node.xs), *node.out.consumers]
+    is_chained = any(isinstance(other, ops.Concat | ops.StridedSlice) for other in neighbours)
+    is_zero = all(np.all(x.data == (-x.quantization.offset[0] if x.quantization else 0)) for x in fills)
+    return bool(fills) and (node.out.dtype is DType.INT32 or is_chained or not is_zero)
 
-    1 is added before the Concat, and subtracted after it.
+
+@workaround(ops.Concat, _pads_unsoundly)
+def fill_by_gathering(g: Builder, node: ops.Concat) -> Any:
+    """A Concat with a constant of one value becomes a Pad, which is wrong unless it is of real zeros and stands alone.
+
+    A constant of two values is joined, and a Gather repeats the first.
     """
-    return g.ElementWiseSubtract(g.like(node, *(g.ElementWiseAdd(x, 1) for x in node.xs)), 1)
+    parts, positions, start = [], [], 0
+    for x in node.xs:
+        length = int(x.shape[node.axis])
+        if x.data is not None and _is_fill(x):
+            fill = x.data.take([0], node.axis)
+            pair = np.concatenate([fill, (fill == 0).astype(fill.dtype)], node.axis)
+            parts.append(g.constant(pair, x.dtype, quantization=x.quantization))
+            positions.append(np.full(length, start))
+        else:
+            parts.append(x)
+            positions.append(np.arange(start, start + length))
+        start += int(parts[-1].shape[node.axis])
+    return g.Gather(g.like(node, *parts), np.concatenate(positions).astype(np.int32), axis=node.axis)
+
+
+def _broadcasts_unsoundly(node: OpDef) -> bool:
+    is_plain = isinstance(node, ops.ElementWiseAdd | ops.ElementWiseSubtract | ops.ElementWiseMultiply) and is_float(
+        node
+    )
+    broadcasts = any(x.shape != node.out.shape for x in node.operands)
+    has_one_scale = all(not x.quantization or x.quantization.axis is None for x in node.operands)
+    return node.out.rank > 4 + is_plain and broadcasts and has_one_scale and not can_merge_axes(node)
+
+
+@workaround((ops.Binary, ops.ElementWiseSelect), _broadcasts_unsoundly)
+def operands_in_full(g: Builder, node: OpDef) -> Any:
+    """Above rank 4, broadcasting along every other axis is refused or wrong.
+
+    The operands are tiled to the result's shape.
+    """
+    return g.like(node, *(tiled(g, x, node.out.shape) for x in node.operands))

@@ -7,7 +7,7 @@ import numpy as np
 from qnnkit import Builder, DType, Quantization, Tensor, ops, sizes
 from qnnkit.passes import can_merge_axes, reshaped
 from qnnkit_qualcomm.known_bugs import PRODUCTS, sums_bytes
-from qnnkit_qualcomm.workarounds.helpers import encoding, is_float
+from qnnkit_qualcomm.workarounds.helpers import encoding, is_float, tiled
 from qnnkit_qualcomm.workarounds.table import Stage, workaround
 
 
@@ -108,12 +108,8 @@ def batches_in_full(g: Builder, node: ops.MatMul) -> Any:
     Both operands are tiled to all the batches.
     """
     batches = node.out.shape[:-2]
-
-    def tiled(x: Tensor) -> Any:
-        x = reshaped(g, x, (*[1] * (node.out.rank - x.rank), *x.shape))
-        for axis, count in enumerate(batches):
-            if x.shape[axis] != count:
-                x = g.Tile(x, multiples=[count if own == axis else 1 for own in range(x.rank)])
-        return reshaped(g, x, (sizes.product(batches), *x.shape[-2:]))
-
-    return reshaped(g, g.like(node, tiled(node.a), tiled(node.b), node.bias), node.out.shape)
+    a, b = (
+        reshaped(g, tiled(g, x, (*batches, *x.shape[-2:])), (sizes.product(batches), *x.shape[-2:]))
+        for x in (node.a, node.b)
+    )
+    return reshaped(g, g.like(node, a, b, node.bias), node.out.shape)
