@@ -183,7 +183,7 @@ WITNESSES = {
     ),
     "magnitudes_divided": Op("ElementWiseDivide", whole(700, low=-3000, high=3000), ints(2, constant=True)),
     "angle_reduced": Op("ElementWiseCos", real(40, low=290, high=305)),
-    "operands_in_full": Op("ElementWiseSelect", flags(1, 2, 16, 4, 3), real(3, 2, 16, 1, 3), weights(3, 2, 1, 4, 1)),
+    "operands_in_full": Op("ElementWiseMaximum", real(2, 1, 2, 1, 2, 1), real(1, 3, 1, 3, 1, 3)),
     "clamp_by_two_bounds": qdq(
         Op(
             "ReluMinMax",
@@ -192,6 +192,9 @@ WITNESSES = {
             max_value=2,
         ),
         2 / 255,
+    ),
+    "only_window_cropped": Op(
+        "Conv2d", real(2, 1, 5, 2), weights(1, 5, 2, 1), stride=(1, 4), pad_amount=((0, 0), (1, 1))
     ),
     "reduced_axes_together": Op("ReduceMin", whole(2, 3, 2, 4, 2, 3, low=-999, high=999), axes=[0, 2, 4]),
 }

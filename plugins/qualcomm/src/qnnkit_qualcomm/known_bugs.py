@@ -41,6 +41,8 @@ def _miscomputed(node: Node) -> str | None:
             node.x.producer and needs_float16(node.x.producer) and node.quantization.scale[0] < 2**-24
         ):
             return "quantizing a float16 result in steps below 2⁻²⁴"
+        case ops.GridSample() if node.align_corners and 1 in node.x.shape[1:-1]:
+            return "align_corners along an axis of one pixel"
         case ops.TopK() if int(node.x.shape[-1]) > 2**16:
             return "indices beyond 65,535"
         case ops.PoolAvg2d() if averages_unsoundly(node):
@@ -79,6 +81,8 @@ def is_padded(x: Tensor) -> bool:
     node = x.producer
     if isinstance(node, ops.Reshape | ops.Transpose):
         return is_padded(node.x)
+    if isinstance(node, ops.TransposeConv2d):  # Its crop is a negative padding.
+        return any(map(any, node.pad_amount))
     return isinstance(node, ops.Pad) or (
         isinstance(node, ops.Concat) and any(part.data is not None for part in node.xs)
     )

@@ -6,6 +6,7 @@ from qnnkit import Description, Node, QnnError, Rule, ops
 from qnnkit.abi.client import lower
 from qnnkit.extend import Catalog, Program
 from qnnkit.passes import MOVEMENT_RULES, fit_constants_to_float16, qdq_fusions, rewrite
+from qnnkit_qualcomm import packed_weights
 from qnnkit_qualcomm.edges import fit_edges
 from qnnkit_qualcomm.integer_checks import refuse_wide_arithmetic
 from qnnkit_qualcomm.known_bugs import sums_bytes
@@ -22,7 +23,11 @@ def legalize(
     for error in filter(None, map(refusal, filter(sums_bytes, program))):  # Later rules would hide what they are.
         raise error
     fit_constants_to_float16(program, catalog)
-    firings += rewrite(program, qdq_fusions(), catalog)
+    firings += rewrite(
+        program,
+        [*qdq_fusions(packed_weights.worth_fusing, weights=True), packed_weights.as_packed_convolution],
+        catalog,
+    )
     fit_edges(program, catalog)
     firings += lower(
         program, catalog, [*kernel_rules, *rules_at(Stage.LOWERING), without_needless_casts, *MOVEMENT_RULES], refusal

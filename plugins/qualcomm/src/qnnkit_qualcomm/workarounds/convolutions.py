@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qnnkit import Builder, Tensor, ops
+from qnnkit.extend import slice_along
 from qnnkit_qualcomm.known_bugs import is_padded
 from qnnkit_qualcomm.workarounds.helpers import encoding, filled, is_float
 from qnnkit_qualcomm.workarounds.table import workaround
@@ -90,3 +91,28 @@ def output_padding_as_input(g: Builder, node: ops.TransposeConv2d) -> Any:
         crops.append((before, after + rows * stride - extra))
     x = g.Pad(node.x, pad_amount=((0, 0), *zeros, (0, 0))) if any(map(any, zeros)) else node.x
     return g.like(node, x, *node.inputs[1:], pad_amount=crops, output_padding=(0, 0))
+
+
+def _pads_its_only_window(node: ops.Conv2d) -> bool:
+    is_inside = all(window.before < window.size for window in node.windows)
+    return node.out.shape[1:3] == (1, 1) == node.dilation and any(map(any, node.pad_amount)) and is_inside
+
+
+@workaround((ops.Conv2d, ops.DepthWiseConv2d), _pads_its_only_window)
+def only_window_cropped(g: Builder, node: ops.Conv2d) -> Any:
+    """A convolution whose output is one pixel can ignore its padding.
+
+    The part of the filter that meets the input.
+    """
+    x, taps = node.x, node.filter
+    for axis, window in enumerate(node.windows):
+        first = int(window.before)
+        count = min(int(x.shape[axis + 1]), int(window.size) - first)
+        x = slice_along(g, x, axis + 1, 0, count)
+        if taps.data is None:
+            taps = slice_along(g, taps, axis, first, first + count)
+        else:
+            taps = g.constant(
+                taps.data.take(range(first, first + count), axis), taps.dtype, quantization=taps.quantization
+            )
+    return g.like(node, x, taps, node.bias, stride=(1, 1), pad_amount=((0, 0), (0, 0)))

@@ -74,7 +74,7 @@ def integer_running_sum_by_doubling(g: Builder, node: ops.CumulativeSum) -> Any:
     return y
 
 
-@workaround(ops.CumulativeSum, lambda node: is_float(node) and int(node.x.shape[node.axis]) > 8)
+@workaround(ops.CumulativeSum, is_float)
 def running_sum_by_products(g: Builder, node: ops.CumulativeSum) -> Any:
     """A float CumulativeSum rounds after every element, and so drifts.
 
