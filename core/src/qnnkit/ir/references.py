@@ -69,13 +69,14 @@ class Reference:
     def keywords(self) -> list[str]:
         """What it is passed by name."""
         names: list[str] = []
-        for each in self.signature.parameters.values() if self.signature else ():
-            if each.kind is each.VAR_KEYWORD:
+        for argument in self.signature.parameters.values() if self.signature else ():
+            if argument.kind is argument.VAR_KEYWORD:
                 names += self.op.declared_params
-            elif each.kind is each.KEYWORD_ONLY:
-                names += [each.name] if each.default is each.empty or self.is_on_offer(each.name) else []
-            elif each.name in self.op.declared_params:
-                names.append(each.name)
+            elif argument.kind is argument.KEYWORD_ONLY:
+                if argument.default is argument.empty or self.is_on_offer(argument.name):
+                    names.append(argument.name)
+            elif argument.name in self.op.declared_params:
+                names.append(argument.name)
         return names
 
     def is_on_offer(self, name: str) -> bool:

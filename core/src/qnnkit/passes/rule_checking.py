@@ -122,12 +122,12 @@ def _random_sample(types: Mapping[str, TensorType]) -> list[Array]:
         each: sizes.minimum(_SAMPLE_SIZE, _SAMPLE_SIZE if each.maximum is None else each.maximum) for each in symbols
     }
     arrays = []
-    for each in types.values():
-        shape = [int(size) for size in each.substitute(known).shape]
-        low, high = each.dtype.limits if each.quantization else (0, 1)
+    for declared in types.values():
+        shape = [int(size) for size in declared.substitute(known).shape]
+        low, high = declared.dtype.limits if declared.quantization else (0, 1)
         spread = rng.choice([0.5, 4, 16], shape)
-        drawn = rng.normal(0, spread) if each.dtype.is_float else rng.integers(low, high, shape, endpoint=True)
-        arrays.append(np.asarray(drawn, each.dtype.numpy))
+        drawn = rng.normal(0, spread) if declared.dtype.is_float else rng.integers(low, high, shape, endpoint=True)
+        arrays.append(np.asarray(drawn, declared.dtype.numpy))
     return arrays
 
 

@@ -128,8 +128,8 @@ class Assembler:
                 f"no node writes the output {listed(unwritten)}." if unwritten else "it has no outputs.",
                 "give it a tensor of type APP_READ, and make each of those a node's output.",
             )
-        for each in outputs:
-            program.set_output(each.name, self._values[each])
+        for output in outputs:
+            program.set_output(output.name, self._values[output])
         finished = program.copy()
         finished.remove_unused(finished)  # Refused nodes among them.
         return finished

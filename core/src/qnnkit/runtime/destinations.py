@@ -70,9 +70,9 @@ class OutputChecker:
             types = {name: each.substitute(known) for name, each in self._types.items()}
             shapes = {
                 name: None
-                if any(each.dynamic) or min(each.shape, default=0) < 0
-                else each.shape  # A guard will object.
-                for name, each in types.items()
+                if any(declared.dynamic) or min(declared.shape, default=0) < 0
+                else declared.shape  # A guard will object.
+                for name, declared in types.items()
             }
             latest = self._latest = given, shapes
         return latest[1]

@@ -75,9 +75,9 @@ class Example:
 
     def __repr__(self) -> str:
         given = [
-            repr(each) if isinstance(each, Example) else f"{np.dtype(each.dtype)}{list(each.shape)}"
-            for each in self.inputs[:3]
-            if each
+            repr(given) if isinstance(given, Example) else f"{np.dtype(given.dtype)}{list(given.shape)}"
+            for given in self.inputs[:3]
+            if given
         ]
         return f"{self.op}({', '.join([*given, *(f'{key}={value}' for key, value in self.params.items())])})"
 

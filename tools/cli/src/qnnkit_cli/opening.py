@@ -120,8 +120,8 @@ def open_graphs(
             for name, graph in context.graphs.items():
                 each = Opened(name, graph.inputs, opened, graph.execute, graph, True)
                 graphs.append(replace(each, inputs=with_shapes(each.inputs, given_shapes(arguments, each.inputs))))
-        for each in graphs:
-            each.holder.priority = config.priority(each.name, len(graphs))
+        for graph in graphs:
+            graph.holder.priority = config.priority(graph.name, len(graphs))
         yield graphs
 
 

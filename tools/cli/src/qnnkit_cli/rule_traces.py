@@ -95,8 +95,12 @@ def _report(trace: Trace, finding: ChangedResultError | None) -> dict[str, Any]:
         "firings": [asdict(firing) for firing in trace.firings],
         "misses": [miss._asdict() for miss in trace.misses],
         "kernels": [
-            {**each._asdict(), "reason": each.reason, "offers": [offer._asdict() for offer in each.offers]}
-            for each in trace.selections
+            {
+                **selection._asdict(),
+                "reason": selection.reason,
+                "offers": [offer._asdict() for offer in selection.offers],
+            }
+            for selection in trace.selections
         ],
         "checked": trace.checked,
         "changed_result": finding and {**asdict(trace.firings[-1]), "cause": finding.cause},

@@ -171,11 +171,11 @@ def _for_graph(settings: dict[str, T], graph: str, graph_count: int, default: T)
 
 def _keys(value: object, prefix: str = "") -> Iterator[str]:
     if isinstance(value, dict):
-        for key, each in value.items():
-            yield from _keys(each, f"{prefix}.{key}" if prefix else key)
+        for key, inner in value.items():
+            yield from _keys(inner, f"{prefix}.{key}" if prefix else key)
     elif isinstance(value, list):
-        for each in value:
-            yield from _keys(each, prefix)
+        for inner in value:
+            yield from _keys(inner, prefix)
     else:
         yield prefix
 

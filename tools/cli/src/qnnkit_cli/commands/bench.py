@@ -137,14 +137,14 @@ def _print(reports: list[dict[str, Any]], top: int) -> None:
     first = reports[0]
     rows = [
         (
-            each["backend"],
-            *(f"{each[key]:.3f}" for key in ("median_ms", "min_ms", "first_ms")),
-            f"{each['load_ms']:.0f}",
-            each["runs"],
-            f"{each['median_ms'] / first['median_ms']:.2f}",
-            "" if each["sqnr_db"] is None else f"{each['sqnr_db']:.1f} dB",
+            report["backend"],
+            *(f"{report[key]:.3f}" for key in ("median_ms", "min_ms", "first_ms")),
+            f"{report['load_ms']:.0f}",
+            report["runs"],
+            f"{report['median_ms'] / first['median_ms']:.2f}",
+            "" if report["sqnr_db"] is None else f"{report['sqnr_db']:.1f} dB",
         )
-        for each in reports
+        for report in reports
     ]
     headings = ["backend", "median ms", "min ms", "first ms", "load ms", "runs", "ratio", "agreement"]
     print_table(headings, rows, range(1, len(headings)))

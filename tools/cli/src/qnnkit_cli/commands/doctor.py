@@ -146,11 +146,12 @@ def _rectifies(name: str, device: str) -> str:
 def _print(findings: list[dict[str, Any]]) -> None:
     styles = {"ok": Style.GOOD, "missing": Style.NOTICE, "failed": Style.BAD}
     width = max(len(each["name"]) for each in findings) + 2
-    for each in findings:
-        print(f"{styled(each['status'].ljust(9), styles[each['status']])}{each['name']:{width}}{each['detail']}")
-        if each["status"] != "ok":
-            scope = f"needed only for {each['only_for']}; " if each["only_for"] else ""
-            print(f"{'':{9 + width}}{scope}to fix it, {each['remedy']}")
+    for finding in findings:
+        status = styled(finding["status"].ljust(9), styles[finding["status"]])
+        print(f"{status}{finding['name']:{width}}{finding['detail']}")
+        if finding["status"] != "ok":
+            scope = f"needed only for {finding['only_for']}; " if finding["only_for"] else ""
+            print(f"{'':{9 + width}}{scope}to fix it, {finding['remedy']}")
 
 
 COMMAND = Command("doctor", SUMMARIES["doctor"], _add_arguments, _run)

@@ -130,8 +130,8 @@ def _print(report: dict[str, Any], *, every_node: bool) -> None:
         print(f"\n{counted(len(nodes), kind)}")
         if every_node:
             rows = [
-                (each["source"], each["type"], each["kernel"], ", ".join(output["type"] for output in each["outputs"]))
-                for each in nodes
+                (node["source"], node["type"], node["kernel"], ", ".join(output["type"] for output in node["outputs"]))
+                for node in nodes
             ]
             print_table(["from", "op", "kernel", "result"], rows)
         else:

@@ -183,9 +183,9 @@ def _batches(samples: Samples, arguments: Namespace) -> Iterator[tuple[int, Batc
 
 def _print(report: dict[str, Any]) -> None:
     rows = [
-        (each["name"], f"{each['dtype']}{list(each['shape'])}", each["file"])
+        (output["name"], f"{output['dtype']}{list(output['shape'])}", output["file"])
         for result in report["results"]
-        for each in result["outputs"]
+        for output in result["outputs"]
     ]
     if rows:
         print_table(["output", "type", "file"], rows, limit=_ROWS_SHOWN)
