@@ -141,7 +141,7 @@ class Graph:
                 feeds = {name: _shaken(rng, x, step.input_noise) for name, x in feeds.items()}
             for y, result in zip(step.outputs, step.session.run(None, feeds), strict=True):
                 if result.dtype.kind == "f" and step.op_type == "DequantizeLinear":
-                    result = _rounded(result) if rng.random() < 0.5 else result
+                    result = _shaken(rng, result, _INEXACT_RELATIVE * np.abs(result))
                 elif result.dtype.kind == "f" and step.op_type not in _MOVES:
                     size = np.abs(result) + np.sqrt(np.mean(np.square(y.data, dtype=np.float64))) / 2
                     result = _shaken(rng, result, _INEXACT_RELATIVE * size + 2.0**-24)

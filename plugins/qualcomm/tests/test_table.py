@@ -196,6 +196,17 @@ WITNESSES = {
     "only_window_cropped": Op(
         "Conv2d", real(2, 1, 5, 2), weights(1, 5, 2, 1), stride=(1, 4), pad_amount=((0, 0), (1, 1))
     ),
+    "prelu_by_selecting": onnx_case(
+        "g (float[54, 32] x) => (float[4, 54] y) { p = Gemm (x, w, b)  t = Transpose (p)  y = PRelu (t, slope) }",
+        {"x": real(54, 32).make(np.random.default_rng(0))},
+        w=BYTES[:32, :4] / np.float32(128),
+        b=BYTES[:1, :4] / np.float32(32),
+        slope=BYTES[:54, 0] / np.float32(64),
+    ),
+    "without_unit_axes": qdq16(
+        Op("ReduceMax", qdq16(real(1, 6, 2, 1), 7e-5, -32768), axes=[2, 3], keep_dims=True), 7e-5, -32768
+    ),
+    "rows_of_four_sliced_across": Op("StridedSlice", real(17, 4), ranges=[(0, 17, 1), (0, 1, 1)]),
     "reduced_axes_together": Op("ReduceMin", whole(2, 3, 2, 4, 2, 3, low=-999, high=999), axes=[0, 2, 4]),
 }
 CRASHES = {"concat_without_empty_parts", "gather_from_flat_rows", "indices_from_the_start"}

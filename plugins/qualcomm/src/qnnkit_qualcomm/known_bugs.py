@@ -33,7 +33,7 @@ def _miscomputed(node: Node) -> str | None:
             return "a fixed-point CumulativeSum"
         case ops.TransposeConv3d() if len(set(node.stride)) > 1 or any(a != b for a, b in node.pad_amount):
             return "a TransposeConv3d with unequal strides or padding"
-        case ops.LogSoftmax() if node.x.quantization and node.x.quantization.scale[0] * 2**node.x.dtype.bits > 80:
+        case ops.LogSoftmax() if _span(node.x) > 80:
             return "a fixed-point LogSoftmax of large numbers"
         case ops.Relu() | ops.ReluMinMax() | ops.ElementWiseNeuron() if _rescales_far(node):
             return "a 16-bit clamp between very different scales"
@@ -43,6 +43,16 @@ def _miscomputed(node: Node) -> str | None:
             return "quantizing a float16 result in steps below 2⁻²⁴"
         case ops.GridSample() if node.align_corners and 1 in node.x.shape[1:-1]:
             return "align_corners along an axis of one pixel"
+        case ops.ElementWiseNeuron() if node.x.dtype.bits == 16 and 0 < _span(node.x) < 2:
+            return "a 16-bit activation of a narrow range"
+        case ops.Conv2d() if node.x.dtype.is_float and node.x.shape[2] == 1 and node.pad_amount[1][0] > 1:
+            return "padding of two or more across a width of 1"
+        case ops.ElementWiseSin() | ops.ElementWiseCos() if node.x.dtype.bits == 16 and _span(node.x) > 16:
+            return "a 16-bit sine or cosine over many turns"
+        case ops.TransposeConv2d() if node.x.quantization and node.group > 1 and node.bias and _has_many_scales(node):
+            return "a grouped TransposeConv2d with a scale for each channel"
+        case ops.DepthWiseConv2d() if _span(node.x) and node.x.dtype.bits == 16 and node.filter.shape[:2] == (1, 1):
+            return "a 16-bit depthwise filter of one tap"
         case ops.TopK() if int(node.x.shape[-1]) > 2**16:
             return "indices beyond 65,535"
         case ops.PoolAvg2d() if averages_unsoundly(node):
@@ -56,6 +66,11 @@ def _miscomputed(node: Node) -> str | None:
         case ops.Resize():
             return interpolation_fault(node)
     return None
+
+
+def _span(x: Tensor) -> float:
+    """The width of a fixed-point tensor's range; 0 for any other."""
+    return float(x.quantization.scale[0] * 2**x.dtype.bits) if x.quantization else 0
 
 
 def _rescales_far(node: Node) -> bool:

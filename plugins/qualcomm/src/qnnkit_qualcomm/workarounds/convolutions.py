@@ -115,4 +115,7 @@ def only_window_cropped(g: Builder, node: ops.Conv2d) -> Any:
             taps = g.constant(
                 taps.data.take(range(first, first + count), axis), taps.dtype, quantization=taps.quantization
             )
+    if is_float(node) and node.groups == 1 and x.shape == node.x.shape:  # A slice before a MatMul is misread.
+        rows, matrix = g.Reshape(x, shape=(x.shape[0], -1)), g.Reshape(taps, shape=(-1, taps.shape[-1]))
+        return g.Reshape(g.MatMul(rows, matrix, node.bias), shape=node.out.shape)
     return g.like(node, x, taps, node.bias, stride=(1, 1), pad_amount=((0, 0), (0, 0)))

@@ -81,10 +81,12 @@ def clipping_kept(g: Builder, node: ops.Dequantize) -> Any:
     return g.like(node, g.ElementWiseMaximum(node.x, constant_like(g, _real_range(node.x)[0], node.x)))
 
 
-_SELECTING = (ops.Movement, ops.Gathering, ops.PoolMax2d, ops.ReduceMax, ops.ReduceMin)
+_SELECTING = (ops.Resize, ops.Movement, ops.Gathering, ops.PoolMax2d, ops.ReduceMax, ops.ReduceMin)
 
 
 def _changes_encoding(node: OpDef) -> bool:
+    if isinstance(node, ops.Resize) and node.interpolation_mode is not ops.InterpolationMode.NEAREST:
+        return False
     return len(node.outputs) == 1 and is_quantized(node) and encoding(node.operands[0]) != encoding(node.out)
 
 

@@ -206,3 +206,12 @@ def _exempt(x: Tensor, needless: Callable[..., Any]) -> Tensor:
 
 def _times(g: Builder, x: Tensor, factor: float) -> Any:
     return x if factor == 1 else g.ElementWiseMultiply(x, factor)
+
+
+@workaround(ops.Prelu, lambda node: is_float(node) and node.x.rank != 4)
+def prelu_by_selecting(g: Builder, node: ops.Prelu) -> Any:
+    """Below rank 4, a Prelu is fused into a product with its slopes along the wrong axis.
+
+    A Multiply and a Select.
+    """
+    return node.decompose(g)

@@ -71,13 +71,15 @@ def batches_as_flat_rows(g: Builder, node: ops.GatherNd) -> Any:
     return g.Reshape(g.Gather(flat, g.Reshape(rows, shape=(-1,)), **encoding(node.out)), shape=node.out.shape)
 
 
-@workaround(
-    ops.Gather,
-    lambda node: node.x.dtype is DType.INT32 and node.x.shape[node.axis + 1 :] and node.indices.rank,
-    priority=Pass.MIDDLE,
-)
+def _gathers_unsound_rows(node: ops.Gather) -> bool:
+    row, encoded = node.x.shape[node.axis + 1 :], node.x.quantization
+    is_unsound = node.x.dtype is DType.INT32 or (encoded and encoded.axis is None and sizes.product(row) == 4)
+    return bool(row and node.indices.rank and is_unsound)
+
+
+@workaround(ops.Gather, _gathers_unsound_rows, priority=Pass.MIDDLE)
 def integers_gathered_last(g: Builder, node: ops.Gather) -> Any:
-    """A Gather of integers reads the wrong memory along any axis but the last.
+    """A Gather of integers, or of fixed-point rows of 4, reads the wrong memory along any axis but the last.
 
     Transposes around it.
     """

@@ -49,7 +49,10 @@ def softmax_of_coarser_logits(g: Builder, node: ops.Softmax) -> Any:
 
     A Convert to a wider range first.
     """
-    coarser = Quantization(_FINEST_LOGITS, -(2**15) - node.x.dtype.limits[0])
+    assert node.x.quantization
+    lowest = node.x.dtype.limits[0]
+    low = (lowest + node.x.quantization.offset[0]) * node.x.quantization.scale[0]
+    coarser = Quantization(_FINEST_LOGITS, round(low / _FINEST_LOGITS) - lowest)
     return g.like(node, g.Convert(node.x, dtype=node.x.dtype, quantization=coarser))
 
 

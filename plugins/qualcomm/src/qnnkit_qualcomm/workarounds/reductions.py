@@ -10,7 +10,7 @@ from qnnkit import Builder, DType, Tensor, ops
 from qnnkit.extend import slice_along
 from qnnkit.passes import along_last_axis, can_merge_axes
 from qnnkit_qualcomm.ranges import value_range
-from qnnkit_qualcomm.workarounds.helpers import filled, is_float
+from qnnkit_qualcomm.workarounds.helpers import converted, filled, is_float, is_quantized
 from qnnkit_qualcomm.workarounds.table import workaround
 
 _EXACT_IN_FLOAT32 = 2**24
@@ -149,3 +149,19 @@ def reduced_axes_together(g: Builder, node: ops.Reduction) -> Any:
     kept = [axis for axis in range(node.x.rank) if axis not in node.axes]
     rows = g.Reshape(g.Transpose(node.x, perm=[*kept, *node.axes]), shape=(node.out.size, -1))
     return g.Reshape(g.like(node, rows, axes=[1]), shape=node.out.shape)
+
+
+@workaround(
+    (ops.ReduceMax, ops.ReduceMin, ops.ReduceSum, ops.ReduceMean),
+    lambda node: is_quantized(node) and any(node.x.shape[axis] == 1 for axis in node.axes),
+)
+def without_unit_axes(g: Builder, node: ops.Reduction) -> Any:
+    """A fixed-point reduction is wrong if one of its axes has a size of 1.
+
+    The other axes alone are reduced, in a tensor without axes of 1.
+    """
+    kept = [axis for axis, size in enumerate(node.x.shape) if size != 1]
+    axes = [kept.index(axis) for axis in node.axes if axis in kept]
+    x = g.Reshape(node.x, shape=[node.x.shape[axis] for axis in kept] or [1])
+    y = g.like(node, x, axes=axes) if axes else converted(g, x, node.out)
+    return g.Reshape(y, shape=node.out.shape)
