@@ -65,7 +65,12 @@ WITNESSES = {
         "Conv3d", real(1, 5, 5, 5, 2), weights(2, 2, 2, 2, 3), dilation=(2, 2, 1), stride=(1, 2, 1)
     ),
     "output_padding_as_input": Op(
-        "TransposeConv2d", real(1, 4, 3, 4), weights(2, 3, 4, 2), weights(2), stride=(3, 2), output_padding=(2, 1)
+        "TransposeConv2d",
+        real(1, 1, 5, 4),
+        weights(1, 3, 4, 3),
+        stride=(1, 4),
+        output_padding=(0, 3),
+        pad_amount=((0, 0), (2, 0)),
     ),
     "constants_in_fixed_point": qdq(
         Op("ElementWiseMultiply", qdq(real(9, low=0, high=6e4), 2000.0), exactly(6.0, constant=True)), 1500.0
@@ -206,10 +211,9 @@ WITNESSES = {
     "without_unit_axes": qdq16(
         Op("ReduceMax", qdq16(real(1, 6, 2, 1), 7e-5, -32768), axes=[2, 3], keep_dims=True), 7e-5, -32768
     ),
-    "rows_of_four_sliced_across": Op("StridedSlice", real(17, 4), ranges=[(0, 17, 1), (0, 1, 1)]),
     "reduced_axes_together": Op("ReduceMin", whole(2, 3, 2, 4, 2, 3, low=-999, high=999), axes=[0, 2, 4]),
 }
-CRASHES = {"concat_without_empty_parts", "gather_from_flat_rows", "indices_from_the_start"}
+CRASHES = {"output_padding_as_input", "concat_without_empty_parts", "gather_from_flat_rows", "indices_from_the_start"}
 """Without these the library may end the process."""
 TOLERANCE = 0.015
 TOLERANCES = {"gelu_through_tanh": 7e-3}

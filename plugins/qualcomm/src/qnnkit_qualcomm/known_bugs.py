@@ -53,6 +53,8 @@ def _miscomputed(node: Node) -> str | None:
             return "a grouped TransposeConv2d with a scale for each channel"
         case ops.DepthWiseConv2d() if _span(node.x) and node.x.dtype.bits == 16 and node.filter.shape[:2] == (1, 1):
             return "a 16-bit depthwise filter of one tap"
+        case ops.Gelu() if node.x.dtype is DType.SFIXED16 and _span(node.x) > 64:
+            return "a signed 16-bit Gelu of a wide range"
         case ops.TopK() if int(node.x.shape[-1]) > 2**16:
             return "indices beyond 65,535"
         case ops.PoolAvg2d() if averages_unsoundly(node):

@@ -169,19 +169,3 @@ def operands_in_full(g: Builder, node: OpDef) -> Any:
     The operands are tiled to the result's shape.
     """
     return g.like(node, *(tiled(g, x, node.out.shape) for x in node.operands))
-
-
-def _cuts_rows_of_four(node: ops.StridedSlice) -> bool:
-    is_plain = not (node.shrink_axes or node.new_axes_mask or node.begin_mask or node.end_mask)
-    return is_plain and node.x.rank > 1 and node.x.shape[-1] == 4 != node.out.shape[-1] and node.x.size != 4
-
-
-@workaround(ops.StridedSlice, _cuts_rows_of_four, once=True)
-def rows_of_four_sliced_across(g: Builder, node: ops.StridedSlice) -> Any:
-    """A slice of a last axis of 4 can misread its last rows.
-
-    That axis is moved to the front for the slice.
-    """
-    last = node.x.rank - 1
-    y = g.like(node, g.Transpose(node.x, perm=[last, *range(last)]), ranges=[node.ranges[-1], *node.ranges[:-1]])
-    return g.Transpose(y, perm=[*range(1, last + 1), 0])
