@@ -213,7 +213,13 @@ WITNESSES = {
     ),
     "reduced_axes_together": Op("ReduceMin", whole(2, 3, 2, 4, 2, 3, low=-999, high=999), axes=[0, 2, 4]),
 }
-CRASHES = {"output_padding_as_input", "concat_without_empty_parts", "gather_from_flat_rows", "indices_from_the_start"}
+CRASHES = {
+    "norm_with_both_weights",
+    "output_padding_as_input",
+    "concat_without_empty_parts",
+    "gather_from_flat_rows",
+    "indices_from_the_start",
+}
 """Without these the library may end the process."""
 TOLERANCE = 0.015
 TOLERANCES = {"gelu_through_tanh": 7e-3}

@@ -1,6 +1,6 @@
 """The nodes that the library would accept and then get wrong or crash on. One that no rule legalizes is refused."""
 
-from qnnkit import BlockQuantization, Node, Tensor, ops
+from qnnkit import BlockQuantization, DType, Node, Tensor, ops
 from qnnkit.targets import needs_float16
 from qnnkit_qualcomm.packed_weights import takes_blocks
 
