@@ -85,6 +85,21 @@ typedef struct _QnnDevice_Infrastructure_t {
   };
 } QnnHtpDevice_Infrastructure_t;
 
+/* ---- Context ---- */
+
+typedef enum {
+  QNN_HTP_CONTEXT_CONFIG_OPTION_WEIGHT_SHARING_ENABLED = 1,
+  QNN_HTP_CONTEXT_CONFIG_OPTION_UNKNOWN = 0x7FFFFFFF,
+} QnnHtpContext_ConfigOption_t;
+
+typedef struct {
+  QnnHtpContext_ConfigOption_t option;
+  union {
+    bool weightSharingEnabled;
+    uint64_t undeclared[2]; /* room for the other options */
+  };
+} QnnHtpContext_CustomConfig_t;
+
 /* ---- Graph ---- */
 
 typedef enum {

@@ -21,7 +21,7 @@ from qnnkit.plugin.driver import Driver, Executable, GraphOptions, RunControl, T
 from qnnkit.plugin.hookspecs import Command
 from qnnkit.plugin.importers import Importer, SourceModel, Translation, UnknownValueError, ValueLocation
 from qnnkit.plugin.options import Option
-from qnnkit.runtime.model import read_model, with_shapes
+from qnnkit.runtime.sources import Shapes, read_model, require_model, with_constants, with_shapes
 from qnnkit.sizes import symbol
 
 __all__ = [
@@ -46,6 +46,7 @@ __all__ = [
     "Program",
     "Reference",
     "RunControl",
+    "Shapes",
     "Slot",
     "SourceModel",
     "Target",
@@ -63,8 +64,10 @@ __all__ = [
     "overwrites",
     "positions",
     "read_model",
+    "require_model",
     "slice_along",
     "suggest",
     "symbol",
+    "with_constants",
     "with_shapes",
 ]

@@ -1,6 +1,7 @@
 """The backend's face to the core. What it needs is imported on first use, since every command loads this module."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
@@ -10,6 +11,7 @@ from qnnkit.extend import Driver, Executable, GraphOptions, Program, Target
 if TYPE_CHECKING:
     from qnnkit_htp.emulation.devices import EmulatedDevices
     from qnnkit_htp.execution.machine import Machine
+    from qnnkit_htp.plan.weight_pool import WeightPool
 
 
 class HtpDriver(Driver):
@@ -48,6 +50,13 @@ class HtpDriver(Driver):
 
         return EmulatedDevices(self.threads)
 
+    @cached_property
+    def weights(self) -> "WeightPool":
+        """The packed weights of all its graphs."""
+        from qnnkit_htp.plan.weight_pool import WeightPool
+
+        return WeightPool()
+
     def for_context(self, target: Target) -> Driver:
         if target.device != "host":
             self.emulated.link(target.device)  # A missing emulator is reported before any work is done.
@@ -66,6 +75,7 @@ class HtpDriver(Driver):
         from qnnkit_htp.preparation import prepare
 
         plan, description = prepare(program, options, self.catalog, self.machine)
+        plan = replace(plan, constants=tuple(map(self.weights.shared, plan.constants)))
         if options.target.device != "host":
             return self.emulated.open_plan(options.target.device, plan, description)
         return HostExecutable(plan, description, self.machine)

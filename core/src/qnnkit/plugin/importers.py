@@ -65,7 +65,7 @@ class SourceModel(ABC):
         return Translation(program, {x.name: ValueLocation.of(x) for node in program for x in node.outputs})
 
     def with_constants(self, values: Mapping[str, Array]) -> "SourceModel":
-        """The model with constants in place of some inputs. Only one that raises `UnknownValueError` is asked."""
+        """The model with constants in place of some inputs."""
         raise QnnError(
             ErrorCode.COMMON_ERROR_NOT_SUPPORTED,
             f"the value of input {listed(values)} decides this model's graph, and cannot be built into it here.",

@@ -13,7 +13,7 @@ from qnnkit.packages.catalog import Catalog
 from qnnkit.passes.quantized_regions import mark_quantized_regions
 from qnnkit.plugin.importers import SourceModel, Translation, UnknownValueError, ValueLocation
 from qnnkit.probing.segments import RunConfig, Segment, Subgraph, Values, samples_at_once, split
-from qnnkit.runtime.model import with_shapes
+from qnnkit.runtime.sources import with_shapes
 from qnnkit.tooling import Batch, real_values
 
 Sample = Mapping[str, Array]

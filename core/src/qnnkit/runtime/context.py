@@ -1,10 +1,10 @@
 """Devices, and the contexts that hold graphs on them."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from qnnkit.base import files, overwrites
 from qnnkit.base.codes import ErrorCode
@@ -16,6 +16,7 @@ from qnnkit.plugin.driver import Executable, GraphOptions, Target
 from qnnkit.runtime.graph import Graph
 from qnnkit.runtime.handles import Handle
 from qnnkit.runtime.memory import Memory
+from qnnkit.runtime.sources import Shapes, require_model, with_constants, with_shapes
 from qnnkit.targets.chips import find_chip
 
 if TYPE_CHECKING:
@@ -102,6 +103,26 @@ class Context(Handle):
         with self._lock:
             return self._add_graph(options, Program(), priority)
 
+    def import_graph(
+        self,
+        name: str,
+        source: object,
+        shapes: Shapes | None = None,
+        *,
+        constants: Mapping[str, ArrayLike] | None = None,
+        relaxed_precision: bool = True,
+        saturate: bool = False,
+    ) -> Graph:
+        """Add a model as a finalized graph. The arguments are those of `load`."""
+        options = GraphOptions(name, self.device.target, relaxed_precision, saturate)
+        self._check_new_graph(name)
+        with overwrites.guarding() as read_files:
+            model = with_constants(require_model(source, self.backend._plugins), constants)
+        with needing_memory("preparing the model"):
+            graph = self._prepare(model.build(self.backend.catalog, with_shapes(model.inputs, shapes or {})), options)
+        self._read_files |= read_files
+        return graph
+
     def graph(self, name: str) -> Graph:
         """The graph of this name."""
         self._check_open()
@@ -158,12 +179,17 @@ class Context(Handle):
     def _prepare(self, program: Program, options: GraphOptions) -> Graph:
         """A finalized graph of a program that an importer built."""
         with self._lock:
-            self._check_open()
+            self._check_new_graph(options.name)
             return self._add_graph(options, self.driver.prepare(program, options))
 
     def _add_graph(
         self, options: GraphOptions, content: Program | Executable, priority: Priority | None = None
     ) -> Graph:
+        self._check_new_graph(options.name)
+        graph = self._graphs[options.name] = Graph(self, options, priority, content)
+        return graph
+
+    def _check_new_graph(self, name: str) -> None:
         self._check_open()
         if self._restored:
             raise QnnError(
@@ -171,14 +197,12 @@ class Context(Handle):
                 "a context that came from a binary takes no new graphs.",
                 remedy="create another context.",
             )
-        if not isinstance(options.name, str) or not options.name or options.name in self._graphs:
+        if not isinstance(name, str) or not name or name in self._graphs:
             raise QnnError(
                 ErrorCode.GRAPH_ERROR_INVALID_NAME,
-                f"a new graph cannot be named {options.name!r}.",
+                f"a new graph cannot be named {name!r}.",
                 remedy="give each graph of a context its own, non-empty name.",
             )
-        graph = self._graphs[options.name] = Graph(self, options, priority, content)
-        return graph
 
     def _release(self) -> None:
         self._graphs.clear()

@@ -4,7 +4,7 @@ import logging
 import os
 import zlib
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from qnnkit import ops
 from qnnkit.base import files, overwrites
 from qnnkit.base.capabilities import Capability
 from qnnkit.base.codes import ErrorCode
-from qnnkit.base.errors import QnnError, listed, needing_memory
+from qnnkit.base.errors import QnnError, listed, needing_memory, usage_error
 from qnnkit.base.priority import Priority, as_priority
 from qnnkit.ir.binding import InputChecker, bind_sizes, check_names
 from qnnkit.ir.builder import Builder
@@ -34,11 +34,13 @@ from qnnkit.runtime.memory import Memory
 from qnnkit.runtime.profiling import Profile
 from qnnkit.runtime.runner import Outputs
 from qnnkit.runtime.signals import Signal
+from qnnkit.runtime.sources import Shapes, read_model, with_constants, with_shapes
 from qnnkit.sizes import UnknownSizeError
 
 log = logging.getLogger(__name__)
 
 _SPECIALISED_GRAPHS_KEPT = 4
+_FIX_THE_VALUE = "fix it with `constants=` (on the command line, --constant NAME=VALUE)."
 
 
 class Model(Handle):
@@ -91,7 +93,7 @@ class Model(Handle):
                 ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
                 f"this model has no graph until the value of input {listed(self._fixed_values)} is known.",
                 "that value decides a shape or a branch.",
-                "run it once, or export the model with a constant in that input's place.",
+                f"run it once, or {_FIX_THE_VALUE}",
             )
         raise QnnError(
             ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
@@ -147,7 +149,7 @@ class Model(Handle):
                 ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
                 f"this model cannot be saved: it has a graph for each value of input {listed(self._fixed_values)}.",
                 "that value decides a shape or a branch, and a context binary would keep only one.",
-                "export the model with a constant in that input's place.",
+                _FIX_THE_VALUE,
             )
         return self.graph.context
 
@@ -238,7 +240,7 @@ def load(
     source: object,
     backend: files.PathLike | type[Driver] = "htp",
     device: str = "host",
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Shapes | None = None,
     threads: int | None = None,
     op_packages: Iterable[str | OpPackage] = (),
     soc: str | None = None,
@@ -248,10 +250,12 @@ def load(
     plugins: Plugins | None = None,
     in_place: bool = False,
     options: Mapping[str, object] | None = None,
+    constants: Mapping[str, ArrayLike] | None = None,
 ) -> Model:
     """Load an ONNX file, an `onnx.ModelProto` or a context binary.
 
-    `shapes` fixes the sizes of inputs; those that the model leaves open are otherwise taken from each run.
+    `shapes` fixes inputs' shapes, or symbolic sizes by name; those left open are taken from each run.
+    `constants` fixes the values of inputs, which the model then no longer has.
     With `in_place`, a context binary or external data is not copied, and must not change while the model is open.
     `options` are the backend's own, as for `open_backend`.
     """
@@ -264,9 +268,13 @@ def load(
             place = opened.create_device(device, soc)
             if parsed := read_model(source, plugins, in_place=in_place):
                 read_files |= parsed.read_files
+                parsed = with_constants(parsed, constants)
                 graph_options = GraphOptions("model", place.target, relaxed_precision, saturate)
                 model = Model(place, with_shapes(parsed.inputs, shapes or {}), graph_options)
                 model._import(parsed)
+            elif constants:
+                summary = "a context binary's inputs cannot become constants."
+                raise usage_error(summary, "fix them when the model is compiled.")
             else:
                 model = _restored(open_binary(source, place, plugins, in_place=in_place), shapes or {})
         except BaseException:
@@ -274,32 +282,6 @@ def load(
             raise
     opened._read_files |= read_files
     return model
-
-
-def read_model(source: object, plugins: Plugins, *, in_place: bool = False) -> SourceModel | None:
-    """A source as the first importer that accepts it reads it, if one does."""
-    if isinstance(source, SourceModel):
-        return source
-    for importer in plugins.importers:
-        if importer.accepts(source):
-            with needing_memory("reading the model"):
-                return importer.read_in_place(source) if in_place else importer.read(source)
-    return None
-
-
-def with_shapes(inputs: Mapping[str, TensorType], shapes: Mapping[str, Sequence[int]]) -> dict[str, TensorType]:
-    """Fix the sizes given, also where another input shares their symbols."""
-    check_names(shapes, inputs, "input", complete=False)
-    for name, shape in shapes.items():
-        if not isinstance(shape, Iterable) or not all(hasattr(size, "__index__") and size >= 0 for size in shape):
-            remedy = "give a tuple of non-negative integers."
-            raise QnnError(
-                ErrorCode.GRAPH_ERROR_INVALID_ARGUMENT,
-                f"input '{name}' cannot have the shape {shape!r}.",
-                remedy=remedy,
-            )
-    known = bind_sizes({name: inputs[name] for name in shapes}, ([*map(int, shape)] for shape in shapes.values()))
-    return {name: each.substitute(known) for name, each in inputs.items()}
 
 
 def open_binary(source: object, device: Device, plugins: Plugins, *, in_place: bool = False) -> Context:
@@ -320,7 +302,7 @@ def open_binary(source: object, device: Device, plugins: Plugins, *, in_place: b
         raise QnnError(error.code, f"{subject} cannot be loaded as {formats}.", cause, error.remedy) from None
 
 
-def _restored(context: Context, shapes: Mapping[str, Sequence[int]]) -> Model:
+def _restored(context: Context, shapes: Shapes) -> Model:
     device = context.device
     if len(context.graphs) != 1:
         raise QnnError(

@@ -1,18 +1,16 @@
 """Writes a context binary for the NPU, once Qualcomm's emulator has shown that it computes the model."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from qnnkit import Array, ErrorCode, Graph, OpPackage, Plugins, QnnError, load
 from qnnkit.abi.client import read_binary_info
-from qnnkit.extend import SourceModel, files, listed, overwrites, read_model, with_shapes
+from qnnkit.extend import Shapes, files, listed, overwrites, require_model, with_shapes
 from qnnkit.probing import RunConfig, Verification, verify_backend
 from qnnkit.tooling import FileFormat, read_samples, usage_error
-
-Shapes = Mapping[str, Sequence[int]]
 
 
 class VerificationError(QnnError):
@@ -40,7 +38,7 @@ def compile_model(
     `inputs` are samples, as `qnnkit_accuracy.check` takes them. A binary that fails raises `VerificationError`.
     """
     overwrites.will_write(path)
-    model, packages = _read(source, plugins), _as_tuple(op_packages)
+    model, packages = require_model(source, plugins or Plugins.installed()), _as_tuple(op_packages)
     with load(
         model, "qualcomm", shapes=shapes, op_packages=packages, soc=soc, options=options, plugins=plugins
     ) as made:
@@ -79,7 +77,7 @@ def verify_binary(
 
     Without `inputs`, samples are made up. The other arguments are those that it was compiled with.
     """
-    data, model = files.contents(binary), _read(source, plugins)
+    data, model = files.contents(binary), require_model(source, plugins or Plugins.installed())
     config = RunConfig(os.fspath(backend), True, threads, _as_tuple(op_packages), None, plugins, options)
     with load(data, backend, op_packages=config.op_packages, options=options, plugins=plugins) as loaded:
         graph = loaded.graph
@@ -106,15 +104,6 @@ def remedy_for(verification: Verification) -> str:
 def _run(graph: Graph, sample: Mapping[str, Array]) -> Mapping[str, Array]:
     """The file has no scalars, and no input that nothing reads."""
     return graph.execute({name: np.reshape(sample[name], stored.max_shape) for name, stored in graph.inputs.items()})
-
-
-def _read(source: object, plugins: Plugins | None) -> SourceModel:
-    found = files.existing_file(source) if isinstance(source, str | os.PathLike) else source
-    if model := read_model(found, plugins or Plugins.installed()):
-        overwrites.will_read(*model.read_files.values())
-        return model
-    subject = f"'{source}'" if isinstance(source, str | os.PathLike) else f"this {type(source).__name__}"
-    raise usage_error(f"{subject} is not a model that qnnkit can import.", "pass an ONNX file or a `ModelProto`.")
 
 
 def _as_tuple(packages: Iterable[str | OpPackage]) -> tuple[str | OpPackage, ...]:

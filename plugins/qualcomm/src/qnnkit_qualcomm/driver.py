@@ -13,8 +13,8 @@ from qnnkit_qualcomm.integer_checks import IntegerChecks
 from qnnkit_qualcomm.known_bugs import known_fault
 from qnnkit_qualcomm.legalization import legalize
 from qnnkit_qualcomm.locate import find_library, supported
-from qnnkit_qualcomm.messages import NO_FLOAT16, Reason, data_dependent_size, reason_for
-from qnnkit_qualcomm.options import OPTIONS
+from qnnkit_qualcomm.messages import NO_FLOAT16, NO_SHARED_WEIGHTS, Reason, data_dependent_size, reason_for
+from qnnkit_qualcomm.options import OLDEST_SHARING_HEXAGON, OPTIONS, can_share_weights
 from qnnkit_qualcomm.packages.calls import KernelCall
 from qnnkit_qualcomm.packages.loading import load_adapter
 from qnnkit_qualcomm.packages.names import packages_in, provider_symbol, vendor_name
@@ -69,6 +69,22 @@ class QualcommDriver(LibraryDriver):
         custom, entry = new("QnnHtpDevice_CustomConfig_t"), new("QnnDevice_Config_t")
         custom.option, custom.socModel = C.QNN_HTP_DEVICE_CONFIG_OPTION_SOC, chip.model
         entry.option, entry.customConfig = C.QNN_DEVICE_CONFIG_OPTION_CUSTOM, custom
+        keep += custom, entry
+        return [entry, NULL]
+
+    def context_config(self, keep: structs.Keep) -> CData:
+        if not self.option_values["weight_sharing"]:
+            return None
+        if not can_share_weights(chip := self._chip):
+            raise QnnError(
+                ErrorCode.BACKEND_ERROR_INVALID_CONFIG,
+                f"graphs cannot share weights on {chip.name}, which has Hexagon V{chip.hexagon}.",
+                f"that needs V{OLDEST_SHARING_HEXAGON} or later.",
+                "leave the option weight_sharing out.",
+            )
+        custom, entry = new("QnnHtpContext_CustomConfig_t"), new("QnnContext_Config_t")
+        custom.option, custom.weightSharingEnabled = C.QNN_HTP_CONTEXT_CONFIG_OPTION_WEIGHT_SHARING_ENABLED, True
+        entry.option, entry.customConfig = C.QNN_CONTEXT_CONFIG_OPTION_CUSTOM, custom
         keep += custom, entry
         return [entry, NULL]
 
@@ -150,8 +166,18 @@ class QualcommDriver(LibraryDriver):
                 self._register(package)
             if target.soc is None and (model := read_binary_info(self.provider.library, binary).soc_model):
                 self.move_to(Target(target.device, str(model)))  # The binary's own chip, not the default one.
-            with self._chip_selected():
-                return super().restore(binary, target)
+            try:
+                with self._chip_selected():
+                    return super().restore(binary, target)
+            except QnnError as error:
+                if NO_SHARED_WEIGHTS not in error.cause:
+                    raise
+                raise QnnError(
+                    error.code,
+                    "this binary's graphs share their weights, and the emulator cannot run such a binary.",
+                    "Qualcomm's x86 library has no shared weight buffers; the chip has.",
+                    "to run it here, compile a copy with the option weight_sharing=false.",
+                ) from None
 
     def _kernel_selector(self) -> KernelSelector:
         return KernelSelector(self.catalog, prefer_kernels=self.option_values["prefer_kernels"])

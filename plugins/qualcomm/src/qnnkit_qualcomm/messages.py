@@ -8,6 +8,7 @@ from qnnkit.targets import Chip
 
 NO_FLOAT16 = "doesn't support FP16"
 """How the library says that a chip has none."""
+NO_SHARED_WEIGHTS = "Shared weights buffer isn't supported"
 
 _OTHER_OPS = "build it from other ops, or end the model before it and compute the rest on the CPU."
 _BOILERPLATE = re.compile(

@@ -117,9 +117,11 @@ def open_graphs(
                 )
             if config.graph_options:
                 log.warning("the settings %s cannot change a context binary", listed(config.graph_options))
-            for name, graph in context.graphs.items():
-                each = Opened(name, graph.inputs, opened, graph.execute, graph, True)
-                graphs.append(replace(each, inputs=with_shapes(each.inputs, given_shapes(arguments, each.inputs))))
+            for name, stored in context.graphs.items():
+                opened_graph = Opened(name, stored.inputs, opened, stored.execute, stored, True)
+                graphs.append(
+                    replace(opened_graph, inputs=with_shapes(stored.inputs, given_shapes(arguments, stored.inputs)))
+                )
         for graph in graphs:
             graph.holder.priority = config.priority(graph.name, len(graphs))
         yield graphs

@@ -83,6 +83,10 @@ class LibraryDriver(Driver):
             raise QnnError(ErrorCode.DEVICE_ERROR_INVALID_CONFIG, summary, remedy="leave it out, or use 'qualcomm'.")
         return None
 
+    def context_config(self, keep: structs.Keep) -> CData:
+        """The `config` argument of contextCreate."""
+        return None
+
     def graph_config(self, options: GraphOptions) -> list[CData]:
         """The library's own structs for graphCreate, each of which becomes a CUSTOM option."""
         if self.provider.backend_id != C.QNN_BACKEND_ID_HTP:
@@ -156,7 +160,8 @@ class LibraryDriver(Driver):
                 "compute them once, on backend 'cpu'.",
             )
         if self._context is None:
-            self._context = self.session.create("context", self.session.backend, self._device, None)
+            config = self.context_config(self._keep)
+            self._context = self.session.create("context", self.session.backend, self._device, config)
         try:
             handle, composer = self._compose(program, options)
         except BaseException:

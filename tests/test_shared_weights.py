@@ -1,0 +1,71 @@
+"""Several graphs in one context keep one copy of the weights that they have in common."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import onnx
+import pytest
+
+import qnnkit
+
+WEIGHT = np.random.default_rng(0).normal(size=(1024, 1024)).astype(np.float32) / 32
+HALF_BYTES = WEIGHT.nbytes // 2
+
+
+def product(weight=WEIGHT):
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 21]> g (float[rows, 1024] x) => (float[rows, 1024] y) { y = MatMul(x, w) }'
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    return model
+
+
+def two_graphs(backend, soc=None):
+    context = backend.create_context(backend.create_device(soc=soc))
+    for name, rows in {"prefill": 16, "decode": 1}.items():
+        graph = context.import_graph(name, product(), {"rows": rows})
+        np.testing.assert_allclose(graph.execute({"x": WEIGHT[:rows]})["y"], WEIGHT[:rows] @ WEIGHT, atol=1e-3)
+    return context
+
+
+def traced_bytes():
+    gc.collect()
+    return tracemalloc.get_traced_memory()[0]
+
+
+def test_htp_holds_a_weight_once_and_frees_it_with_the_last_graph():
+    with qnnkit.open_backend("htp") as backend:
+        two_graphs(backend).close()  # Everything is imported before memory is counted.
+        tracemalloc.start()
+        try:
+            before, context = traced_bytes(), two_graphs(backend)
+            assert HALF_BYTES <= traced_bytes() - before < 1.3 * HALF_BYTES
+            assert len(context.to_bytes()) < 1.1 * HALF_BYTES
+            context.close()
+            assert traced_bytes() - before < 0.3 * HALF_BYTES
+        finally:
+            tracemalloc.stop()
+
+
+def test_weights_that_differ_in_one_value_are_not_shared():
+    other = WEIGHT.copy()
+    other[500, 500] = 8
+    x = np.eye(1, 1024, 500, np.float32)
+    with qnnkit.open_backend("htp") as backend:
+        context = backend.create_context()
+        context.import_graph("first", product())
+        assert context.import_graph("second", product(other)).execute({"x": x})["y"][0, 500] == 8
+
+
+def test_qualcomm_shares_only_when_asked_and_says_why_it_cannot_run_the_binary():
+    pytest.importorskip("onnxruntime_qnn")
+    with qnnkit.open_backend("qualcomm") as backend:
+        assert len(two_graphs(backend).to_bytes()) > 2 * HALF_BYTES
+    with qnnkit.open_backend("qualcomm", options={"weight_sharing": True}) as backend:
+        binary = two_graphs(backend).to_bytes()
+        assert len(binary) < 1.1 * HALF_BYTES
+        with pytest.raises(qnnkit.QnnError, match="weight_sharing=false"):
+            backend.load_context(binary)
+        with pytest.raises(qnnkit.QnnError, match="needs V73"):
+            two_graphs(backend, "SM8450")
