@@ -23,12 +23,14 @@ from tools.benchmarks.timing import heading, milliseconds
 
 RUNS = 15
 SHOWN_SHARE = 0.01
+_PANEL_KERNELS = ("qconv", "qmatmul")
 
 
 @qnnkit.op("Peaks::Peak")
 class Peak(OpDef):
     x = Input()
     wide: bool
+    integer: bool
     multiply_adds: int
 
     def infer(self) -> TensorType:
@@ -40,12 +42,14 @@ PEAKS = OpPackage(
 )
 
 
-def peak(threads: int, multiply_adds: int, floats: int) -> float:
+def peak(threads: int, multiply_adds: int, floats: int, *, integer: bool = False) -> float:
     """Multiply-adds or, with none, bytes read, in a millisecond."""
     with qnnkit.open_backend("htp", [PEAKS], threads=threads) as backend:
         graph = backend.create_context().create_graph("peak")
-        wide = Machine(1).isa == "avx512"
-        graph.output("y", graph.op(Peak, graph.input("x", (floats,)), wide=wide, multiply_adds=multiply_adds))
+        wide = Machine(1).isa.startswith("avx512")
+        graph.output(
+            "y", graph.op(Peak, graph.input("x", (floats,)), wide=wide, integer=integer, multiply_adds=multiply_adds)
+        )
         graph.finalize()
         inputs = {"x": np.ones(floats, np.float32)}
         return (multiply_adds or 4 * floats) / min(milliseconds(graph.execute, inputs) for _ in range(RUNS))
@@ -64,6 +68,10 @@ class Work:
 def multiply_adds(step: NodeInfo) -> int:
     """As a direct computation counts them, so Winograd's method can pass 100% of the peak."""
     results = int(step.outputs[0].type.size)
+    if step.kernel in _PANEL_KERNELS:  # K is padded to a multiple of 8, and 4-bit panels would count half.
+        return results * int(step.inputs[1].type.shape[2]) // 32
+    if step.kernel == "qwindow" and step.inputs[1].type.dtype is DType.INT16:
+        return results * int(step.inputs[1].type.shape[0])
     depths = [int(x.type.shape[2]) for x in step.inputs[1:] if x.type.rank == 4 and x.type.shape[3] == 16]
     if step.kernel == "attention":
         columns = int(step.outputs[0].type.shape[-1])
@@ -106,15 +114,19 @@ def main() -> int:
     parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
     arguments = parser.parse_args()
     rate, bandwidth = peak(arguments.threads, 1 << 30, 1), peak(arguments.threads, 0, 1 << 27)
+    integer_rate = peak(arguments.threads, 1 << 31, 1, integer=True)
     print(heading("htp", arguments.threads))
-    print(f"Measured limits: {rate / 1e6:.1f} G multiply-adds/s, {bandwidth / 1e6:.1f} GB/s read from memory")
+    print(
+        f"Measured limits: {rate / 1e6:.1f} G multiply-adds/s, {integer_rate / 1e6:.1f} in integers, {bandwidth / 1e6:.1f} GB/s read from memory"
+    )
     print(f"{'model':24}{'kernel':12}{'steps':>6}{'ms':>9}{'of time':>9}{'of peak':>9}{'of bandwidth':>14}")
     for name in arguments.models:
         totals = work_by_kernel(name, arguments.threads)
         whole = sum(work.ms for work in totals.values())
         for kernel, work in sorted(totals.items(), key=lambda item: -item[1].ms):
             if work.ms >= SHOWN_SHARE * whole:
-                arithmetic = f"{work.multiply_adds / work.ms / rate:.0%}" if work.multiply_adds else ""
+                limit = integer_rate if kernel.startswith("q") else rate
+                arithmetic = f"{work.multiply_adds / work.ms / limit:.0%}" if work.multiply_adds else ""
                 shares = f"{work.ms / whole:9.0%}{arithmetic:>9}{work.traffic / work.ms / bandwidth:14.0%}"
                 print(f"{name:24}{kernel:12}{work.steps:6}{work.ms:9.2f}{shares}")
     return 0

@@ -36,7 +36,7 @@ enum {
 #ifdef __hexagon__
   /* A is read by the scalar unit, through a first-level cache of 32 KB or less. */
   QK_STAGED_PITCH = QK_BYTES_K + QK_WIDEST_VECTOR,
-  QK_INTEGER_ROWS = 32,
+  QK_INTEGER_ROWS = 48,
   QK_INTEGER_SUMS = 16 * 1024,
 #else
   QK_STAGED_PITCH = QK_BYTES_K + 64,

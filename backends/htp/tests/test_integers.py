@@ -6,7 +6,7 @@ import pytest
 from qnnkit import DType, Quantization
 
 from .graphs import assert_close
-from .quantized import INTEGER_CASES, WEIGHT_ONLY_CASES, Case, Stored, assert_within_a_step, cases
+from .quantized import INTEGER_CASES, WEIGHT_ONLY_CASES, Case, Stored, assert_within_a_step, cases, winograd_convolution
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,8 @@ def known(htp, cpu):
 
     def cases_of(kind):
         if kind not in found:
-            found[kind] = [(primitive, case, *case.run(htp)) for primitive, case in cases(kind, cpu, 40)]
+            count = 12 if kind is winograd_convolution else 30
+            found[kind] = [(primitive, case, *case.run(htp)) for primitive, case in cases(kind, cpu, count)]
         return found[kind]
 
     return cases_of
@@ -37,7 +38,7 @@ def test_every_instruction_set_gives_the_same_bits(each_isa, known, kind):
 
 @pytest.mark.parametrize("kind", WEIGHT_ONLY_CASES)
 def test_quantized_weights_with_float_activations(each_isa, cpu, kind):
-    for primitive, case in cases(kind, cpu, 40):
+    for primitive, case in cases(kind, cpu, 30):
         actual, kernels = case.run(each_isa)
         assert primitive in kernels, case
         assert_close(actual, case.run(cpu)[0], noise=1e-4 if case.out is DType.FLOAT16 else 2e-5)

@@ -13,13 +13,21 @@ typedef int32_t hvx_pair __attribute__((vector_size(2 * VECTOR_BYTES)));
 #define HVX(name, ...) __builtin_HEXAGON_V6_##name##_128B(__VA_ARGS__)
 #define V(vector) AS(hvx_vector, vector)
 
-#define TILE_ROWS 8
+#define TILE_ROWS 16
 #define TILE_VECTORS 1
-#define BYTE_DOT UNSIGNED_BYTE_DOT
-#define dot4(sums, weights, a) AS(ints, HVX(vrmpybusv_acc, V(sums), HVX(lvsplatw, a), V(weights)))
+/* Beside a scalar register, which lets two multiplications share a packet, a vector's bytes must be unsigned. */
+#define BYTE_DOT BIASED_BYTE_DOT
+#define dot4(sums, weights, a) AS(ints, HVX(vrmpybus_acc, V(sums), V((weights) ^ (int32_t)0x80808080), a))
+#define add_bytes(sums, x) AS(ints, HVX(vrmpybusv_acc, V(sums), V((ints)0x01010101), V(x)))
 /* It saturates at 32 bits, which the sums of one block of K cannot reach. */
 #define dot2(sums, weights, a) AS(ints, HVX(vdmpyhsat_acc, V(sums), V(weights), a))
 #define multiply_bytes(x, weights) AS(ints, HVX(vmpyiewuh, V(weights), V(x)))
+
+/* The sum, in every lane. */
+INLINE ints total_of_lanes(ints x) {
+  EACH_HALVING(distance) x += AS(ints, HVX(vror, V(x), 4 * distance));
+  return x;
+}
 
 #define multiply_high multiply_high
 INLINE ints multiply_high(ints x, ints multiplier) {

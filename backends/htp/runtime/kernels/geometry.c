@@ -28,12 +28,14 @@ void qk_read_geometry(qk_reader *reader, const qk_tensor *input, qk_geometry *ge
 }
 
 qk_line qk_line_at(const qk_geometry *geometry, size_t pixel, size_t limit) {
-  size_t width = (size_t)geometry->axes[QK_WIDTH].output;
-  qk_line line = {.count = (ptrdiff_t)qk_min(limit, width - pixel % width)};
+  qk_line line;
   for (size_t i = QK_SPATIAL_AXES; i-- > 0;) {
     const qk_axis *axis = &geometry->axes[i];
-    line.origin[i] = (ptrdiff_t)(pixel % (size_t)axis->output) * axis->stride - axis->pad_before;
-    pixel /= (size_t)axis->output;
+    const size_t outer = pixel < (size_t)axis->output ? 0 : pixel / (size_t)axis->output;
+    const size_t position = pixel - outer * (size_t)axis->output;
+    if (i == QK_WIDTH) line.count = (ptrdiff_t)qk_min(limit, (size_t)axis->output - position);
+    line.origin[i] = (ptrdiff_t)position * axis->stride - axis->pad_before;
+    pixel = outer;
   }
   line.image = (ptrdiff_t)pixel;
   return line;

@@ -28,8 +28,9 @@ typedef struct qk_range {
 /* The steps i, from 0 to `count`, for which 0 <= start + i * step < size. */
 static inline qk_range qk_steps_inside(ptrdiff_t start, ptrdiff_t step, ptrdiff_t count, ptrdiff_t size) {
   qk_range inside = {0, count};
-  if (start < 0) inside.begin = (step - 1 - start) / step;
-  if (start + (count - 1) * step >= size) inside.end = start >= size ? 0 : (size - start + step - 1) / step;
+  if (start < 0) inside.begin = step == 1 ? -start : (step - 1 - start) / step;
+  if (start + (count - 1) * step >= size)
+    inside.end = start >= size ? 0 : step == 1 ? size - start : (size - start + step - 1) / step;
   return inside.begin < inside.end ? inside : (qk_range){0, 0};
 }
 

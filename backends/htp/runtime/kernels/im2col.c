@@ -3,11 +3,12 @@
 /* Adjacent elements of the input that fill adjacent columns of a row: part of a tap, or several taps of a line. */
 typedef struct run {
   ptrdiff_t z, y, x, channel; /* Its start, from the window's origin. */
-  ptrdiff_t length;
-  ptrdiff_t row, column; /* Where it goes, for the first pixel of a line. */
+  ptrdiff_t length, spanned;  /* It reaches into this many more taps. */
+  ptrdiff_t row, column;      /* Where it goes, for the first pixel of a line. */
 } run;
 
-static void put(const qk_im2col *m, const run *r, qk_range pixels, qk_range columns, const qk_view *from) {
+static inline __attribute__((always_inline)) void put(const qk_im2col *m, const run *r, qk_range pixels,
+                                                      qk_range columns, const qk_view *from) {
   const qk_region part = {0, (size_t)(r->row + pixels.begin), (size_t)(r->column + columns.begin),
                           (size_t)(pixels.end - pixels.begin), (size_t)(columns.end - columns.begin)};
   if (part.rows && part.columns) m->put(m->target, &part, from);
@@ -16,7 +17,7 @@ static void put(const qk_im2col *m, const run *r, qk_range pixels, qk_range colu
 static void gather_run(const qk_im2col *m, const qk_line *line, const run *r, ptrdiff_t group_offset) {
   const qk_geometry *g = m->geometry;
   const qk_axis *width = &g->axes[QK_WIDTH];
-  const ptrdiff_t channels = (ptrdiff_t)m->group_channels, spanned = (r->channel + r->length - 1) / channels;
+  const ptrdiff_t channels = (ptrdiff_t)m->group_channels, spanned = r->spanned;
   const ptrdiff_t z = line->origin[QK_DEPTH] + r->z, y = line->origin[QK_HEIGHT] + r->y;
   const ptrdiff_t x = line->origin[QK_WIDTH] + r->x;
   const qk_range all = {0, r->length};
@@ -50,20 +51,27 @@ void qk_gather_windows(const qk_im2col *m, const qk_region *region) {
   const ptrdiff_t channels = (ptrdiff_t)m->group_channels, first = (ptrdiff_t)region->column,
                   end = first + (ptrdiff_t)region->columns;
   const bool taps_adjoin = m->group_channels == m->geometry->channels && axes[QK_WIDTH].dilation == 1;
+  const ptrdiff_t tap = first / channels, plane = tap / axes[QK_WIDTH].taps;
+  const ptrdiff_t first_z = plane / axes[QK_HEIGHT].taps, first_y = plane % axes[QK_HEIGHT].taps,
+                  first_x = tap % axes[QK_WIDTH].taps, first_channel = first % channels;
   for (size_t row = 0; row < region->rows;) {
-    qk_line line = qk_line_at(m->geometry, region->row + row, region->rows - row);
-    for (ptrdiff_t column = first; column < end;) {
-      ptrdiff_t tap = column / channels, x = tap % axes[QK_WIDTH].taps, plane = tap / axes[QK_WIDTH].taps;
-      run r = {.z = plane / axes[QK_HEIGHT].taps * axes[QK_DEPTH].dilation,
-               .y = plane % axes[QK_HEIGHT].taps * axes[QK_HEIGHT].dilation,
+    const qk_line line = qk_line_at(m->geometry, region->row + row, region->rows - row);
+    /* The taps are counted off, since Hexagon has no instruction to divide. */
+    for (ptrdiff_t column = first, z = first_z, y = first_y, x = first_x; column < end;) {
+      const ptrdiff_t taps = taps_adjoin ? axes[QK_WIDTH].taps - x : 1;
+      run r = {.z = z * axes[QK_DEPTH].dilation,
+               .y = y * axes[QK_HEIGHT].dilation,
                .x = x * axes[QK_WIDTH].dilation,
-               .channel = column % channels,
+               .channel = column == first ? first_channel : 0,
+               .spanned = taps - 1,
                .row = (ptrdiff_t)row,
                .column = column - first};
-      r.length = (taps_adjoin ? axes[QK_WIDTH].taps - x : 1) * channels - r.channel;
-      if (r.length > end - column) r.length = end - column;
+      r.length = taps * channels - r.channel;
+      if (r.length > end - column) r.length = end - column, r.spanned = (r.channel + r.length - 1) / channels;
       gather_run(m, &line, &r, (ptrdiff_t)region->batch * channels);
       column += r.length;
+      if ((x += taps) == axes[QK_WIDTH].taps) x = 0, y++;
+      if (y == axes[QK_HEIGHT].taps) y = 0, z++;
     }
     row += (size_t)line.count;
   }

@@ -127,7 +127,8 @@ INLINE void gemm_tile(const qk_integer_block *block, const strip *s, size_t row,
                       int format) {
   const char *a = block->a + row * QK_STAGED_PITCH;
   tile_sums sums;
-  EACH_ROW EACH_VECTOR sums[r][v] = 0;
+  const bool biased = format == BYTES && BYTE_DOT == BIASED_BYTE_DOT;
+  EACH_ROW EACH_VECTOR sums[r][v] = biased ? ALIGNED(a + r * QK_STAGED_PITCH + QK_BYTES_K) : (ints)0;
   accumulate(sums, a, s->b, s->quads, rows, vectors, format);
   if (format == BYTES && BYTE_DOT == SATURATING_BYTE_DOT) EACH_VECTOR {
     _Pragma("nounroll") for (size_t i = 0; i < s->spilled.counts[v]; i++) {

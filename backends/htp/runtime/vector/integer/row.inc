@@ -26,7 +26,7 @@
 const qk_integer_isa EXPANDED_NAME(ISA) = {
     .lanes = LANES,
     .tile_rows = TILE_ROWS,
-    .signed_bytes = BYTE_DOT == SIGNED_BYTE_DOT,
+    .signed_bytes = BYTE_DOT == SIGNED_BYTE_DOT || BYTE_DOT == BIASED_BYTE_DOT,
     .prefers_bytes = prefers_bytes,
     .copy = copy,
     .fill = fill,

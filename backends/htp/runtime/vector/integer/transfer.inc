@@ -2,8 +2,16 @@
 
 static void copy(char *to, size_t pitch, const char *from, ptrdiff_t stride, const char *end, size_t rows,
                  size_t bytes) {
+  /* Rows rise through the tensor, so only the last few can be too near its end for whole vectors. */
+  size_t roomy = rows;
+  while (roomy && (size_t)(end - from - (ptrdiff_t)(roomy - 1) * stride) < bytes + VECTOR_BYTES) roomy--;
+  if (bytes <= VECTOR_BYTES) {
+    _Pragma("nounroll") for (; roomy; roomy--, rows--, to += pitch, from += stride) store_vector(to, load_vector(from));
+  }
+  for (; roomy; roomy--, rows--, to += pitch, from += stride)
+    _Pragma("nounroll") for (size_t i = 0; i < bytes; i += VECTOR_BYTES) store_vector(to + i, load_vector(from + i));
   for (; rows; rows--, to += pitch, from += stride)
-    for (size_t i = 0; i < bytes; i += VECTOR_BYTES) store_vector(to + i, load_bytes(from + i, (size_t)(end - from) - i));
+    _Pragma("nounroll") for (size_t i = 0; i < bytes; i += VECTOR_BYTES) store_vector(to + i, load_bytes(from + i, (size_t)(end - from) - i));
 }
 
 static void fill(void *to, uint32_t pattern, size_t bytes) {
@@ -27,6 +35,9 @@ INLINE void stage_vectors(char *to, size_t k, ints first, ints second, size_t si
   else ALIGNED(to + k) = even, ALIGNED(to + PLANE_BYTES + k) = odd;
   if (!total) return;
   if (as_bytes && BYTE_DOT == SIGNED_BYTE_DOT) *total = dot4(*total, first, 0x01010101);
+#if BYTE_DOT == BIASED_BYTE_DOT
+  else if (as_bytes) *total = add_bytes(*total, first);
+#endif
   else *total = dot2(dot2(*total, even, 0x00010001), odd, 0x00010001);
 }
 
@@ -36,20 +47,24 @@ INLINE void stage_rows(char *to, const qk_view *view, const char *end, size_t ro
   const size_t whole = count / VECTOR_BYTES * VECTOR_BYTES;
   const ptrdiff_t rest = (ptrdiff_t)((count - whole) * size), stride = view->row_stride * (ptrdiff_t)size;
   const ints masks[2] = {first_bytes(rest), first_bytes(rest - VECTOR_BYTES)};
+  const bool needs_total = sums || (as_bytes && BYTE_DOT == BIASED_BYTE_DOT);
   const char *from = (const char *)view->data + view->offset * (ptrdiff_t)size;
   for (size_t row = 0; row < rows; row++, to += QK_STAGED_PITCH, from += stride) {
     ints total = 0, x[2] = {0, 0};
-    for (size_t k = 0; k < whole; k += VECTOR_BYTES) {
+    _Pragma("nounroll") for (size_t k = 0; k < whole; k += VECTOR_BYTES) {
       UNROLLED for (size_t v = 0; v < size; v++) x[v] = load_vector(from + k * size + v * VECTOR_BYTES) ^ flip;
-      stage_vectors(to, k, x[0], x[1], size, as_bytes, sums ? &total : NULL);
+      stage_vectors(to, k, x[0], x[1], size, as_bytes, needs_total ? &total : NULL);
     }
     if (rest) {
       UNROLLED for (size_t v = 0; v < size; v++) {
         const char *at = from + whole * size + (rest > VECTOR_BYTES ? v * VECTOR_BYTES : 0);
         x[v] = (load_bytes(at, (size_t)(end - at)) ^ flip) & masks[v];
       }
-      stage_vectors(to, whole, x[0], x[1], size, as_bytes, sums ? &total : NULL);
+      stage_vectors(to, whole, x[0], x[1], size, as_bytes, needs_total ? &total : NULL);
     }
+#if BYTE_DOT == BIASED_BYTE_DOT
+    if (as_bytes) ALIGNED(to + QK_BYTES_K) = -(total_of_lanes(total) << 7);
+#endif
     if (sums) staging->row_sums[row] = (int32_t)((uint32_t)staging->row_sums[row] + __builtin_reduce_add(AS(bits, total)));
   }
 }

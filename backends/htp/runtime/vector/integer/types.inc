@@ -14,6 +14,7 @@ typedef ints unaligned_ints __attribute__((aligned(1)));
 #define UNSIGNED_BYTE_DOT 1
 #define SIGNED_BYTE_DOT 2
 #define SATURATING_BYTE_DOT 3 /* Unsigned, and exact only if each pair of products fits int16. */
+#define BIASED_BYTE_DOT 4     /* Signed, and it adds 128 to each weight. A staged row ends in a vector that undoes that. */
 
 INLINE ints load_vector(const void *from) { return *(const unaligned_ints *)from; }
 INLINE void store_vector(void *to, ints x) { *(unaligned_ints *)to = x; }
