@@ -25,7 +25,7 @@ from qnnkit_htp.emulation.executable import EmulatedExecutable
 
 Figures = Iterator[dict[str, Any]]
 
-HEXAGON_LAYERS = {
+HEXAGON_LAYERS: dict[str, tuple[str, tuple[int, ...], tuple[int, ...], dict[str, Any]]] = {
     "product 196x512x256": ("MatMul", (196, 512), (512, 256), {}),
     "product 784x64x128": ("MatMul", (784, 64), (64, 128), {}),
     "3x3 convolution 28x28x128": ("Conv2d", (1, 28, 28, 128), (3, 3, 128, 128), {"pad_amount": [(1, 1)] * 2}),

@@ -116,9 +116,8 @@ def main() -> int:
     rate, bandwidth = peak(arguments.threads, 1 << 30, 1), peak(arguments.threads, 0, 1 << 27)
     integer_rate = peak(arguments.threads, 1 << 31, 1, integer=True)
     print(heading("htp", arguments.threads))
-    print(
-        f"Measured limits: {rate / 1e6:.1f} G multiply-adds/s, {integer_rate / 1e6:.1f} in integers, {bandwidth / 1e6:.1f} GB/s read from memory"
-    )
+    rates = f"{rate / 1e6:.1f} G multiply-adds/s, {integer_rate / 1e6:.1f} in integers"
+    print(f"Measured limits: {rates}, {bandwidth / 1e6:.1f} GB/s read from memory")
     print(f"{'model':24}{'kernel':12}{'steps':>6}{'ms':>9}{'of time':>9}{'of peak':>9}{'of bandwidth':>14}")
     for name in arguments.models:
         totals = work_by_kernel(name, arguments.threads)

@@ -9,12 +9,23 @@ from qnnkit_htp.execution.machine import ISA_VARIABLE, instruction_sets
 from .wide_vectors import MODELLED, build_models
 
 _HERE = instruction_sets()
+_FLOAT_ROWS = {"avx512" if "avx512" in _HERE else "avx512-vnni", "avx2", "neon", "portable"}
 KERNEL_FAMILIES = _HERE + [f"{name}:modelled" for name in MODELLED if "avx2" in _HERE and name not in _HERE]
 
 
-@pytest.fixture(scope="module", params=KERNEL_FAMILIES)
+@pytest.fixture(scope="module", params=[name for name in KERNEL_FAMILIES if name.partition(":")[0] in _FLOAT_ROWS])
 def each_isa(request, tmp_path_factory):
-    """The htp backend on each family of kernels that this machine can run."""
+    """The htp backend on each row of float kernels that this machine can run."""
+    yield from _backend_on(request, tmp_path_factory)
+
+
+@pytest.fixture(scope="module", params=[name for name in KERNEL_FAMILIES if name != "avx512"])
+def each_integer_isa(request, tmp_path_factory):
+    """The same for integer kernels. Without VNNI, AVX-512 has those of AVX2."""
+    yield from _backend_on(request, tmp_path_factory)
+
+
+def _backend_on(request, tmp_path_factory):
     isa, _, modelled = request.param.partition(":")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(ISA_VARIABLE, isa)

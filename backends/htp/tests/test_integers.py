@@ -31,15 +31,15 @@ def test_integer_primitives_are_within_a_step(known, cpu, kind):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in INTEGER_CASES if kind.__name__ != "function"])
-def test_every_instruction_set_gives_the_same_bits(each_isa, known, kind):
+def test_every_instruction_set_gives_the_same_bits(each_integer_isa, known, kind):
     for number, (_, case, expected, _) in enumerate(known(kind)):
-        np.testing.assert_array_equal(case.run(each_isa, dynamic=number % 4 == 0)[0], expected, repr(case))
+        np.testing.assert_array_equal(case.run(each_integer_isa, dynamic=number % 4 == 0)[0], expected, repr(case))
 
 
 @pytest.mark.parametrize("kind", WEIGHT_ONLY_CASES)
-def test_quantized_weights_with_float_activations(each_isa, cpu, kind):
+def test_quantized_weights_with_float_activations(each_integer_isa, cpu, kind):
     for primitive, case in cases(kind, cpu, 30):
-        actual, kernels = case.run(each_isa)
+        actual, kernels = case.run(each_integer_isa)
         assert primitive in kernels, case
         assert_close(actual, case.run(cpu)[0], noise=1e-4 if case.out is DType.FLOAT16 else 2e-5)
 
@@ -47,7 +47,7 @@ def test_quantized_weights_with_float_activations(each_isa, cpu, kind):
 @pytest.mark.parametrize("dtype", [DType.UFIXED8, DType.SFIXED8, DType.UFIXED16, DType.SFIXED16])
 @pytest.mark.parametrize("rows", [1, 12])
 @pytest.mark.parametrize("k", [768, 32767])
-def test_the_largest_sums_neither_saturate_nor_wrap(each_isa, cpu, dtype, rows, k):
+def test_the_largest_sums_neither_saturate_nor_wrap(each_integer_isa, cpu, dtype, rows, k):
     """The first weights are small, so that AVX2 takes its saturating byte multiplication."""
     lowest, highest = dtype.limits
     x = np.resize([highest, lowest, highest], rows)[:, None].repeat(k, 1).astype(dtype.numpy)
@@ -59,20 +59,20 @@ def test_the_largest_sums_neither_saturate_nor_wrap(each_isa, cpu, dtype, rows, 
             Stored(w, DType.SFIXED8, Quantization(1e-2)),
         ]
         case = Case("MatMul", operands, DType.SFIXED16, encoding=Quantization(1e-5 * k * 2**dtype.bits / 250))
-        actual, kernels = case.run(each_isa)
+        actual, kernels = case.run(each_integer_isa)
         assert kernels == {"qmatmul"}
         assert np.abs(actual.astype(int) - case.run(cpu)[0]).max() <= 1
 
 
 @pytest.mark.parametrize("dtype", [DType.UFIXED8, DType.SFIXED16])
 @pytest.mark.parametrize("channels", [224, 256])
-def test_winograds_method_is_left_where_its_sums_would_not_fit(each_isa, cpu, dtype, channels):
+def test_winograds_method_is_left_where_its_sums_would_not_fit(each_integer_isa, cpu, dtype, channels):
     """It has 26 bits, which 9 x 224 products of -128 and -128 just fit."""
     x = Stored(
         np.full((1, 16, 16, channels), dtype.limits[0], dtype.numpy), dtype, Quantization(1, -100), constant=False
     )
     filters = Stored(np.tile(np.int8([-128, 127]), (3, 3, channels, 1)), DType.SFIXED8, Quantization(1))
     case = Case("Conv2d", [x, filters], DType.SFIXED16, encoding=Quantization(2**dtype.bits * 8))
-    actual, kernels = case.run(each_isa)
+    actual, kernels = case.run(each_integer_isa)
     assert kernels == {"qconv"}
     assert np.abs(actual.astype(int) - case.run(cpu)[0]).max() <= 1
