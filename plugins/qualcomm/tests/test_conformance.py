@@ -24,6 +24,7 @@ class TestQualcomm(BackendConformance):
         "ElementWiseSin": "it reduces the angle in float16",
         "ElementWiseCos": "it reduces the angle in float16",
         "ElementWiseFloorDiv": "it rounds the quotient to float16 first",
+        "IsInf": "it takes 65504 and beyond for infinity",
         "Quantize": "a 16-bit result may be one step off",
     }
 

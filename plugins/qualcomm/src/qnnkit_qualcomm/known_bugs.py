@@ -43,7 +43,9 @@ def _miscomputed(node: Node) -> str | None:
             return "quantizing a float16 result in steps below 2⁻²⁴"
         case ops.GridSample() if node.align_corners and 1 in node.x.shape[1:-1]:
             return "align_corners along an axis of one pixel"
-        case ops.ElementWiseNeuron() if node.x.dtype.bits == 16 and 0 < _span(node.x) < 2:
+        case ops.ElementWiseNeuron() if node.x.dtype.bits == 16 and (
+            0 < _span(node.x) < 2 or 0 < _span(node.out) < 0.99
+        ):
             return "a 16-bit activation of a narrow range"
         case ops.Conv2d() if node.x.dtype.is_float and node.x.shape[2] == 1 and node.pad_amount[1][0] > 1:
             return "padding of two or more across a width of 1"
@@ -55,6 +57,10 @@ def _miscomputed(node: Node) -> str | None:
             return "a 16-bit depthwise filter of one tap"
         case ops.Gelu() if node.x.dtype is DType.SFIXED16 and _span(node.x) > 64:
             return "a signed 16-bit Gelu of a wide range"
+        case ops.PoolAvg3d() if any(map(any, node.pad_amount)) and any(size % 2 == 0 for size in node.filter_size):
+            return "a padded 3-d average over an even window"
+        case ops.Resize() if node.interpolation_mode is ops.InterpolationMode.CUBIC and node.x.dtype is DType.UFIXED16:
+            return "a 16-bit cubic Resize"
         case ops.TopK() if int(node.x.shape[-1]) > 2**16:
             return "indices beyond 65,535"
         case ops.PoolAvg2d() if averages_unsoundly(node):
