@@ -57,7 +57,7 @@ def _miscomputed(node: Node) -> str | None:
             return "a 16-bit depthwise filter of one tap"
         case ops.Gelu() if node.x.dtype is DType.SFIXED16 and _span(node.x) > 64:
             return "a signed 16-bit Gelu of a wide range"
-        case ops.PoolAvg3d() if any(map(any, node.pad_amount)) and any(size % 2 == 0 for size in node.filter_size):
+        case ops.PoolAvg3d() if any(map(any, node.pad_amount)) and all(size % 2 == 0 for size in node.filter_size):
             return "a padded 3-d average over an even window"
         case ops.Resize() if node.interpolation_mode is ops.InterpolationMode.CUBIC and node.x.dtype is DType.UFIXED16:
             return "a 16-bit cubic Resize"
