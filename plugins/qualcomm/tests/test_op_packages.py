@@ -1,15 +1,18 @@
 """Op packages' C kernels, inside the vendor's library."""
 
+import json
 import subprocess
 import sys
 from dataclasses import replace
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import qnnkit
 import qnnkit_relu_fp16
 from qnnkit import CFunction, DType, Input, Kernel, OpDef, OpPackage, QnnError, Quantization, TensorType
+from qnnkit_cli import main
 from qnnkit_pytest import PackageConformance
 from qnnkit_qualcomm.packages.names import packages_in, packed_name
 
@@ -69,6 +72,26 @@ def test_a_decomposition_is_kept_unless_kernels_are_preferred():
     assert y.tolist() == pytest.approx([0, 1, 2])
     assert [op for op, _ in nodes] == ["Cast", "Relu", "ReluFp16::ReluX", "Cast"]
     assert [kernel for _, kernel in nodes[1:3]] == ["ReluFp16::relu_f16", "ReluFp16::relux_f16"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "said", "libraries"),
+    [([], "decomposition", []), (["--option", "prefer_kernels=true"], "ReluFp16::relux_f16", ["libQnnReluFp16.so"])],
+)
+def test_compile_and_inspect_say_what_was_used_and_what_a_device_needs(tmp_path, capsys, flags, said, libraries):
+    header = '<ir_version: 10, opset_import: ["": 20, "ReluFp16": 1]>'
+    text = f"{header} net (float[8] x) => (float[8] y) {{ y = ReluFp16.ReluX<x_val = 1.0>(x) }}"
+    onnx.save(onnx.parser.parse_model(text), source := tmp_path / "net.onnx")
+    binary = tmp_path / "net.bin"
+    command = ["compile", str(source), "--soc", "SM8650", "--op_packages", "ReluFp16", "-o", str(binary), *flags]
+    assert main([*command, "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert (list(report["package_ops"].values()), report["libraries"]) == ([said], libraries)
+    assert report["verification"]["ok"]
+    assert main(command) == 0
+    assert said in capsys.readouterr().out
+    assert main(["inspect", str(binary)]) == 0
+    assert ("libQnnReluFp16.so" in capsys.readouterr().out) == bool(libraries)
 
 
 def fixed(g, x, dtype):
@@ -200,6 +223,7 @@ def test_a_binary_reloads_in_a_new_process_and_names_its_package(tmp_path):
         qnnkit.load(path, backend="qualcomm")
     code = f"""if True:
         import numpy, qnnkit
-        model = qnnkit.load({str(path)!r}, "qualcomm", op_packages=["ReluFp16"])
-        assert numpy.allclose(model.run({{"x": [-1, 1, 3]}})["y"], [0, 1, 2])"""
+        for _ in range(2):  # The library forgets some of a package when its last backend is freed.
+            with qnnkit.load({str(path)!r}, "qualcomm", op_packages=["ReluFp16"]) as model:
+                assert numpy.allclose(model.run({{"x": [-1, 1, 3]}})["y"], [0, 1, 2])"""
     subprocess.run([sys.executable, "-c", code], check=True)

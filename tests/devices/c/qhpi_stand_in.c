@@ -38,7 +38,8 @@ static uint32_t op_count, registrations, node_count;
 static qh_node nodes[8 * MOST];
 
 EXPORT uint32_t qhpi_register_ops_v1(uint32_t count, qh_op *given, const char *package) {
-  return (void)package, ops = given, op_count = count, registrations++, 0;
+  if (!registrations++) ops = given, op_count = count;
+  return (void)package, 0;
 }
 
 EXPORT qh_shape qhpi_tensor_shape(const qh_tensor *tensor) {
@@ -99,7 +100,7 @@ EXPORT int run_node(char **words) {
   qh_package_table table;
   const qh_package_info *info;
   CHECK(init && provider && init() && !provider(&table) && !table.init(NULL) && !table.get_info(&info));
-  CHECK(same_text(init(), info->name) && registrations == 1);
+  CHECK(same_text(init(), info->name) && registrations == 2);
 
   int file = open(words[3], O_RDONLY);
   char *at = mmap(NULL, (size_t)lseek(file, 0, SEEK_END), PROT_READ, MAP_PRIVATE, file, 0);

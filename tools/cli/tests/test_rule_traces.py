@@ -29,7 +29,7 @@ def test_a_trace_lists_firings_by_pass_and_kernels_with_reasons(cli, model):
     out = cli("inspect", model, *PACKAGE, "--trace").out
     assert re.findall(r"^pass (\d+)", out, re.MULTILINE) == ["0", "500"]
     assert re.search(r"SpecialiseClamp +first", out)
-    assert re.search(r"ReluFp16::relux_f16 +it costs 10; Htp::decomposition is a last resort", out)
+    assert re.search(r"ReluFp16::relux_f16 +it costs 10; .*Htp::decomposition is a last resort", out)
 
 
 def test_a_named_rule_says_why_it_did_not_match(cli, model):

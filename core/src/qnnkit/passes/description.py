@@ -54,3 +54,7 @@ class Description:
     """On a vendor's library: the name of each workaround that was used, and the user's nodes that needed it."""
     float_fallbacks: tuple[str, ...] = ()
     """On a vendor's library: the user's quantized nodes that are computed in floats."""
+    package_ops: Mapping[str, str] = field(default_factory=dict)
+    """On a vendor's library: the user's nodes that op packages compute, with their kernels or "decomposition"."""
+    libraries: tuple[str, ...] = ()
+    """On a vendor's library: the op packages' libraries that a device needs, which `qnnkit export` writes."""

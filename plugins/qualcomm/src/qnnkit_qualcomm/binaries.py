@@ -5,6 +5,7 @@ from typing import Any
 from qnnkit.abi.client import C, ffi, read_binary_info
 from qnnkit.targets import find_chip
 from qnnkit_qualcomm.locate import find_library
+from qnnkit_qualcomm.packages.names import packages_in
 
 
 def describe(binary: memoryview) -> dict[str, Any]:
@@ -16,6 +17,7 @@ def describe(binary: memoryview) -> dict[str, Any]:
         "build": info.build_id,
         "chip": chip and chip.name,
         "hexagon": f"V{chip.hexagon}" if chip and chip.hexagon else None,
+        "op_packages": packages_in(binary),
         "graphs": {
             name: {
                 "inputs": {key: end.type for key, end in ends.inputs.items()},

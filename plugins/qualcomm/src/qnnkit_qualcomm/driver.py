@@ -3,8 +3,9 @@
 import contextlib
 import logging
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from qnnkit import Capability, Description, ErrorCode, Node, NodeInfo, OpDef, QnnError, Rule, ops
+from qnnkit import Capability, Description, ErrorCode, Node, NodeInfo, OpDef, QnnError, ops
 from qnnkit.abi import Provider, new
 from qnnkit.abi.client import NULL, C, CData, Dialect, LibraryDriver, backend_provider, read_binary_info, structs
 from qnnkit.extend import STANDARD_PACKAGE, Catalog, Executable, GraphOptions, Program, Target
@@ -17,7 +18,7 @@ from qnnkit_qualcomm.messages import NO_FLOAT16, NO_SHARED_WEIGHTS, Reason, data
 from qnnkit_qualcomm.options import OLDEST_SHARING_HEXAGON, OPTIONS, can_share_weights
 from qnnkit_qualcomm.packages.calls import KernelCall
 from qnnkit_qualcomm.packages.loading import load_adapter
-from qnnkit_qualcomm.packages.names import packages_in, provider_symbol, vendor_name
+from qnnkit_qualcomm.packages.names import FLIP_SIGN, library_name, packages_in, provider_symbol, vendor_name
 from qnnkit_qualcomm.packages.selection import KernelSelector
 
 
@@ -51,7 +52,6 @@ class QualcommDriver(LibraryDriver):
     declared_options = OPTIONS
     dialect = HtpDialect()
     survives_fork = False
-    _kernel_rules: Sequence[type[Rule]] = ()
     """Those that give the graph in preparation its op packages' kernels."""
 
     def __init__(self, catalog: Catalog, threads: int | None, provider: Provider | None = None) -> None:
@@ -121,7 +121,14 @@ class QualcommDriver(LibraryDriver):
         return super().refusal(node)
 
     def legalize(self, program: Program) -> Description:
-        return legalize(program, self.catalog, self.refusal, self._kernel_rules)
+        selector = self._kernel_selector()
+        selector.apply_package_rules(program)
+        sources = [node.source for node in program if isinstance(node, OpDef) and node.package != STANDARD_PACKAGE]
+        description = legalize(program, self.catalog, self.refusal, selector.rules())
+        calls = [node for node in program if isinstance(node, KernelCall)]
+        kernels = {call.source: call.shown.info.kernel for call in calls if call.op_name != FLIP_SIGN}
+        libraries = tuple(sorted({library_name(call.package) for call in calls}))
+        return replace(description, package_ops=dict.fromkeys(sources, "decomposition") | kernels, libraries=libraries)
 
     def input_check(self, program: Program) -> IntegerChecks:
         return IntegerChecks(program, self.catalog)
@@ -138,9 +145,6 @@ class QualcommDriver(LibraryDriver):
         if finder := next((node for node in program if node.own_extent is not None), None):
             summary = f"{finder} cannot run on backend '{self.name}'."
             raise QnnError(ErrorCode.COMMON_ERROR_NOT_SUPPORTED, summary, *data_dependent_size(finder))
-        selector = self._kernel_selector()
-        selector.apply_package_rules(program)
-        self._kernel_rules = selector.rules()
         with self._chip_selected():
             return super().prepare(program, options)
 

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from qnnkit import QnnError
-from qnnkit.extend import files
+from qnnkit.extend import files, listed
+from qnnkit.tooling import printable
 
 
 def identify(path: Path) -> dict[str, Any] | None:
@@ -14,6 +15,7 @@ def identify(path: Path) -> dict[str, Any] | None:
     """
     from qnnkit_htp.binary import reader as ours
     from qnnkit_qualcomm import binaries as vendors
+    from qnnkit_qualcomm.packages.names import library_name
 
     data = files.map_file(path)
     try:
@@ -30,4 +32,17 @@ def identify(path: Path) -> dict[str, Any] | None:
         return None
     chip = " ".join(filter(None, [held["chip"], held["hexagon"] and f"(Hexagon {held['hexagon']})"]))
     needs = f"Qualcomm's runtime from QNN SDK {held['sdk']} or later{chip and f', on {chip}'}"
+    needs += "".join(f", and {library_name(name)}" for name in held["op_packages"])
     return {"backend": "qualcomm", "needs": needs, **held}
+
+
+def print_package_use(report: dict[str, Any]) -> None:
+    """Say how a vendor's library computes op packages' nodes, and what a device needs for that."""
+    nodes_by_means: dict[str, list[str]] = {}
+    for node, means in report.get("package_ops", {}).items():
+        nodes_by_means.setdefault(means, []).append(node)
+    for means, nodes in nodes_by_means.items():
+        by = "its op package's decomposition" if means == "decomposition" else f"the kernel {means}"
+        print(printable(f"{listed(nodes, limit=3)}: computed by {by}"))
+    if libraries := report.get("libraries"):
+        print(f"a device needs {', '.join(libraries)}, from `qnnkit export`")

@@ -128,7 +128,8 @@ class _Table:
             *self._signatures.values(),
             *self.lines,
             f"static qh_op qa_ops[] = {{{', '.join(self._ops.values())}}};",
-            "QK_EXPORT const char *qhpi_init(void) { return qa_register(QA_COUNT(qa_ops), qa_ops); }",
+            "static qh_op qa_kernels_only[QA_COUNT(qa_ops)];",
+            "QK_EXPORT const char *qhpi_init(void) { return qa_register(QA_COUNT(qa_ops), qa_ops, qa_kernels_only); }",
         ]
         return "\n".join(lines) + "\n"
 

@@ -20,7 +20,7 @@ from qnnkit.tooling import (
     printable,
     usage_error,
 )
-from qnnkit_cli.binaries import identify
+from qnnkit_cli.binaries import identify, print_package_use
 from qnnkit_cli.opening import Opened, add_model_flags, only_graph, open_graphs
 from qnnkit_cli.overview import SUMMARIES
 from qnnkit_cli.taps import Taps
@@ -76,6 +76,7 @@ def _run(arguments: Namespace) -> int:
         }
         description = model.graph.describe()
         report |= {"workarounds": description.workarounds, "float_fallbacks": description.float_fallbacks}
+        report |= {"package_ops": description.package_ops, "libraries": description.libraries}
         verification = None
         if verifies:
             binary = model.to_bytes()
@@ -122,6 +123,7 @@ def _print(report: dict[str, Any], verification: Verification | None) -> None:
         print(f"wrote {report['file']}: {report['bytes']:,} bytes, for the {report['backend']} backend")
     if "needs" in report:
         print(f"it needs {printable(report['needs'])}")
+    print_package_use(report)
     for name, nodes in report["workarounds"].items():
         print(f"workaround {name}: {printable(listed(nodes, limit=3))}")
     if nodes := report["float_fallbacks"]:

@@ -7,7 +7,7 @@ from typing import Any
 from qnnkit import Description, ErrorCode, NodeInfo, Plugins, QnnError, TensorType
 from qnnkit.extend import Command, files, overwrites
 from qnnkit.tooling import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json
-from qnnkit_cli.binaries import identify
+from qnnkit_cli.binaries import identify, print_package_use
 from qnnkit_cli.op_xml import datatype_name
 from qnnkit_cli.opening import Opened, add_model_flags, model_paths, open_graphs
 from qnnkit_cli.overview import SUMMARIES
@@ -88,6 +88,8 @@ def _report(opened: Opened) -> dict[str, Any]:
         "outputs": [_tensor(*each) for each in outputs.items()],
         "nodes": [_node(node) for node in description.nodes],
         "steps": [_node(step) for step in description.steps],
+        "package_ops": description.package_ops,
+        "libraries": description.libraries,
     }
 
 
@@ -124,6 +126,7 @@ def _print(report: dict[str, Any], *, every_node: bool) -> None:
     print_table(["", "name", "type"], edges)
     if report["needs_shapes"]:
         print("\nIts graph depends on the inputs' sizes, or on a flag's value. To fix the sizes, pass --shape.")
+    print_package_use(report)
     for kind in ("node", "step"):
         if not (nodes := report[f"{kind}s"]):
             continue

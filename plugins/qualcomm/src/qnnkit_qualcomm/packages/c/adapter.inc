@@ -237,10 +237,13 @@ QK_EXPORT uint64_t QA_PROVIDER(qh_package_table *table) {
   return 0;
 }
 
-/* qhpi_init is called on every registration, and the tables may be given only once. */
-static const char *qa_register(uint32_t count, qh_op *ops) {
-  static bool is_registered;
-  if (!is_registered) qhpi_register_ops_v1(count, ops, QA_PACKAGE);
-  is_registered = true;
+/* qhpi_init is called on every registration. When its last backend is freed, the library forgets how to load kernels
+ * from a binary, so they are given each time. It keeps the callbacks, and logs an error for any that it gets twice. */
+static const char *qa_register(uint32_t count, qh_op *ops, qh_op *kernels_only) {
+  static bool has_callbacks;
+  for (uint32_t i = 0; i < count; i++)
+    kernels_only[i] = (qh_op){.name = ops[i].name, .kernel_count = ops[i].kernel_count, .kernels = ops[i].kernels};
+  qhpi_register_ops_v1(count, has_callbacks ? kernels_only : ops, QA_PACKAGE);
+  has_callbacks = true;
   return QA_PACKAGE;
 }
