@@ -28,76 +28,92 @@ static void scale_rows(const qk_scaled_rows *to, const float *from, size_t pitch
   }
 }
 
-typedef struct scaled_strip {
-  const qk_scaled_rows *a;
-  const char *b; /* In the panel, or widened in scratch memory. */
-  size_t groups;
-  reals (*scales)[PANEL_VECTORS]; /* For each group. */
-  ints (*zeros)[PANEL_VECTORS];
-  float *sums;
-  size_t pitch;
-} scaled_strip;
+INLINE ints zeros_at(const qk_blocked_panel *b, size_t at, bool nibbles) {
+  return b->zeros ? load_ints((const char *)b->zeros + at, QK_INT8, LANES) : (ints)(nibbles ? 8 : 0);
+}
 
-INLINE void scaled_tile(const scaled_strip *s, size_t row, size_t rows, size_t vector, size_t vectors, int format) {
-  const qk_scaled_rows *a = s->a;
-  const size_t quad_bytes = format == WIDENED          ? 2 * TILE_VECTORS * VECTOR_BYTES
-                            : format == PACKED_NIBBLES ? QUAD_BYTES / 2
-                                                       : QUAD_BYTES;
-  const size_t all_quads = qk_round_up(a->k, 8) / 4, group_quads = a->group / 4, pitch = s->pitch;
-  float *out = s->sums + row * pitch + vector * LANES;
-  _Pragma("nounroll") for (size_t group = 0, quad = 0; group < s->groups; group++, quad += group_quads) {
-    const size_t at = row * QK_MAX_GROUPS + group;
+/* Steps through A's groups. `at` is the place of the scales and zero points of each one's block. */
+#define EACH_GROUP(a, b, first_k)                                                                                 \
+  _Pragma("nounroll") for (size_t k = 0, group = 0, within = (first_k) % (b)->block,                              \
+                           at = (first_k) / (b)->block * QK_INTEGER_PANEL;                                        \
+                           k < (a)->k; k += (a)->group, group++, within += (a)->group,                            \
+                           at += within == (b)->block ? QK_INTEGER_PANEL : 0, within = within == (b)->block ? 0 : within)
+
+INLINE size_t quads_from(const qk_scaled_rows *a, size_t k) { return qk_min(a->group, qk_round_up(a->k, 8) - k) / 4; }
+
+/* With one or two rows the time goes to reading the weights, which are used as they come. */
+INLINE void scaled_gemv(const qk_scaled_rows *a, const qk_blocked_panel *b, size_t first_k, float *out, size_t pitch,
+                        size_t rows, bool nibbles) {
+  enum { SCALES_AHEAD = 8 * QK_INTEGER_PANEL };
+  const size_t vectors = PANEL_VECTORS, k_bytes = QK_INTEGER_PANEL >> nibbles;
+  reals totals[FEW_ROWS][PANEL_VECTORS];
+  EACH_ROW EACH_VECTOR totals[r][v] = load(out + r * pitch + v * LANES);
+  EACH_GROUP(a, b, first_k) {
+    __builtin_prefetch((const void *)((uintptr_t)b->scales + (at + SCALES_AHEAD) * (b->half_scales ? 2 : 4)));
     tile_sums sums;
-    EACH_ROW EACH_VECTOR
-      sums[r][v] = format == WIDENED ? (ints)0 : s->zeros[group][vector + v] * -a->sums[at + r * QK_MAX_GROUPS];
-    accumulate(sums, a->staged + row * QK_STAGED_PITCH + 4 * quad, s->b + quad * quad_bytes,
-               qk_min(group_quads, all_quads - quad), rows, vectors, format);
+#define START(zeros) EACH_ROW EACH_VECTOR sums[r][v] = (zeros) * -a->sums[r * QK_MAX_GROUPS + group]
+    if (b->zeros) START(zeros_at(b, at + v * LANES, nibbles));
+    else START(nibbles ? 8 : 0);
+#undef START
+    accumulate(sums, a->staged + k, b->weights + (first_k + k) * k_bytes, quads_from(a, k), rows, vectors,
+               nibbles ? PACKED_NIBBLES : PACKED_BYTES);
+#define FINISH(half)                                                                                                   \
+  EACH_VECTOR EACH_ROW totals[r][v] =                                                                                  \
+      multiply_add(CONVERT(reals, sums[r][v]),                                                                         \
+                   load_real(b->scales, half, (ptrdiff_t)(at + v * LANES)) * a->scales[r * QK_MAX_GROUPS + group], totals[r][v])
+    if (b->half_scales) FINISH(true);
+    else FINISH(false);
+#undef FINISH
+  }
+  EACH_ROW EACH_VECTOR store(out + r * pitch + v * LANES, totals[r][v]);
+}
+
+/* `b` is a strip that was widened, and `scales` has its scales for each group. */
+INLINE void scaled_tile(const qk_scaled_rows *a, const char *b, const reals *scales, float *out, size_t pitch,
+                        size_t row, size_t rows) {
+  const size_t vectors = TILE_VECTORS;
+  const float *a_scales = a->scales + row * QK_MAX_GROUPS;
+  out += row * pitch;
+  _Pragma("nounroll") for (size_t k = 0; k < a->k; k += a->group, scales += vectors, a_scales++) {
+    tile_sums sums;
+    EACH_ROW EACH_VECTOR sums[r][v] = 0;
+    accumulate(sums, a->staged + row * QK_STAGED_PITCH + k, b + k * STRIP_COLUMNS * sizeof(int16_t), quads_from(a, k),
+               rows, vectors, WIDENED);
     EACH_ROW EACH_VECTOR {
-      const reals scale = s->scales[group][vector + v] * a->scales[at + r * QK_MAX_GROUPS];
       float *sum = out + r * pitch + v * LANES;
-      store(sum, multiply_add(CONVERT(reals, sums[r][v]), scale, load(sum)));
+      store(sum, multiply_add(CONVERT(reals, sums[r][v]), scales[v] * a_scales[r * QK_MAX_GROUPS], load(sum)));
     }
   }
 }
 
 INLINE void scaled_panel(const qk_scaled_rows *a, const qk_blocked_panel *b, size_t first_k, float *sums, size_t pitch,
                          qk_integer_scratch *scratch, bool nibbles) {
-  reals scales[QK_MAX_GROUPS][PANEL_VECTORS];
-  ints zeros[QK_MAX_GROUPS][PANEL_VECTORS];
-  const size_t quad_bytes = nibbles ? QUAD_BYTES / 2 : QUAD_BYTES, quads = qk_round_up(a->k, 8) / 4;
-  const char *weights = b->weights + first_k / 4 * quad_bytes;
-  scaled_strip s = {a, weights, qk_ceil_div(a->k, a->group), scales, zeros, sums, pitch};
-  for (size_t group = 0, block = first_k / b->block, within = first_k % b->block; group < s.groups; group++) {
-    UNROLLED for (size_t v = 0; v < PANEL_VECTORS; v++) {
-      const size_t at = block * QK_INTEGER_PANEL + v * LANES;
-      scales[group][v] = load_real(b->scales, b->half_scales, (ptrdiff_t)at);
-      zeros[group][v] = b->zeros ? load_ints((const char *)b->zeros + at, QK_INT8, LANES) : (ints)(nibbles ? 8 : 0);
-    }
-    if ((within += a->group) == b->block) within = 0, block++;
-  }
-  const int packed = nibbles ? PACKED_NIBBLES : PACKED_BYTES;
-  if (a->rows == 1) return scaled_tile(&s, 0, 1, 0, PANEL_VECTORS, packed);
-  if (a->rows == FEW_ROWS) return scaled_tile(&s, 0, FEW_ROWS, 0, PANEL_VECTORS, packed);
-
-  s.b = scratch->strip;
-  prefetcher ahead = prefetcher_of(b->upcoming, quads * quad_bytes, a->rows, PANEL_VECTORS / TILE_VECTORS);
-  for (size_t vector = 0; vector < PANEL_VECTORS; vector += TILE_VECTORS) {
-    for (size_t group = 0, quad = 0; group < s.groups; group++, quad += a->group / 4) {
+  if (a->rows == 1) return scaled_gemv(a, b, first_k, sums, pitch, 1, nibbles);
+  if (a->rows == FEW_ROWS) return scaled_gemv(a, b, first_k, sums, pitch, FEW_ROWS, nibbles);
+  const size_t vectors = TILE_VECTORS, k_bytes = QK_INTEGER_PANEL >> nibbles;
+  prefetcher ahead = prefetcher_of(b->upcoming, a->k * k_bytes, a->rows, PANEL_VECTORS / TILE_VECTORS);
+  for (size_t column = 0; column < QK_INTEGER_PANEL; column += STRIP_COLUMNS) {
+    reals scales[QK_MAX_GROUPS * TILE_VECTORS];
+    EACH_GROUP(a, b, first_k) {
       ints pairs[TILE_VECTORS];
-      UNROLLED for (size_t v = 0; v < TILE_VECTORS; v++)
-        pairs[v] = arranged((zeros[group][vector + v] & 0xffff) | zeros[group][vector + v] << 16);
-      widen_strip(scratch->strip + quad * 2 * TILE_VECTORS * VECTOR_BYTES,
-                  weights + quad * quad_bytes + vector * VECTOR_BYTES, qk_min(a->group / 4, quads - quad), pairs, nibbles);
+      EACH_VECTOR {
+        const ints zeros = zeros_at(b, at + column + v * LANES, nibbles);
+        pairs[v] = arranged((zeros & 0xffff) | zeros << 16);
+        scales[group * vectors + v] = load_real(b->scales, b->half_scales, (ptrdiff_t)(at + column + v * LANES));
+      }
+      widen_strip(scratch->strip + k * STRIP_COLUMNS * sizeof(int16_t), b->weights + (first_k + k) * k_bytes + 4 * column,
+                  quads_from(a, k), pairs, nibbles);
     }
-#define TILE(rows) prefetch_share(&ahead), scaled_tile(&s, row, rows, vector, TILE_VECTORS, WIDENED)
+#define TILE(rows) prefetch_share(&ahead), scaled_tile(a, scratch->strip, scales, sums + column, pitch, row, rows)
     EACH_TILE(a->rows, TILE)
 #undef TILE
   }
 }
 
-static void scaled_gemm(const qk_scaled_rows *given, const qk_blocked_panel *b, size_t first_k, float *sums,
+static void scaled_gemm(const qk_scaled_rows *given_a, const qk_blocked_panel *given_b, size_t first_k, float *sums,
                         size_t pitch, qk_integer_scratch *scratch) {
-  const qk_scaled_rows a = *given; /* A copy, which the stores cannot alias. */
-  if (b->nibbles) scaled_panel(&a, b, first_k, sums, pitch, scratch, true);
-  else scaled_panel(&a, b, first_k, sums, pitch, scratch, false);
+  const qk_scaled_rows a = *given_a; /* Copies, which the stores cannot alias. */
+  const qk_blocked_panel b = *given_b;
+  if (b.nibbles) scaled_panel(&a, &b, first_k, sums, pitch, scratch, true);
+  else scaled_panel(&a, &b, first_k, sums, pitch, scratch, false);
 }
