@@ -11,17 +11,20 @@ import json
 import math
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+import onnxruntime
 
 import qnnkit
 from qnnkit import BlockQuantization, Quantization
 from qnnkit.tooling import sqnr
 from qnnkit_htp.emulation.executable import EmulatedExecutable
+from tools.benchmarks.models import MODELS, fetch
+from tools.benchmarks.timing import median_milliseconds, onnxruntime_session
 
 Figures = Iterator[dict[str, Any]]
 
@@ -54,17 +57,26 @@ def multiply_adds_a_packet(layer: str) -> float:
         return y.size * math.prod(w_shape[:-1]) / packets_of(graph)
 
 
+def _milliseconds(runs: list[Callable[[], object]], threads: int, seconds: float) -> list[float]:
+    """With one thread, each run's least CPU time, in turns: that means something on a busy machine too."""
+    if threads > 1:
+        return median_milliseconds(runs, seconds)
+    least, end = [math.inf] * len(runs), time.thread_time() + seconds * len(runs)
+    while time.thread_time() < end:
+        for number, run in enumerate(runs):
+            for _ in range(3):
+                start = time.thread_time()
+                run()
+                least[number] = min(least[number], 1000 * (time.thread_time() - start))
+    return least
+
+
 def packets(names: list[str], threads: int) -> Figures:
     for layer in HEXAGON_LAYERS:
         yield {"layer": layer, "multiply_adds_a_packet": multiply_adds_a_packet(layer)}
 
 
 def models(names: list[str], threads: int) -> Figures:
-    import onnxruntime
-
-    from tools.benchmarks.models import MODELS, fetch
-    from tools.benchmarks.timing import median_milliseconds, onnxruntime_session
-
     literal = onnxruntime.SessionOptions()
     literal.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     for name in names or ["resnet50-w8a8", "mobilenet-v3-w8a8", "vit-base-w8a8", "resnet50-w8a16"]:
@@ -74,7 +86,7 @@ def models(names: list[str], threads: int) -> Figures:
         session = onnxruntime_session(path, threads)
         with qnnkit.load(path, threads=threads) as model:
             (result,) = model.run(inputs).values()
-            ours, theirs = median_milliseconds([partial(model.run, inputs), partial(session.run, None, inputs)], 3)
+            ours, theirs = _milliseconds([partial(model.run, inputs), partial(session.run, None, inputs)], threads, 3)
             size = len(model.to_bytes()) / path.stat().st_size
         times = {"ms": ours, "onnxruntime_ms": theirs, "time_ratio": ours / theirs, "size_ratio": size}
         yield {"model": name, **times, "db": sqnr(original, result), "onnxruntime_db": sqnr(original, unoptimised)}
@@ -82,8 +94,6 @@ def models(names: list[str], threads: int) -> Figures:
 
 def weights(names: list[str], threads: int) -> Figures:
     """Twelve feed-forward layers of a small language model, in blocks of 32: too large for any cache."""
-    from tools.benchmarks.timing import median_milliseconds
-
     rng, shapes = np.random.default_rng(0), [(4864, 896), (896, 4864)] * 12
     for bits in (4, 8):
         with qnnkit.open_backend("htp", threads=threads) as backend:
@@ -98,14 +108,12 @@ def weights(names: list[str], threads: int) -> Figures:
             graph.finalize()
             for rows in (1, 4, 16, 128):
                 inputs = {"x": rng.standard_normal((rows, 896)).astype(np.float16)}
-                (ms,) = median_milliseconds([partial(graph.execute, inputs)], 1)
+                (ms,) = _milliseconds([partial(graph.execute, inputs)], threads, 1)
                 rate = sum(map(math.prod, shapes)) / ms / 1e6
                 yield {"bits": bits, "rows": rows, "gmac_per_s": rows * rate, "gb_per_s": rate * (bits + 0.5) / 8}
 
 
 def devices(names: list[str], threads: int) -> Figures:
-    from tools.benchmarks.models import fetch
-
     for name in names or ["mobilenet-v3-w8a8"]:
         path, inputs = fetch(name)
         with tempfile.TemporaryDirectory() as folder, qnnkit.load(path) as model:
