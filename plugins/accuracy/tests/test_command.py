@@ -87,5 +87,6 @@ def test_the_demo_runs_breaks_finds_and_repairs(capsys, tmp_path):
     assert main(["demo", "--output_dir", str(tmp_path / "kept")]) == 0
     story = capsys.readouterr().out
     assert story.count("Htp::cast") == 2 and "ReluFp16::relu_f16" in story
+    assert "5. Quantize" in story and ("Skipped" in story) != (tmp_path / "kept/block.bin").exists()
     assert story.index("nan") < story.index("overflow at node 'down'") < story.index("Scaled")
     assert main(["check", str(tmp_path / "kept/block.onnx"), "--inputs", str(tmp_path / "kept/sample.npz")]) == 1

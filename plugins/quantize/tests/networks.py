@@ -138,6 +138,13 @@ def _channels_first_norm(net, x):
     return net.Mul(net.Div(centred, root), 1 + net.normal(8, 1, 1) / 9)
 
 
+def _uneven_swish(net, x):
+    sizes = np.float32([40, 1, 1, 1, 40, 1, 1, 1]).reshape(8, 1, 1)
+    swish = net.HardSwish(net.Mul(x, sizes))
+    filtered = net.Conv(swish, net.normal(8, 1, 3, 3) / sizes[..., None], group=8, pads=[1] * 4)
+    return filtered, net.Add(swish, filtered)
+
+
 ZOO = {
     "silu": _image(lambda net, x: conv(net, net.Mul(x, net.Sigmoid(x)), 8, 4)),
     "split and concat": _image(_halves),
@@ -160,6 +167,7 @@ ZOO = {
     ),
     "pixel shuffle": _image(lambda net, x: net.DepthToSpace(net.Relu(x), blocksize=2, mode="CRD")),
     "two outputs": _image(lambda net, x: (x, net.ReduceMean(net.Abs(x), np.array([2, 3]), keepdims=0))),
+    "uneven swish": _image(_uneven_swish),
     "1-d conv": lambda: small(
         lambda net, x: net.Relu(net.Conv(x, net.normal(6, 2, 3), group=2, strides=[2], auto_pad="SAME_LOWER")), 1, 4, 20
     ),

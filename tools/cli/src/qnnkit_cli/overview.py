@@ -8,7 +8,7 @@ SUMMARIES = {
     "bench": "time a model on backends side by side, node by node",
     "check": "find where a model breaks in float16, and repair it",
     "compile": "write a model's context binary",
-    "demo": "run, break, find and repair a small model, with no download",
+    "demo": "run, repair, quantize and compile a small model, with no download",
     "doctor": "check the set-up, and say how to fix what is missing",
     "explain": "decode a QNN error code: its name, usual causes and what to try",
     "export": "write an op package's libraries for the NPU, with its XML and test vectors",

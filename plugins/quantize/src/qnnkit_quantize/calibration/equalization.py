@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import onnx_ir as ir
 
 from qnnkit import Array
 from qnnkit_accuracy.api import ChannelFactors, attribute, record_channel_factors
@@ -12,19 +13,24 @@ from qnnkit_quantize.calibration.statistics import Calibration, Wanted
 from qnnkit_quantize.graph.affine import along, output_axis
 from qnnkit_quantize.graph.outline import Outline
 from qnnkit_quantize.graph.preparation import reread
-from qnnkit_quantize.graph.regions import find_regions
+from qnnkit_quantize.graph.regions import Region, find_regions
 from qnnkit_quantize.methods import smoothing_factors
 
+_LEAST_GAIN = 1.1
+_GAIN_FOR_MORE_OPS = 10.0
 _DOUBT = 6.0
 """A channel that was seen n times may reach this over √n of the way from its own peak to the tensor's."""
 
 
 def equalize(outline: Outline, calibration: Calibration, activation_bits: int, weight_bits: int) -> tuple[Outline, int]:
     """The rescaled model, and in how many places it differs."""
-    if not (regions := list(find_regions(outline))):
+    regions = [region for region in find_regions(outline) if activation_bits == 8 or not region.swishes]
+    if not regions:
         return outline, 0
-    axes = {sink.inputs[0]: region.axes[sink.inputs[0]] for region in regions for sink in region.sinks}
+    readers = ((region, node) for region in regions for node in (*region.sinks, *region.swishes))
+    axes = {node.inputs[0]: region.axes[node.inputs[0]] for region, node in readers}
     channels = calibration.measure(outline, Wanted(channel_axes=axes), "equalizing").channels
+    editor = Editor(outline.model)
     changed: dict[tuple[OnnxNode, int], Array] = {}
     records: list[ChannelFactors] = []
 
@@ -33,16 +39,18 @@ def equalize(outline: Outline, calibration: Calibration, activation_bits: int, w
 
     for region in regions:
         read = [channels[name] for name in dict.fromkeys(sink.inputs[0] for sink in region.sinks)]
-        peaks = np.max([tensor.peaks for tensor in read], axis=0)
+        peaks = np.max([channels[node.inputs[0]].peaks for node in (*region.sinks, *region.swishes)], axis=0)
         doubt = min(_DOUBT / math.sqrt(max(min(tensor.count for tensor in read), 1)), 1)
         peaks += doubt * (peaks.max() - peaks)
         energies = np.mean([tensor.squares / max(tensor.count, 1) for tensor in read], axis=0)
         weights = [_grouped(sink, constant(sink, 1)) for sink in region.sinks]
         if not np.isfinite(energies).all():
             continue
-        factors = smoothing_factors(peaks, energies, weights, activation_bits, weight_bits)
+        least_gain = _GAIN_FOR_MORE_OPS if region.swishes else _LEAST_GAIN
+        factors = smoothing_factors(peaks, energies, weights, activation_bits, weight_bits, least_gain=least_gain)
         if np.all(factors == 1):
             continue
+        _add_restoring_ops(editor, region, factors)
         records.append(ChannelFactors(region.axes, factors))
         for sink, grouped in zip(region.sinks, weights, strict=True):
             scaled = grouped * factors.reshape(len(grouped), 1, -1, 1)
@@ -52,7 +60,6 @@ def equalize(outline: Outline, calibration: Calibration, activation_bits: int, w
             changed[source, 1] = constant(source, 1) / along(factors, axis, constant(source, 1).ndim)
             if any(source.inputs[2:]):
                 changed[source, 2] = constant(source, 2) / factors
-    editor = Editor(outline.model)
     for (node, position), array in changed.items():
         name = node.inputs[position]
         value = editor.constant(np.ascontiguousarray(array), f"{name}_equalized")
@@ -61,6 +68,23 @@ def equalize(outline: Outline, calibration: Calibration, activation_bits: int, w
             editor.pass_name(editor.values[name], value, f"{name}_replaced")
     record_channel_factors(editor.model.metadata_props, records)
     return reread(outline, editor), len(records)
+
+
+def _add_restoring_ops(editor: Editor, region: Region, factors: Array) -> None:
+    """A depthwise convolution gives back true values, since its weights can have a scale for each channel."""
+
+    def restored(name: str, reader: ir.Node) -> ir.Value:
+        constants = [editor.constant(array, f"{name}_factors") for array in (along(factors, 0, 4), 0 * factors)]
+        return editor.add(reader, "Conv", [editor.values[name], *constants], f"{name}_restored", group=len(factors))
+
+    for node in region.swishes:
+        swish = editor.nodes[node]
+        gate = editor.add(swish, "HardSigmoid", [restored(node.inputs[0], swish)], f"{node.name}_gate", alpha=1 / 6)
+        swish.op_type = "Mul"
+        swish.resize_inputs(2)
+        swish.replace_input_with(1, gate)
+    for node, name in region.exits:
+        editor.nodes[node].replace_input_with(node.inputs.index(name), restored(name, editor.nodes[node]))
 
 
 def _is_transposed(node: OnnxNode) -> bool:

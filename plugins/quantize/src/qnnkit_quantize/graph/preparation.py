@@ -5,6 +5,7 @@ from collections.abc import Container
 
 import numpy as np
 import onnx_ir as ir
+from numpy.typing import ArrayLike
 from onnx_ir.passes.common import IdentityEliminationPass
 
 from qnnkit import Array, DType, ops
@@ -200,7 +201,7 @@ def _simplified(outline: Outline, editor: Editor, node: OnnxNode) -> ir.Value | 
     anchor = editor.nodes[node]
     inputs = [value for value in anchor.inputs if value is not None]
 
-    def add(op_type: str, *operands: ir.Value | Array | float | None, **attributes: object) -> ir.Value:
+    def add(op_type: str, *operands: ir.Value | ArrayLike | None, **attributes: object) -> ir.Value:
         stem = f"{node.outputs[0]}_{op_type.lower()}"
         values = [
             x if isinstance(x, ir.Value | None) else editor.constant(np.asarray(x, np.float32), stem) for x in operands
@@ -216,6 +217,8 @@ def _simplified(outline: Outline, editor: Editor, node: OnnxNode) -> ir.Value | 
                 return add("Sqrt", inputs[0])
             square = add("Mul", inputs[0], inputs[0])
             return square if constants[1].item() == 2 else add("Mul", square, inputs[0])
+        case "LeakyRelu":
+            return add("PRelu", inputs[0], [attribute(node, "alpha", 0.01)])
         case "Reciprocal":
             return add("Div", 1.0, inputs[0])
         case "Sum" | "Mean" | "Max" | "Min" if len(inputs) > 2 or node.op_type in ("Sum", "Mean"):

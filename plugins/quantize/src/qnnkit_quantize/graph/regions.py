@@ -25,6 +25,10 @@ class Region:
     """Each tensor's axis of channels."""
     sources: dict[OnnxNode, None] = field(default_factory=dict)
     sinks: dict[OnnxNode, None] = field(default_factory=dict)
+    swishes: dict[OnnxNode, None] = field(default_factory=dict)
+    """A HardSwish passes a factor on only once it is written as x × gate, with a gate that gets the true x."""
+    exits: list[tuple[OnnxNode, str]] = field(default_factory=list)
+    """Other readers of a HardSwish's result, such as a residual sum, which are to get the true values back."""
 
 
 def find_regions(outline: Outline) -> Iterator[Region]:
@@ -44,6 +48,8 @@ def _grow(region: Region, outline: Outline) -> bool:
 
     def join(node: OnnxNode, name: str) -> bool:
         passage = next((way for way in _passages(node, outline) if way.get(name) == region.axes[name]), None)
+        if node.qualified_op == "HardSwish":
+            region.swishes[node] = None
         for other, axis in (passage or {}).items():
             if other not in region.axes:
                 pending.append(other)
@@ -62,9 +68,11 @@ def _grow(region: Region, outline: Outline) -> bool:
         for reader in outline.readers[name]:
             if _input_axis(reader, outline) == region.axes[name]:
                 region.sinks[reader] = None
+            elif producer.qualified_op == "HardSwish" and reader.qualified_op == "Add" and len(set(reader.inputs)) == 2:
+                region.exits.append((reader, name))
             elif not join(reader, name):
                 return False
-    return True
+    return not any(reader.outputs[0] in region.axes for reader, _ in region.exits)
 
 
 def _input_axis(node: OnnxNode, outline: Outline) -> int | None:
@@ -93,6 +101,8 @@ def _passages(node: OnnxNode, outline: Outline) -> Iterator[dict[str, int]]:
     if op == "Mul" and node.inputs[0] != node.inputs[1]:  # Of x × gate, x carries the factor.
         gates = [(other := outline.producers.get(name)) and other.op_type in _GATES for name in node.inputs]
         operands = [node.inputs[bool(gates[0] or node.inputs[0] not in outline.varying)]]
+    if op == "HardSwish" and len(outline.shape(result)) == 4:
+        yield {node.inputs[0]: 1, result: 1}
     if not operands or not outline.is_float(result) or any(node.outputs[1:]):
         return
     before, after = outline.shape(operands[0]), outline.shape(result)

@@ -8,17 +8,22 @@ from qnnkit import Array
 
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0)
 _WIDEST_SPREAD = 32.0  # A channel that the samples hardly used may wake up on other inputs.
-_WORTHWHILE = 0.9
 
 
 def smoothing_factors(
-    peaks: Array, energies: Array, weights: Sequence[Array], activation_bits: int, weight_bits: int
+    peaks: Array,
+    energies: Array,
+    weights: Sequence[Array],
+    activation_bits: int,
+    weight_bits: int,
+    *,
+    least_gain: float = 1.1,
 ) -> Array:
     """For each channel, the factor by which to divide an activation and multiply the weights that read it.
 
     `peaks` and `energies` are each channel's largest magnitude and mean square. Each of `weights` has the shape
     [groups, outputs, channels in a group, taps], or [outputs, channels], and a scale for each output.
-    Of several strengths it takes the one that predicts the least noise; ones, if none gains.
+    Of several strengths it takes the one that predicts the least noise; ones, unless that divides it by `least_gain`.
     """
     grouped = [matrix[None, :, :, None] if matrix.ndim == 2 else matrix for matrix in weights]
     magnitudes = [np.abs(matrix).max(axis=-1) for matrix in grouped]
@@ -40,7 +45,7 @@ def smoothing_factors(
     sizes = (seen, _bounded(np.sqrt(energies)))
     candidates = [size**strength / columns ** (1 - strength) for size in sizes for strength in _STRENGTHS]
     best = min(candidates, key=noise)
-    if noise(best) > _WORTHWHILE * noise(np.ones(len(peaks))):
+    if noise(best) * least_gain > noise(np.ones(len(peaks))):
         return np.ones(len(peaks), np.float32)
     return np.asarray(best * (seen / best).max() / seen.max(), np.float32)  # The tensor's range stays as it was.
 

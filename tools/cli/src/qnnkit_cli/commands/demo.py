@@ -8,12 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from qnnkit import Array, Backend, Graph, load, open_backend
+from qnnkit import Array, Backend, Graph, QnnError, load, open_backend
 from qnnkit.extend import Command, files
 from qnnkit.tooling import Style, print_table, sqnr, styled
 from qnnkit_cli.overview import SUMMARIES
 
 _GOOD_DB = 50
+_CHIP = "QCS6490"  # It has no float16.
+_SAMPLES = 16
 
 # A transformer's block in small. As in T5, the residual stream grows very large, and a norm brings it back.
 _BLOCK = """
@@ -30,17 +32,18 @@ block (float[8, 64] x) => (float[8, 64] y) {
 
 def _add_arguments(parser: ArgumentParser) -> None:
     parser.epilog = "examples:\n  qnnkit demo\n  qnnkit demo --output_dir demo"
-    parser.add_argument("--output_dir", metavar="DIR", help="keep the model, its repair and the report's page there")
+    parser.add_argument("--output_dir", metavar="DIR", help="keep the models, the samples and the report there")
 
 
 def _run(arguments: Namespace) -> int:
     inputs = {"x": np.random.default_rng(0).standard_normal((8, 64), np.float32)}
     with tempfile.TemporaryDirectory() as scratch:
         results = [_run_in_float16(inputs), _break_and_repair(inputs, Path(scratch))]
+        shipped = _quantize_and_compile(Path(scratch))
         if arguments.output_dir is not None:
             _keep(Path(scratch), Path(arguments.output_dir).expanduser())
     print("\nNow try a model of your own:  qnnkit check MODEL.onnx --inputs SAMPLE.npz")
-    return 0 if min(results) >= _GOOD_DB else 1
+    return 0 if min(results) >= _GOOD_DB and shipped else 1
 
 
 def _run_in_float16(inputs: dict[str, Array]) -> float:
@@ -92,6 +95,31 @@ def _break_and_repair(inputs: dict[str, Array], folder: Path) -> float:
     return agreement
 
 
+def _quantize_and_compile(folder: Path) -> bool:
+    from qnnkit_qualcomm import compile_model
+    from qnnkit_quantize import quantize
+
+    samples, quantized = folder / "samples", folder / "quantized.onnx"
+    samples.mkdir()
+    for number, x in enumerate(np.random.default_rng(3).standard_normal((_SAMPLES, 8, 64), np.float32)):
+        np.savez(samples / f"{number}.npz", x=x)
+
+    _heading("\n5. Quantize", f"qnnkit quantize block.onnx --inputs samples --soc {_CHIP} -o quantized.onnx")
+    report = quantize(folder / "block.onnx", samples, quantized, soc=_CHIP)
+    agreement = styled(f"{report.sqnr['y']:.0f} dB", Style.GOOD)
+    _say(f"{_CHIP} has no float16. With 8-bit weights and 16-bit activations, unseen samples agree to {agreement}.")
+
+    _heading("\n6. Compile", f"qnnkit compile quantized.onnx --inputs sample.npz --soc {_CHIP} -o block.bin")
+    try:
+        open_backend("qualcomm").close()
+    except QnnError:
+        _say("Skipped: this step needs Qualcomm's library. `qnnkit doctor` says how to get it.")
+        return report.ok
+    verification = compile_model(quantized, folder / "block.bin", soc=_CHIP, inputs=folder / "sample.npz")
+    _say(f"Qualcomm's library compiled it, and its emulator ran the binary:\n{verification}")
+    return report.ok  # A wrong binary would have raised.
+
+
 def _save_block(path: Path) -> None:
     import onnx
     import onnx.parser
@@ -113,12 +141,13 @@ def _show(label: str, path: Path, backend: str, inputs: dict[str, Array]) -> Arr
 
 
 def _keep(scratch: Path, folder: Path) -> None:
-    with contextlib.suppress(OSError):  # Writing the first file says what is wrong.
-        folder.mkdir(parents=True)
-    for path in scratch.iterdir():
-        with files.replacing(folder / path.name) as file:
+    for path in sorted(filter(Path.is_file, scratch.rglob("*"))):
+        copy = folder / path.relative_to(scratch)
+        with contextlib.suppress(OSError):  # Writing the file says what is wrong.
+            copy.parent.mkdir(parents=True)
+        with files.replacing(copy) as file:
             file.write(path.read_bytes())
-    _say(f"Both models, the sample and report.html are in {folder}.")
+    _say(f"The models, the samples and report.html are in {folder}.")
 
 
 def _heading(step: str, text: str) -> None:
