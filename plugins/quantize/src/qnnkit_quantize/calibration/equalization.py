@@ -1,7 +1,5 @@
 """Evens out the channels of tensors before they are quantized. The model's function stays the same."""
 
-import math
-
 import numpy as np
 import onnx_ir as ir
 
@@ -9,17 +7,19 @@ from qnnkit import Array
 from qnnkit_accuracy.api import ChannelFactors, attribute, record_channel_factors
 from qnnkit_onnx.api import OnnxNode
 from qnnkit_onnx.edit import Editor
-from qnnkit_quantize.calibration.statistics import Calibration, Wanted
+from qnnkit_quantize.calibration.statistics import Calibration, Channels, Wanted
 from qnnkit_quantize.graph.affine import along, output_axis
 from qnnkit_quantize.graph.outline import Outline
 from qnnkit_quantize.graph.preparation import reread
 from qnnkit_quantize.graph.regions import Region, find_regions
 from qnnkit_quantize.methods import smoothing_factors
 
-_LEAST_GAIN = 1.1
+_LEAST_GAIN = 1.5
 _GAIN_FOR_MORE_OPS = 10.0
-_DOUBT = 6.0
-"""A channel that was seen n times may reach this over √n of the way from its own peak to the tensor's."""
+_DOUBTS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2)
+_CLIPPING_OVER_ROUNDING = 12 * 255**2
+"""The squared error of a value that is off by its whole range, over that of one that is rounded to 8 bits."""
+_FEWEST_VALUES = 100
 
 
 def equalize(outline: Outline, calibration: Calibration, activation_bits: int, weight_bits: int) -> tuple[Outline, int]:
@@ -39,9 +39,8 @@ def equalize(outline: Outline, calibration: Calibration, activation_bits: int, w
 
     for region in regions:
         read = [channels[name] for name in dict.fromkeys(sink.inputs[0] for sink in region.sinks)]
-        peaks = np.max([channels[node.inputs[0]].peaks for node in (*region.sinks, *region.swishes)], axis=0)
-        doubt = min(_DOUBT / math.sqrt(max(min(tensor.count for tensor in read), 1)), 1)
-        peaks += doubt * (peaks.max() - peaks)
+        nodes = (*region.sinks, *region.swishes)
+        peaks = np.max([_safe_peaks(channels[node.inputs[0]], activation_bits) for node in nodes], axis=0)
         energies = np.mean([tensor.squares / max(tensor.count, 1) for tensor in read], axis=0)
         weights = [_grouped(sink, constant(sink, 1)) for sink in region.sinks]
         if not np.isfinite(energies).all():
@@ -68,6 +67,19 @@ def equalize(outline: Outline, calibration: Calibration, activation_bits: int, w
             editor.pass_name(editor.values[name], value, f"{name}_replaced")
     record_channel_factors(editor.model.metadata_props, records)
     return reread(outline, editor), len(records)
+
+
+def _safe_peaks(channels: Channels, bits: int) -> Array:
+    """Each channel's peak, moved part of the way to the tensor's, since other samples will exceed it.
+
+    The way is the shortest with which clipping would have cost less than rounding, had each peak not been seen.
+    """
+    widest, headroom = channels.peaks.max(), 2 if bits > 8 else 1
+    for doubt in _DOUBTS if widest and channels.count >= _FEWEST_VALUES else ():
+        limits = headroom * (channels.runners_up + doubt * (widest - channels.runners_up))
+        if _CLIPPING_OVER_ROUNDING * np.square(np.maximum(channels.peaks / limits - 1, 0)).mean() < channels.count:
+            return np.asarray(channels.peaks + doubt * (widest - channels.peaks))
+    return np.full_like(channels.peaks, widest)
 
 
 def _add_restoring_ops(editor: Editor, region: Region, factors: Array) -> None:

@@ -42,11 +42,14 @@ class Channels:
     """For each channel of a tensor."""
 
     peaks: Array
+    runners_up: Array
+    """The peaks without the sample that reaches each."""
     squares: Array
     count: int
 
     def merged(self, other: "Channels") -> "Channels":
-        return Channels(np.maximum(self.peaks, other.peaks), self.squares + other.squares, self.count + other.count)
+        *_, runners_up, peaks = np.sort([self.peaks, self.runners_up, other.peaks, other.runners_up], axis=0)
+        return Channels(peaks, runners_up, self.squares + other.squares, self.count + other.count)
 
 
 @dataclass
@@ -162,5 +165,7 @@ def _statistics_of(name: str, values: Array, counted: Array | None, wanted: Want
         kept = values if counted is None else np.where(counted, values, 0)
         rows = np.moveaxis(kept, axis, -1).reshape(-1, values.shape[axis])
         peaks = np.maximum(rows.max(axis=0, initial=0), -rows.min(axis=0, initial=0))
-        found.channels[name] = Channels(peaks, np.einsum("ij,ij->j", rows, rows).astype(np.float64), len(rows))
+        found.channels[name] = Channels(
+            peaks, 0 * peaks, np.einsum("ij,ij->j", rows, rows).astype(np.float64), len(rows)
+        )
     return found

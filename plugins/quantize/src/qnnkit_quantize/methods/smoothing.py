@@ -42,7 +42,7 @@ def smoothing_factors(
         return total
 
     columns = _bounded(np.max([magnitude.max(axis=1).reshape(-1) for magnitude in magnitudes], axis=0))
-    sizes = (seen, _bounded(np.sqrt(energies)))
+    sizes = (seen, _bounded(np.sqrt(energies))) if activation_bits > weight_bits else (seen,)
     candidates = [size**strength / columns ** (1 - strength) for size in sizes for strength in _STRENGTHS]
     best = min(candidates, key=noise)
     if noise(best) * least_gain > noise(np.ones(len(peaks))):

@@ -16,10 +16,10 @@ from qnnkit_quantize.scoring import Judge
 _BITS = 8
 _RANKING_SAMPLES = 2
 _MOST_TUNED = 24
-_NOTABLE_SHARE = 0.005
+_NOTABLE_SHARE = 0.01
 _SHRINKINGS = (0.7, 0.5, 0.35, 0.25, 0.125, 0.06, 0.03)
 _WIDENINGS = (1.4, 2.0)
-_WORTHWHILE = 0.9
+_WORTHWHILE = 0.6  # A few samples show too little of what clipping costs for a small gain to be trusted.
 _HOPELESS = 1.5
 
 
