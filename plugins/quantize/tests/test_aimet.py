@@ -55,7 +55,7 @@ def test_what_is_written_has_the_entries_that_aimet_writes(kind, tmp_path):
     ("case", "options"),
     [
         (convolutional, {"scheme": "w8a8", "pins": {"depthwise": "w8a16", "stem": "float16"}}),
-        (transformer, {"scheme": "w4a16", "block_size": 16, "soc": "SM8450"}),
+        (transformer, {"scheme": "w4a16", "block_size": 32, "soc": "SM8450"}),
     ],
 )
 def test_the_written_pair_describes_the_written_model(case, options, quantized, tmp_path):

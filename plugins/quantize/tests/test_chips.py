@@ -24,7 +24,8 @@ devices = [device for device in ort.get_ep_devices() if device.ep_name == "QNNEx
 for path in sys.argv[1:]:
     options = ort.SessionOptions()
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-    provider = {"backend_path": onnxruntime_qnn.get_qnn_htp_path(), "soc_model": "57", "offload_graph_io_quantization": "0"}
+    provider = {"backend_path": onnxruntime_qnn.get_qnn_htp_path(), "soc_model": "57"}
+    provider["offload_graph_io_quantization"] = "0"
     options.add_provider_for_devices(devices, provider)
     np.save(f"{path}.npy", ort.InferenceSession(path, options).run(None, dict(np.load(f"{path}.npz")))[0])
 """
@@ -37,7 +38,7 @@ for path in sys.argv[1:]:
         *((name, "QCM6690", {"scheme": scheme}) for name in [*CASES][:2] for scheme in ("w8a16", "w4a16")),
         ("transformer", "QCS6490", MIXED),
         ("transformer", "QCM6690", MIXED),
-        ("transformer", "QCM6690", {"scheme": "w4a16", "block_size": 16}),
+        ("transformer", "QCM6690", {"scheme": "w4a16", "block_size": 32}),
         ("convolutional", "QCS6490", {"scheme": "w8a8", "pins": {"depthwise": "w8a16", "swish": "w8a16"}}),
     ],
 )
@@ -54,7 +55,7 @@ def test_onnx_runtimes_qnn_provider_takes_every_node(quantized):
         (convolutional(), {"scheme": "w8a8"}),
         (bert, {}),
         (bert, MIXED),
-        (bert, {"scheme": "w4a16", "block_size": 16}),
+        (bert, {"scheme": "w4a16", "block_size": 32}),
     ]
     for number, (case, options) in enumerate(jobs):
         path, sample = quantized(case, 8, f"{number}.onnx", **options).path, case.samples(1)[0]

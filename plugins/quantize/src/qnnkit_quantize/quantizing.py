@@ -38,7 +38,7 @@ from qnnkit_quantize.scoring import Judge
 
 _HELD_OUT_ONE_IN, _HELD_OUT_ONE_IN_FOR_A_TARGET = 8, 4
 _PROBING_WORK, _FEWEST_PROBING, _MOST_PROBING = 6e9, 2, 8  # Multiply-adds of one trial, and samples.
-_BLOCK_SIZES = (16, 32, 64, 128, 256)
+_BLOCK_SIZES = (32, 64, 128, 256)  # Qualcomm's library miscomputes shorter blocks.
 
 
 @overwrites.guarding()

@@ -5,8 +5,10 @@ import onnx
 import onnx_ir as ir
 
 from qnnkit import Array
+from qnnkit_accuracy.api import attribute
+from qnnkit_onnx.api import OnnxNode
 from qnnkit_onnx.edit import Editor
-from qnnkit_quantize.encodings.tables import Encodings, QuantizedConstant
+from qnnkit_quantize.encodings.tables import Encodings, Operand, QuantizedConstant
 from qnnkit_quantize.graph.layers import clamp_bounds
 from qnnkit_quantize.graph.outline import Outline
 from qnnkit_quantize.methods import Encoding
@@ -27,9 +29,13 @@ class _Writer:
 
     def write(self, encodings: Encodings) -> onnx.ModelProto:
         editor = self._editor
-        for (name, position), constant in encodings.constants.items():
-            node = self._nodes[name]
-            node.replace_input_with(position, self._dequantized(constant, node.inputs[position]))  # type: ignore[arg-type]
+        constants = dict(encodings.constants)
+        for node in self._outline.nodes:
+            if node.op_type == "Gemm" and (weights := constants.get((node.name, 1))) and weights.block_size:
+                self._split_gemm(node, constants, encodings)
+        for (name, position), constant in constants.items():
+            reader = self._nodes[name]
+            reader.replace_input_with(position, self._dequantized(constant, reader.inputs[position]))  # type: ignore[arg-type]
         for name, encoding in encodings.tensors.items():
             if self._is_needless_clamp(name, encodings):
                 editor.replace(editor.values[name], editor.values[self._outline.producers[name].inputs[0]])
@@ -48,6 +54,27 @@ class _Writer:
             self._nodes[name].replace_input_with(position, converted[operand, encoding])
         editor.remove_unused()
         return editor.to_proto()
+
+    def _split_gemm(self, node: OnnxNode, constants: dict[Operand, QuantizedConstant], encodings: Encodings) -> None:
+        """ONNX Runtime's QNN provider takes weights in blocks only in a MatMul, so the bias gets an Add."""
+        gemm, name, reader = self._nodes[node.name], node.outputs[0], self._outline.sole_reader(node.outputs[0])
+        result = encodings.tensors.get(name) or (reader and encodings.tensors.get(reader.outputs[0]))
+        if not result or (bias := constants.pop((node.name, 2), None)) is None:
+            return
+        if attribute(node, "transB", 0):
+            constants[node.name, 1] = constants[node.name, 1].transposed()
+        offsets, (low, high), product = bias.dequantize(), result.range, gemm.outputs[0]
+        lowest, highest = float(offsets.min()), float(offsets.max())
+        stored = QuantizedConstant.of(offsets, Encoding.covering(lowest, highest, result.bits))
+        total = self._editor.add_after(product, "Add", [self._dequantized(stored, gemm.inputs[2])], f"{name}_biased")  # type: ignore[arg-type]
+        self._editor.replace(product, total)
+        rounded = self._rounded(
+            product, Encoding.covering(low - highest, high - lowest, result.bits), f"{name}_product"
+        )
+        total.producer().replace_input_with(0, rounded)  # type: ignore[union-attr]
+        gemm.op_type = "MatMul"
+        gemm.attributes.clear()
+        gemm.resize_inputs(2)
 
     def _is_needless_clamp(self, name: str, encodings: Encodings) -> bool:
         """Whether a tensor's encoding does the work of the Relu or Clip that computes it."""

@@ -50,6 +50,13 @@ class QuantizedConstant:
             return self.spread(self.scales)
         return self.spread(self.block_scales * along(self.scales, 1 - self.axis, 2))
 
+    def transposed(self) -> "QuantizedConstant":
+        """A matrix in blocks, with its axes swapped."""
+        assert self.axis is not None
+        factors = None if self.block_scales is None else self.block_scales.T.copy()
+        figures = (self.scales.T.copy(), self.zero_points.T.copy())
+        return QuantizedConstant(self.integers.T.copy(), self.bits, *figures, 1 - self.axis, self.block_size, factors)
+
     def dequantize(self) -> Array:
         """The real values."""
         return np.asarray((self.integers.astype(np.float32) - self.spread(self.zero_points)) * self.steps, np.float32)

@@ -30,7 +30,7 @@ def round_layer(
     bias = outline.constants[node.inputs[2]].astype(np.float64) if any(node.inputs[2:]) else None
     groups = attribute(node, "group", 1)
     matrices = weights.reshape(groups, len(weights) // groups, -1)
-    if bits != 4 or weights.ndim != 2 or matrices.shape[-1] % (block_size or 1):
+    if bits != 4 or weights.ndim != 2 or matrices.shape[-1] % (block_size or 1) or matrices.shape[-1] == block_size:
         block_size = 0
     covariance = moments.covariance(centred=bias is not None) if moments and bits < 16 else None
     smallest = 0 if bias is None else np.abs(bias).reshape(groups, -1) / (finest_input * BIAS_STEPS)
