@@ -125,11 +125,13 @@ def test_a_bias_fits_beside_tiny_weights(quantized):
 
 
 def test_blocks_are_written_as_lpbq(quantized):
-    sizes = np.repeat(np.float32([1, 0.1]), 16)
-    case = small(
-        lambda net, x: net.MatMul(net.Div(net.Tanh(x), sizes), net.normal(WIDTH, 8) * sizes[:, None]), 64, WIDTH
-    )
-    plain, blocked = (quantized(case, name=f"{size}.onnx", scheme="w4a16", block_size=size).path for size in (None, 16))
+    sizes = np.repeat(np.float32([1, 0.1]), 32)
+
+    def build(net, x):
+        return net.Gemm(net.Div(net.Tanh(x), sizes), net.normal(8, 64) * sizes, net.normal(8), transB=1)
+
+    case = small(build, 64, 64)
+    plain, blocked = (quantized(case, name=f"{size}.onnx", scheme="w4a16", block_size=size).path for size in (None, 32))
     written = onnx.load(blocked)
     (node,) = [node for node in written.graph.node if any(given.name == "block_size" for given in node.attribute)]
     stored = {tensor.name: tensor for tensor in written.graph.initializer}

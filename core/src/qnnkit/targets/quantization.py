@@ -60,6 +60,8 @@ class QuantizationRules:
     """Whether it takes 4-bit weights in blocks whose scales are integer multiples of their channel's."""
     activation_bits: tuple[int, ...] = (8, 16)
     """The widths that an activation may have."""
+    coarse_products: bool = False
+    """Whether a 16-bit product or convolution is right to only about 11 bits of its result's range."""
 
     def weight_bits(self, op_type: str, activation_bits: int, *, constant: bool = True) -> tuple[int, ...]:
         """The widths that an op's second input may have, in rising order, beside a first of `activation_bits`.
@@ -124,6 +126,7 @@ _V68 = QuantizationRules(
     _dynamic_operands={8: (8,), 16: (8,)},
     _layer_norm_weights={8: (8,), 16: (8,)},
     lpbq=False,
+    coarse_products=True,
 )
 _V69 = replace(_V68, lpbq=True)
 _V73 = replace(
@@ -131,6 +134,7 @@ _V73 = replace(
     _weights={8: (4, 8), 16: (4, 8, 16)},
     _dynamic_operands={8: (8,), 16: (8, 16)},
     _layer_norm_weights={8: (8,), 16: (8, 16)},
+    coarse_products=False,
 )
 
 

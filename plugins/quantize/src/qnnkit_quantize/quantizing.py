@@ -164,7 +164,7 @@ class _Request:
         assigner = Assigner(network, statistics, depths, self.block_size)
         plan = {layer.name: pinned.get(layer.name, self.scheme) for layer in network.layers}
         probing, tuned = _probing_judge(network, calibration), 0
-        if any(precision.activations == 8 for precision in plan.values()):
+        if network.rules.coarse_products or any(precision.activations == 8 for precision in plan.values()):
             tuned = tune_ranges(network, assigner.ranges, probing)
         with Progress("rounding the weights", len(plan)) as bar:
             found = assigner.assign(plan, bar.advance)

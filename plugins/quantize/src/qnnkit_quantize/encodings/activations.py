@@ -3,6 +3,8 @@
 import math
 from functools import cache
 
+import numpy as np
+
 from qnnkit_accuracy.api import attribute
 from qnnkit_onnx.api import OnnxNode
 from qnnkit_quantize.calibration.statistics import Statistics, Wanted
@@ -12,6 +14,7 @@ from qnnkit_quantize.methods import Encoding, search_range
 
 _EVERYTHING = (-math.inf, math.inf)
 _ROOM_FOR_UNSEEN_ROWS = 2
+_COARSE_HEADROOM, _ROOM_BEYOND_TUNED = 1.25, 3
 
 
 def wanted_statistics(network: Network) -> Wanted:
@@ -42,8 +45,18 @@ class Ranges:
         """Those that have proved better than the search's."""
 
     def encoding(self, name: str, bits: int, symmetric: bool = False) -> Encoding:
-        tuned = self.tuned.get(self._network.root(name))
-        return tuned if tuned and tuned.bits == bits and not symmetric else self._searched(name, bits, symmetric)
+        root = self._network.root(name)
+        tuned, searched = self.tuned.get(root), self._searched(name, bits, symmetric)
+        if tuned and tuned.bits == bits and not symmetric:
+            return tuned
+        layer = self._network.producers.get(root)
+        if bits == 8 or not self._network.rules.coarse_products or not layer or not layer.multiply_adds:
+            return searched
+        # Headroom costs digits here. Outliers that proved harmless at 8 bits are still clipped, though further out.
+        histogram = self._histograms[root]
+        ends = [searched.range, np.multiply(_COARSE_HEADROOM, [histogram.low, histogram.high])]
+        lows, highs = np.transpose([*ends, np.multiply(_ROOM_BEYOND_TUNED, tuned.range)] if tuned else ends)
+        return Encoding.covering(float(lows.max()), float(highs.min()), bits, symmetric=symmetric)
 
     def taken_from(self, constant: str) -> tuple[float, float]:
         """The part of a constant's range that matters. Rows of a table, such as that of padding, may never count."""
