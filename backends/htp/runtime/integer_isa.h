@@ -28,9 +28,9 @@ typedef struct qk_staging {
 typedef struct qk_integer_block {
   size_t rows, columns, k;
   const char *a;
-  bool a_as_bytes;
-  const char *b, *upcoming; /* `upcoming` is prefetched. */
-  const int32_t *b_sums;    /* If not NULL, the sums start from -a_zero times these. */
+  bool a_as_bytes, a_is_safe; /* See `make_rows_safe`. */
+  const char *b, *upcoming;   /* `upcoming` is prefetched. */
+  const int32_t *b_sums;      /* If not NULL, the sums start from -a_zero times these. */
   int32_t a_zero;
   int32_t *sums;
   int32_t *high; /* If not NULL, it gathers each block's sums >> 16, from which those that wrap are restored. */
@@ -100,6 +100,9 @@ typedef struct qk_integer_isa {
   bool signed_bytes; /* Whether A, as bytes, must be signed. As int16, 8-bit elements are unsigned. */
   /* Whether 8-bit rows are best staged as bytes, going by some of the weights. */
   bool (*prefers_bytes)(const char *panel, size_t k, size_t rows);
+  /* For a byte multiplication that can saturate; otherwise NULL. Takes out of the staged bytes the few that could make
+   * it, whatever the weights, for `gemm` to add apart. False if they are many. */
+  bool (*make_rows_safe)(size_t rows, size_t k, qk_integer_scratch *scratch);
   /* Copies rows of bytes to scratch memory, where it may write up to a vector past the end of each. */
   void (*copy)(char *to, size_t pitch, const char *from, ptrdiff_t stride, const char *end, size_t rows, size_t bytes);
   void (*fill)(void *to, uint32_t pattern, size_t bytes);

@@ -43,8 +43,15 @@ enum {
   QK_INTEGER_ROWS = 200,
   QK_INTEGER_SUMS = 32 * 1024,
 #endif
+  QK_LEAST_BYTE_ROWS = 8, /* With fewer, making bytes safe to multiply takes longer than it saves. */
   QK_MAX_GROUPS = QK_PAIRS_K / 8
 };
+
+/* Eight bytes that were taken out of a row of A, as pairs of int16. */
+typedef struct qk_spilled_row {
+  uint16_t row, k;
+  int32_t pairs[4];
+} qk_spilled_row;
 
 typedef struct qk_integer_scratch {
   _Alignas(QK_WIDEST_VECTOR) char a[QK_INTEGER_ROWS * QK_STAGED_PITCH];
@@ -52,7 +59,9 @@ typedef struct qk_integer_scratch {
   char spilled[QK_BYTES_K * QK_INTEGER_PANEL], unpacked[QK_BYTES_K * QK_INTEGER_PANEL];
   char padding[QK_BYTES_K + QK_WIDEST_VECTOR];
   int32_t row_sums[256], sums[QK_INTEGER_SUMS], high[QK_INTEGER_SUMS];
-  union {
+  qk_spilled_row spilled_rows[QK_INTEGER_ROWS * 8];
+  size_t spilled_row_count;
+  _Alignas(QK_WIDEST_VECTOR) union {
     char gathered[QK_INTEGER_ROWS * QK_STAGED_PITCH];
     int32_t weights[QK_MAX_INTEGER_TAPS * 256];
     struct {

@@ -76,3 +76,20 @@ def test_winograds_method_is_left_where_its_sums_would_not_fit(each_integer_isa,
     actual, kernels = case.run(each_integer_isa)
     assert kernels == {"qconv"}
     assert np.abs(actual.astype(int) - case.run(cpu)[0]).max() <= 1
+
+
+@pytest.mark.parametrize("large_share", [0, 0.003, 0.03, 0.3])
+@pytest.mark.parametrize("rare", ["activations", "weights"])
+def test_rare_large_values_do_not_saturate(each_integer_isa, rare, large_share):
+    """AVX2 adds several products in int16 where most activations, or most weights, are small enough."""
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(0, 256, (43, 1001), np.uint8), rng.integers(-128, 128, (1001, 45), np.int8)
+    if rare == "activations":
+        x = np.where(rng.random(x.shape) < large_share, 255, x // 4)
+    else:
+        w = np.where(rng.random(w.shape) < large_share / 8, w | 127, w // 4)
+    exact = x.astype(int) @ w.astype(int)
+    step = 2 ** int(np.log2(np.abs(exact).max() / 2**14))
+    operands = [Stored(x, DType.UFIXED8, Quantization(1), constant=False), Stored(w, DType.SFIXED8, Quantization(1))]
+    actual, _ = Case("MatMul", operands, DType.SFIXED16, encoding=Quantization(step)).run(each_integer_isa)
+    np.testing.assert_array_equal(actual, np.minimum((exact + step // 2) // step, 32767))

@@ -1,4 +1,4 @@
-/* x86 with AVX2. Its byte multiplication saturates, so weights that could make it do so are multiplied apart. */
+/* x86 with AVX2. Its byte multiplication saturates, which saturation.inc works around. */
 #include "integer_isa.h"
 
 #ifdef __x86_64__
@@ -18,13 +18,10 @@
 #define TILE_VECTORS 2
 #define BYTE_DOT SATURATING_BYTE_DOT
 #define dot2(sums, weights, a) ((sums) + AS(ints, _mm256_madd_epi16(YMM(weights), _mm256_set1_epi32(a))))
-#define dot4(sums, weights, a) dot2(sums, _mm256_maddubs_epi16(_mm256_set1_epi32(a), YMM(weights)), 0x00010001)
-
-/* Two products with bytes of up to 255 fit int16 unless their weights add up to more than 128, either way. */
-INLINE bool may_saturate(ints weights) {
-  __m256i sums = _mm256_abs_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), YMM(weights)));
-  return _mm256_movemask_epi8(_mm256_cmpgt_epi16(sums, _mm256_set1_epi16(128)));
-}
+#define pair_sums(unsigned_bytes, signed_bytes) \
+  AS(shorts, _mm256_maddubs_epi16(YMM((ints)(unsigned_bytes)), YMM((ints)(signed_bytes))))
+#define dot4(sums, weights, a) dot2(sums, pair_sums(a, weights), 0x00010001)
+#define any_above(x, limit) (_mm256_movemask_epi8(YMM((x) > (limit))) != 0)
 
 #include "vector/integer/row.inc"
 #pragma clang attribute pop

@@ -46,58 +46,94 @@ static const char *weights_at(const qk_qgemm *gemm, size_t panel, size_t first, 
 }
 
 /* 8-bit elements are staged unsigned unless the dot product wants them signed, and 16-bit ones signed. */
-static qk_staging staging_for(const qk_qgemm *gemm, size_t rows, size_t first_panel, qk_integer_scratch *scratch) {
+static uint32_t flip_of(const qk_qgemm *gemm, bool as_bytes) {
   const uint32_t dtype = gemm->inputs[QK_QGEMM_A].dtype;
-  if (qk_element_size(dtype) == 2) return (qk_staging){.flip = dtype == QK_UINT16 ? 0x8000 : 0};
-  const size_t sample = qk_min(gemm->sizes.k, 64);
-  const bool as_bytes = gemm->isa->prefers_bytes(weights_at(gemm, first_panel, 0, sample, scratch), sample, rows);
-  return (qk_staging){as_bytes, qk_is_signed(dtype) == (as_bytes && gemm->isa->signed_bytes) ? 0 : 0x80, NULL};
+  if (qk_element_size(dtype) == 2) return dtype == QK_UINT16 ? 0x8000 : 0;
+  return qk_is_signed(dtype) == (as_bytes && gemm->isa->signed_bytes) ? 0 : 0x80;
+}
+
+/* A region's sums on their way. */
+typedef struct summing {
+  const qk_qgemm *gemm;
+  const qk_region *region;
+  size_t first_panel;
+  qk_staging staging;
+  qk_integer_block block;
+  bool hopes_for_safe_rows, needs_safe_rows;
+} summing;
+
+static void multiply_panels(const summing *s, size_t done, qk_integer_scratch *scratch) {
+  const qk_qgemm *gemm = s->gemm;
+  qk_integer_block block = s->block;
+  const size_t panels = block.pitch / QK_INTEGER_PANEL;
+  for (size_t panel = 0, at = 0; panel < panels; panel++, at += QK_INTEGER_PANEL) {
+    const size_t next_panel = panel + 1 < panels ? panel + 1 : done + block.k < gemm->sizes.k ? 0 : panels;
+    const size_t next_k = next_panel == panels ? 0 : next_panel ? done : done + block.k;
+    block.columns = qk_min(s->region->columns - at, QK_INTEGER_PANEL);
+    block.b = weights_at(gemm, s->first_panel + panel, done, block.k, scratch);
+    block.upcoming = (const char *)gemm->inputs[QK_QGEMM_B].data + (s->first_panel + next_panel) * gemm->panel_bytes +
+                     (next_k * QK_INTEGER_PANEL >> gemm->nibbles);
+    block.b_sums = done ? NULL : s->block.b_sums + at;
+    block.sums = s->block.sums + at;
+    block.high = s->block.high ? s->block.high + at : NULL;
+    gemm->isa->gemm(&block, scratch);
+  }
+}
+
+/* False if it gave up, because it needed safe rows and the first were not. */
+static bool sum_region(summing *s, bool as_bytes, qk_integer_scratch *scratch) {
+  const qk_qgemm *gemm = s->gemm;
+  const qk_region *region = s->region;
+  const size_t all_k = gemm->sizes.k, most_k = as_bytes ? QK_BYTES_K : QK_PAIRS_K;
+  const size_t block_k = qk_round_up(qk_ceil_div(all_k, qk_max(qk_ceil_div(all_k, most_k), 1)), 32);
+  const int32_t flip = (int32_t)(s->staging.flip = flip_of(gemm, as_bytes));
+  s->block.a_as_bytes = s->staging.as_bytes = as_bytes;
+  s->block.a_zero = gemm->a_zero + (qk_is_signed(gemm->inputs[QK_QGEMM_A].dtype) ? flip : -flip);
+  if (s->staging.row_sums)
+    gemm->isa->fill(s->staging.row_sums, (uint32_t)(-s->block.a_zero * (int32_t)all_k), region->rows * sizeof(int32_t));
+  size_t done = 0;
+  do { /* Even with a K of 0 there are the offsets to store. */
+    const size_t k = s->block.k = qk_min(block_k, all_k - done);
+    if (k)
+      gemm->stage(gemm->source, &(qk_region){region->batch, region->row, done, region->rows, k}, &s->staging, scratch);
+    s->block.a_is_safe = as_bytes && s->hopes_for_safe_rows && gemm->isa->make_rows_safe(region->rows, k, scratch);
+    if (as_bytes && s->needs_safe_rows && !s->block.a_is_safe && !done) return false;
+    multiply_panels(s, done, scratch);
+  } while ((done += s->block.k) < all_k);
+  return true;
 }
 
 void qk_qgemm_region(const qk_qgemm *gemm, const qk_region *region, size_t matrix, size_t column_set,
                      const qk_view *out, qk_integer_scratch *scratch) {
+  enum { SAMPLE_K = 64, SMALL_ZERO = 32, LEAST_SAFE_COLUMNS = 32 };
   const qk_tensor *zeros = &gemm->inputs[QK_QGEMM_B_ZEROS];
-  const size_t all_k = gemm->sizes.k, pitch = qk_round_up(region->columns, QK_INTEGER_PANEL);
-  const size_t column = matrix * gemm->padded_columns + region->column, first_panel = column / QK_INTEGER_PANEL;
-  const size_t set_column = column_set * gemm->padded_columns + region->column, panels = pitch / QK_INTEGER_PANEL;
-  const int32_t *b_sums = (const int32_t *)gemm->inputs[QK_QGEMM_B_SUMS].data + column;
+  const uint32_t dtype = gemm->inputs[QK_QGEMM_A].dtype;
+  const size_t pitch = qk_round_up(region->columns, QK_INTEGER_PANEL), sample = qk_min(gemm->sizes.k, SAMPLE_K);
+  const size_t column = matrix * gemm->padded_columns + region->column;
+  const size_t set_column = column_set * gemm->padded_columns + region->column;
   qk_requantization requantization = qk_requantization_at(gemm->requantization, set_column);
-  const bool wide = requantization.shift < 0;
+  const bool wide = requantization.shift < 0, has_bytes = qk_element_size(dtype) == 1;
+  summing s = {gemm, region, column / QK_INTEGER_PANEL,
+               .staging.row_sums = zeros->dtype == QK_ABSENT ? NULL : scratch->row_sums};
+  s.block = (qk_integer_block){.rows = region->rows,
+                               .a = scratch->a,
+                               .b_sums = (const int32_t *)gemm->inputs[QK_QGEMM_B_SUMS].data + column,
+                               .sums = scratch->sums,
+                               .high = wide ? scratch->high : NULL,
+                               .pitch = pitch};
 
-  qk_staging staging = staging_for(gemm, region->rows, first_panel, scratch);
-  const int32_t flip = (int32_t)staging.flip;
-  const int32_t a_zero = gemm->a_zero + (qk_is_signed(gemm->inputs[QK_QGEMM_A].dtype) ? flip : -flip);
-  if (zeros->dtype != QK_ABSENT) {
-    staging.row_sums = scratch->row_sums;
-    gemm->isa->fill(scratch->row_sums, (uint32_t)(-a_zero * (int32_t)all_k), region->rows * sizeof(int32_t));
-  }
+  const bool suits_weights =
+      has_bytes && gemm->isa->prefers_bytes(weights_at(gemm, s.first_panel, 0, sample, scratch), sample, region->rows);
+  s.hopes_for_safe_rows = has_bytes && gemm->isa->make_rows_safe && gemm->a_zero - qk_lowest_of(dtype) < SMALL_ZERO &&
+                          region->rows >= QK_LEAST_BYTE_ROWS && region->columns >= LEAST_SAFE_COLUMNS;
+  s.needs_safe_rows = !suits_weights;
+  if (!sum_region(&s, suits_weights || s.hopes_for_safe_rows, scratch)) sum_region(&s, false, scratch);
 
-  const size_t most_k = staging.as_bytes ? QK_BYTES_K : QK_PAIRS_K;
-  const size_t block_k = qk_round_up(qk_ceil_div(all_k, qk_max(qk_ceil_div(all_k, most_k), 1)), 32);
-  qk_integer_block block = {.rows = region->rows, .a = scratch->a, staging.as_bytes, .a_zero = a_zero, .pitch = pitch};
-  size_t done = 0;
-  do { /* Even with a K of 0 there are the offsets to store. */
-    block.k = qk_min(block_k, all_k - done);
-    if (block.k)
-      gemm->stage(gemm->source, &(qk_region){region->batch, region->row, done, region->rows, block.k}, &staging,
-                  scratch);
-    for (size_t panel = 0, at = 0; panel < panels; panel++, at += QK_INTEGER_PANEL) {
-      const size_t next_panel = panel + 1 < panels ? panel + 1 : done + block.k < all_k ? 0 : panels;
-      const size_t next_k = next_panel == panels ? 0 : next_panel ? done : done + block.k;
-      block.columns = qk_min(region->columns - at, QK_INTEGER_PANEL);
-      block.b = weights_at(gemm, first_panel + panel, done, block.k, scratch);
-      block.upcoming = (const char *)gemm->inputs[QK_QGEMM_B].data + (first_panel + next_panel) * gemm->panel_bytes +
-                       (next_k * QK_INTEGER_PANEL >> gemm->nibbles);
-      block.b_sums = done ? NULL : b_sums + at;
-      block.sums = scratch->sums + at;
-      block.high = wide ? scratch->high + at : NULL;
-      gemm->isa->gemm(&block, scratch);
-    }
-  } while ((done += block.k) < all_k);
-
-  if (wide || staging.row_sums) {
-    qk_correction correction = {.row_sums = staging.row_sums, zeros->count > 1, scratch->high, b_sums, a_zero, 0};
-    if (staging.row_sums) correction.b_zeros = (const int32_t *)zeros->data + (correction.per_column ? set_column : 0);
+  if (wide || s.staging.row_sums) {
+    qk_correction correction = {
+        NULL, s.staging.row_sums, zeros->count > 1, s.block.high, s.block.b_sums, s.block.a_zero, 0};
+    if (s.staging.row_sums)
+      correction.b_zeros = (const int32_t *)zeros->data + (correction.per_column ? set_column : 0);
     if (wide) correction.shift = -requantization.shift, requantization.shift = 0;
     gemm->isa->correct(&correction, scratch->sums, pitch, region->rows, region->columns);
   }

@@ -33,10 +33,4 @@ void qk_qgemm_region(const qk_qgemm *gemm, const qk_region *region, size_t matri
 
 void qk_for_each_qgemm_region(const qk_call *call, const qk_qgemm *gemm, qk_region_task *run, const void *job);
 
-/* The staging for rows from `row` on. */
-static inline qk_staging qk_staging_at(qk_staging staging, size_t row) {
-  if (staging.row_sums) staging.row_sums += row;
-  return staging;
-}
-
 #endif

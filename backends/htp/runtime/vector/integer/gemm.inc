@@ -5,12 +5,15 @@ enum {
   PANEL_VECTORS = QK_INTEGER_PANEL / LANES,
   STRIP_COLUMNS = TILE_VECTORS * LANES,
   FEW_ROWS = 2, /* With no more rows than this, weights are used as they are read, a whole panel abreast. */
+  MOST_SPILLS = QK_BYTES_K / 4,
+  CHAIN_ROWS = 3, /* Chains take more registers, and so have a lower tile. */
   CACHE_LINE = 64
 };
 
 /* How a tile finds its weights. */
 enum {
   BYTES,          /* For `dot4`: in the panel, or in scratch memory if they had to be made safe. */
+  CHAINS,         /* The same, two quads at a time: see saturation.inc. */
   WIDENED,        /* For `dot2`, in scratch memory. */
   PACKED_BYTES,   /* For `dot2`, in the panel. */
   PACKED_NIBBLES, /* The same, in a 4-bit panel, which holds two quads in the place of one. */
@@ -81,35 +84,12 @@ INLINE void widen_strip(char *to, const char *b, size_t quads, const ints *zeros
 /* Weights that were taken out of a strip, to be multiplied on their own. */
 typedef struct spills {
   size_t counts[TILE_VECTORS];
-  uint16_t places[TILE_VECTORS][QK_BYTES_K / 4]; /* In a row of A. */
-  ints *weights;                                 /* [TILE_VECTORS][QK_BYTES_K / 4] */
+  uint16_t places[TILE_VECTORS][MOST_SPILLS]; /* In a row of A. */
+  ints *weights;                              /* [TILE_VECTORS][MOST_SPILLS] */
 } spills;
 
 #if BYTE_DOT == SATURATING_BYTE_DOT
-/* Copies a strip to scratch memory. Where a pair of weights could saturate, its vector's odd weights are spilled. */
-INLINE void make_strip_safe(char *to, const char *b, size_t quads, spills *spilled) {
-  const size_t vectors = TILE_VECTORS;
-  size_t counts[TILE_VECTORS] = {0};
-  for (size_t quad = 0; quad < quads; quad++, b += QUAD_BYTES) EACH_VECTOR {
-    ints weights = load_vector(b + v * VECTOR_BYTES);
-    if (__builtin_expect(may_saturate(weights), 0)) {
-      spilled->places[v][counts[v]] = (uint16_t)(4 * quad);
-      spilled->weights[v * QK_BYTES_K / 4 + counts[v]++] = weights & ~0x00ff00ff;
-      weights &= 0x00ff00ff;
-    }
-    ALIGNED(to) = weights;
-    to += VECTOR_BYTES;
-  }
-  EACH_VECTOR spilled->counts[v] = counts[v];
-}
-
-static bool prefers_bytes(const char *panel, size_t k, size_t rows) {
-  enum { LEAST_ROWS = 8, SAMPLE = 64 };
-  const size_t sample = qk_min(qk_ceil_div(k, 4) * PANEL_VECTORS, SAMPLE);
-  size_t unsafe = 0;
-  for (size_t v = 0; v < sample; v++) unsafe += may_saturate(load_vector(panel + v * VECTOR_BYTES));
-  return rows >= LEAST_ROWS && unsafe <= sample / 5;
-}
+#include "saturation.inc"
 #else
 static bool prefers_bytes(const char *panel, size_t k, size_t rows) {
   (void)panel, (void)k, (void)rows;
@@ -129,10 +109,13 @@ INLINE void gemm_tile(const qk_integer_block *block, const strip *s, size_t row,
   tile_sums sums;
   const bool biased = format == BYTES && BYTE_DOT == BIASED_BYTE_DOT;
   EACH_ROW EACH_VECTOR sums[r][v] = biased ? ALIGNED(a + r * QK_STAGED_PITCH + QK_BYTES_K) : (ints)0;
-  accumulate(sums, a, s->b, s->quads, rows, vectors, format);
-  if (format == BYTES && BYTE_DOT == SATURATING_BYTE_DOT) EACH_VECTOR {
+#if BYTE_DOT == SATURATING_BYTE_DOT
+  if (format == CHAINS) accumulate_chains(sums, a, s->b, s->quads, rows);
+#endif
+  if (format != CHAINS) accumulate(sums, a, s->b, s->quads, rows, vectors, format);
+  if (format <= CHAINS && BYTE_DOT == SATURATING_BYTE_DOT) EACH_VECTOR {
     _Pragma("nounroll") for (size_t i = 0; i < s->spilled.counts[v]; i++) {
-      const ints weights = s->spilled.weights[v * QK_BYTES_K / 4 + i];
+      const ints weights = s->spilled.weights[v * MOST_SPILLS + i];
       const char *place = a + s->spilled.places[v][i];
       EACH_ROW add_products(&sums[r][v], &weights, place + r * QK_STAGED_PITCH, 1, true);
     }
@@ -156,15 +139,16 @@ INLINE void gemm_tile(const qk_integer_block *block, const strip *s, size_t row,
 }
 
 /* Runs `tile(rows)` over all the rows: whole tiles, then ever smaller ones. */
-#define EACH_TILE(all_rows, tile)                                                 \
-  {                                                                               \
-    size_t row = 0;                                                               \
-    _Pragma("nounroll") for (; row + TILE_ROWS <= (all_rows); row += TILE_ROWS) { tile(TILE_ROWS); } \
-    if (TILE_ROWS > 8 && row + 8 <= (all_rows)) { tile(TILE_ROWS > 8 ? 8 : 1); row += 8; } \
-    if (TILE_ROWS > 4 && row + 4 <= (all_rows)) { tile(TILE_ROWS > 4 ? 4 : 1); row += 4; } \
-    if (TILE_ROWS > 2 && row + 2 <= (all_rows)) { tile(2); row += 2; }            \
-    if (row < (all_rows)) { tile(1); }                                            \
+#define EACH_TILE_OF(height, all_rows, tile)                                                   \
+  {                                                                                            \
+    size_t row = 0;                                                                            \
+    _Pragma("nounroll") for (; row + height <= (all_rows); row += height) { tile(height); }    \
+    if (height > 8 && row + 8 <= (all_rows)) { tile(height > 8 ? 8 : 1); row += 8; }           \
+    if (height > 4 && row + 4 <= (all_rows)) { tile(height > 4 ? 4 : 1); row += 4; }           \
+    if (height > 2 && row + 2 <= (all_rows)) { tile(2); row += 2; }                            \
+    if (row < (all_rows)) { tile(1); }                                                         \
   }
+#define EACH_TILE(all_rows, tile) EACH_TILE_OF(TILE_ROWS, all_rows, tile)
 
 /* Fetches what comes after this panel into the second-level cache, a share before each tile. */
 typedef struct prefetcher {
@@ -194,12 +178,21 @@ INLINE void gemm_strips(const qk_integer_block *block, qk_integer_scratch *scrat
     s.b = format == BYTES && BYTE_DOT != SATURATING_BYTE_DOT ? in_panel : scratch->strip;
     if (format == WIDENED) widen_strip(scratch->strip, in_panel, s.quads, NULL, false);
 #if BYTE_DOT == SATURATING_BYTE_DOT
-    else make_strip_safe(scratch->strip, in_panel, s.quads, &s.spilled);
+    if (format == BYTES && make_chains_safe(scratch->strip, in_panel, s.quads, block->a_is_safe, &s.spilled)) {
+#define TILE(rows) prefetch_share(&ahead), gemm_tile(block, &s, row, rows, TILE_VECTORS, CHAINS)
+      EACH_TILE_OF(CHAIN_ROWS, block->rows, TILE)
+#undef TILE
+      continue;
+    }
+    if (format == BYTES) make_strip_safe(scratch->strip, in_panel, s.quads, &s.spilled);
 #endif
 #define TILE(rows) prefetch_share(&ahead), gemm_tile(block, &s, row, rows, TILE_VECTORS, format)
     EACH_TILE(block->rows, TILE)
 #undef TILE
   }
+#if BYTE_DOT == SATURATING_BYTE_DOT
+  if (block->a_is_safe) add_spilled_rows(block, scratch);
+#endif
 }
 
 static void gemm(const qk_integer_block *given, qk_integer_scratch *scratch) {

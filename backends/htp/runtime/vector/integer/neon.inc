@@ -5,7 +5,7 @@
 #define multiply_high(x, multiplier) AS(ints, vqdmulhq_s32(AS(int32x4_t, x), AS(int32x4_t, multiplier)))
 
 /* The pairs' first weights, and then their second ones. */
-#define arranged(pairs) AS(ints, AS(shorts, pairs).s02461357)
+#define arranged(pairs) AS(ints, __builtin_shufflevector(AS(shorts, pairs), (shorts)0, 0, 2, 4, 6, 1, 3, 5, 7))
 
 #define dot2 dot2
 INLINE ints dot2(ints sums, ints weights, int32_t a) {

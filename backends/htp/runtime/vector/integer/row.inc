@@ -28,6 +28,9 @@ const qk_integer_isa EXPANDED_NAME(ISA) = {
     .tile_rows = TILE_ROWS,
     .signed_bytes = BYTE_DOT == SIGNED_BYTE_DOT || BYTE_DOT == BIASED_BYTE_DOT,
     .prefers_bytes = prefers_bytes,
+#if BYTE_DOT == SATURATING_BYTE_DOT
+    .make_rows_safe = make_rows_safe,
+#endif
     .copy = copy,
     .fill = fill,
     .stage = stage,
