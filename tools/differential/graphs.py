@@ -15,6 +15,7 @@ from qnnkit import Array
 MAX_ELEMENTS = 200_000
 _LARGEST_FLOAT = 30_000
 _INEXACT_RELATIVE = 2.0**-10
+_COMPARISONS = frozenset(["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"])
 _MOVES = frozenset(
     [
         "Reshape",
@@ -139,9 +140,11 @@ class Graph:
             feeds = {x.name: values[x.name] for x in step.inputs}
             if step.input_noise:
                 feeds = {name: _shaken(rng, x, step.input_noise) for name, x in feeds.items()}
+            if step.op_type in _COMPARISONS:  # Their constants round too, and values that are close become equal.
+                feeds = {name: _rounded(_shaken_relatively(rng, x)) for name, x in feeds.items()}
             for y, result in zip(step.outputs, step.session.run(None, feeds), strict=True):
                 if result.dtype.kind == "f" and step.op_type == "DequantizeLinear":
-                    result = _shaken(rng, result, _INEXACT_RELATIVE * np.abs(result))
+                    result = _shaken_relatively(rng, result)
                 elif result.dtype.kind == "f" and step.op_type not in _MOVES:
                     size = np.abs(result) + np.sqrt(np.mean(np.square(y.data, dtype=np.float64))) / 2
                     result = _shaken(rng, result, _INEXACT_RELATIVE * size + 2.0**-24)
@@ -304,6 +307,10 @@ def _rounded(x: Array) -> Array:
 
 def _shaken(rng: np.random.Generator, x: Array, amount: Any) -> Array:
     return np.asarray(x + rng.uniform(-1, 1, x.shape) * amount, x.dtype)
+
+
+def _shaken_relatively(rng: np.random.Generator, x: Array) -> Array:
+    return _shaken(rng, x, _INEXACT_RELATIVE * np.abs(x)) if x.dtype.kind == "f" else x
 
 
 def _declared(x: Value) -> onnx.ValueInfoProto:

@@ -47,6 +47,11 @@ SUM = Op("ElementWiseAdd", real(40), real(40))
 LARGE = ints([2**26 + 1, 3, 5])
 BYTES = np.random.default_rng(0).integers(-60, 60, (256, 8), np.int8)
 WITNESSES = {
+    "flattened_rows_convolved": Op(
+        "Reshape", Op("MatMul", Op("Reshape", real(2, 2, 3), shape=(2, 6)), weights(6, 4)), shape=(2, 1, 4)
+    ),
+    "square_transposed_as_a_matrix": Op("Reshape", Op("Transpose", real(1, 3, 1, 3), perm=(0, 2, 3, 1)), shape=(1, 9)),
+    "quarters_as_an_axis": Op("StridedSlice", real(33, 4), ranges=((0, 33, 1), (0, 1, 1))),
     "lowest_byte": Op("Cast", ints([300, -1, 5]), dtype=np.uint8),
     "without_narrow_integers": Op("Cast", Op("Cast", ints([300, -200, 5]), dtype=np.int8), dtype=np.int32),
     "true_unless_zero": Op("Cast", exactly([0, 0.25, -3, 256]), dtype=bool),

@@ -27,12 +27,14 @@ def _strides_unsoundly(node: ops.Conv2d | ops.DepthWiseConv2d) -> bool:
     _, _, width, channels = node.x.shape
     if isinstance(node, ops.DepthWiseConv2d) and max(node.stride) > 2 and channels == 1:
         return True
+    if isinstance(node, ops.DepthWiseConv2d) and max(node.stride) > 1 and node.filter.shape[:2] == (1, 1):
+        return True
     return is_float(node) and ((channels == 4 and node.stride == (2, 2)) or (width == 1 and node.stride[1] > 1))
 
 
 @workaround((ops.Conv2d, ops.DepthWiseConv2d), _strides_unsoundly)
 def stride_by_slicing(g: Builder, node: ops.Conv2d) -> Any:
-    """A convolution is wrong at some strides: 2 with four channels, 3 with one, any across a width of 1.
+    """Some strides are wrong: 2 with four channels, 3 with one, any across a width of 1 or with one tap.
 
     A stride of 1, then a slice.
     """
@@ -93,16 +95,21 @@ def output_padding_as_input(g: Builder, node: ops.TransposeConv2d) -> Any:
     return g.like(node, x, *node.inputs[1:], pad_amount=crops, output_padding=(0, 0))
 
 
-def _pads_its_only_window(node: ops.Conv2d) -> bool:
+def _has_one_unsound_window(node: ops.Conv2d) -> bool:
     is_inside = all(window.before < window.size for window in node.windows)
-    return node.out.shape[1:3] == (1, 1) == node.dilation and any(map(any, node.pad_amount)) and is_inside
+    is_unsound = any(map(any, node.pad_amount)) or (_is_product(node) and node.x.shape[1:3] != (1, 1))
+    return node.out.shape[1:3] == (1, 1) == node.dilation and is_unsound and is_inside
 
 
-@workaround((ops.Conv2d, ops.DepthWiseConv2d), _pads_its_only_window)
+def _is_product(node: ops.Conv2d) -> bool:
+    return is_float(node) and node.groups == 1
+
+
+@workaround((ops.Conv2d, ops.DepthWiseConv2d), _has_one_unsound_window)
 def only_window_cropped(g: Builder, node: ops.Conv2d) -> Any:
-    """A convolution whose output is one pixel can ignore its padding.
+    """A convolution whose output is one pixel can ignore its padding, or misread a transposed input.
 
-    The part of the filter that meets the input.
+    The part of the filter that meets the input; in floats, as a MatMul.
     """
     x, taps = node.x, node.filter
     for axis, window in enumerate(node.windows):
@@ -115,7 +122,7 @@ def only_window_cropped(g: Builder, node: ops.Conv2d) -> Any:
             taps = g.constant(
                 taps.data.take(range(first, first + count), axis), taps.dtype, quantization=taps.quantization
             )
-    if is_float(node) and node.groups == 1 and x.shape == node.x.shape:  # A slice before a MatMul is misread.
+    if _is_product(node):
         rows, matrix = g.Reshape(x, shape=(x.shape[0], -1)), g.Reshape(taps, shape=(-1, taps.shape[-1]))
         return g.Reshape(g.MatMul(rows, matrix, node.bias), shape=node.out.shape)
     return g.like(node, x, taps, node.bias, stride=(1, 1), pad_amount=((0, 0), (0, 0)))

@@ -125,24 +125,19 @@ def softplus_as_a_neuron(g: Builder, node: ops.ElementWiseSoftplus) -> Any:
     return g.ElementWiseNeuron(node.x, operation="SOFTPLUS", **node.params, **encoding(node.out))
 
 
-def _exceeds(x: Tensor, other: Tensor) -> bool:
-    (low, high), (lowest, highest) = _real_range(x), _real_range(other)
-    return x.dtype is not other.dtype or low < lowest or high > highest
-
-
 @workaround(
     ops.Concat,
     lambda node: (
         all(x.quantization and x.quantization.axis is None for x in (*node.xs, node.out))
-        and any(_exceeds(x, node.out) for x in node.xs)
+        and any(encoding(x) != encoding(node.out) for x in node.xs)
     ),
 )
 def parts_converted_first(g: Builder, node: ops.Concat) -> Any:
-    """Concat is wrong for a part whose range is wider than its output's.
+    """Concat is wrong for many parts whose encodings are not its output's.
 
     A Convert of each such part.
     """
-    return g.like(node, *(converted(g, x, node.out) if _exceeds(x, node.out) else x for x in node.xs))
+    return g.like(node, *(converted(g, x, node.out) for x in node.xs))
 
 
 def _scatters_across_encodings(node: ops.Scattering) -> bool:

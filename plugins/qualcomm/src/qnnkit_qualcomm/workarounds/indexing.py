@@ -12,9 +12,13 @@ from qnnkit_qualcomm.workarounds.helpers import encoding
 from qnnkit_qualcomm.workarounds.table import workaround
 
 
-@workaround(ops.Gather, lambda node: node.indices.rank == 0 or (node.indices.rank > 1 and node.out.rank > 4))
+def _has_unsound_indices(node: ops.Gather) -> bool:
+    return node.indices.rank == 0 or (node.indices.rank > 1 and (node.out.rank > 4 or bool(node.x.quantization)))
+
+
+@workaround(ops.Gather, _has_unsound_indices)
 def gather_by_a_vector(g: Builder, node: ops.Gather) -> Any:
-    """Gather is refused or wrong with indices of rank 0, and with several axes of them at rank 5.
+    """Gather is refused or wrong with indices of rank 0, and with several axes of them at rank 5 or in fixed point.
 
     Reshapes around it.
     """
@@ -51,12 +55,13 @@ def indices_from_the_start(g: Builder, node: Any) -> Any:
 
 def _gathers_in_batches(node: ops.GatherNd) -> bool:
     indices = node.indices
-    return bool(node.batch_dims and indices.data is None and indices.shape[-1] and not may_be_negative(indices))
+    is_unsound = node.batch_dims or node.x.dtype is DType.INT32
+    return bool(is_unsound and indices.data is None and indices.shape[-1] and not may_be_negative(indices))
 
 
 @workaround(ops.GatherNd, _gathers_in_batches)
 def batches_as_flat_rows(g: Builder, node: ops.GatherNd) -> Any:
-    """GatherNd with batch axes is right for only some shapes.
+    """GatherNd with batch axes, or of integers, is right for only some shapes.
 
     A Gather of rows, at computed positions.
     """
@@ -73,13 +78,15 @@ def batches_as_flat_rows(g: Builder, node: ops.GatherNd) -> Any:
 
 def _gathers_unsound_rows(node: ops.Gather) -> bool:
     row, encoded = node.x.shape[node.axis + 1 :], node.x.quantization
-    is_unsound = node.x.dtype is DType.INT32 or (encoded and encoded.axis is None and sizes.product(row) == 4)
+    is_unsound = node.x.dtype is DType.INT32 or (
+        encoded and encoded.axis is None and sizes.product(row) in (2, 4, 8, 16, 32)
+    )
     return bool(row and node.indices.rank and is_unsound)
 
 
 @workaround(ops.Gather, _gathers_unsound_rows, priority=Pass.MIDDLE)
 def integers_gathered_last(g: Builder, node: ops.Gather) -> Any:
-    """A Gather of integers, or of fixed-point rows of 4, reads the wrong memory along any axis but the last.
+    """A Gather of integers, or of short fixed-point rows, reads the wrong memory along any axis but the last.
 
     Transposes around it.
     """

@@ -1,5 +1,6 @@
 """Workarounds for ops that only arrange elements."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,58 @@ def integers_transposed_in_steps(g: Builder, node: ops.Transpose) -> Any:
             y = g.Transpose(y, perm=(0, 2, 1, 3))
             order.insert(place, order.pop(found))
     return g.Reshape(y, shape=node.out.shape)
+
+
+def _swaps_equal_axes_among_ones(node: ops.Transpose) -> bool:
+    long = [axis for axis in node.perm if node.x.shape[axis] != 1]
+    if node.x.quantization and node.x.quantization.axis is not None:
+        return False
+    return node.x.rank == 4 and len(long) == 2 and long[0] > long[1] and len({node.x.shape[axis] for axis in long}) == 1
+
+
+@workaround(ops.Transpose, _swaps_equal_axes_among_ones)
+def square_transposed_as_a_matrix(g: Builder, node: ops.Transpose) -> Any:
+    """A Transpose of a square among axes of size 1 is dropped before a Reshape.
+
+    One of rank 2.
+    """
+    side = max(map(int, node.x.shape))
+    square = g.Transpose(g.Reshape(node.x, shape=(side, side)), perm=(1, 0))
+    return converted(g, g.Reshape(square, shape=node.out.shape), node.out)
+
+
+def _takes_first_quarter(node: OpDef) -> bool:
+    x = node.operands[0]
+    if x.rank < 2 or x.shape[-1] not in (4, 8, 16, 32, 64) or x.size == x.shape[-1] or 0 in node.outputs[0].shape:
+        return False
+    quarter = int(x.shape[-1]) // 4
+    if isinstance(node, ops.StridedSlice):
+        begin, length, stride = node.spans[-1]
+        return (begin, length) == (0, quarter) and (stride == 1 or quarter == 1)
+    if isinstance(node, ops.Gather):
+        indices = node.indices.data
+        return node.axis == x.rank - 1 and indices is not None and indices.tolist() == [*range(quarter)]
+    return node.outputs[0].shape[-1] == quarter
+
+
+@workaround((ops.StridedSlice, ops.Split, ops.Gather), _takes_first_quarter)
+def quarters_as_an_axis(g: Builder, node: OpDef) -> Any:
+    """Taking the first quarter of a short last axis gives wrong values in the last rows.
+
+    That axis is cut into four first, and the quarter is taken along the new one.
+    """
+    x = node.operands[0]
+    quarters = g.Reshape(x, shape=(-1, 4, x.shape[-1] // 4))
+    first = g.Reshape(slice_along(g, quarters, 1, 0, 1), shape=(*x.shape[:-1], -1))
+    for axis, (begin, length, stride) in enumerate(node.spans[:-1] if isinstance(node, ops.StridedSlice) else ()):
+        if (length, stride) != (x.shape[axis], 1):
+            first = slice_along(
+                g, first, axis, begin, begin + (length - 1) * stride + (1 if stride > 0 else -1), stride
+            )
+    ends = itertools.accumulate(part.shape[-1] for part in node.outputs)
+    others = [slice_along(g, x, x.rank - 1, start, end) for start, end in itertools.pairwise(ends)]
+    parts = [g.Reshape(first, shape=node.outputs[0].shape), *others]
+    return [converted(g, part, old) for part, old in zip(parts, node.outputs, strict=True)]
 
 
 def _is_fill(x: Tensor) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import Builder, DType, Quantization, Tensor, ops, sizes
+from qnnkit import REALS, Builder, DType, Quantization, Tensor, ops, sizes
 from qnnkit.passes import can_merge_axes, reshaped
 from qnnkit_qualcomm.known_bugs import PRODUCTS, sums_bytes
 from qnnkit_qualcomm.workarounds.helpers import encoding, is_float, tiled
@@ -30,6 +30,37 @@ def bias_in_fully_connected(g: Builder, node: ops.MatMul) -> Any:
     x = _swapped(g, node.a) if node.transpose_in0 else node.a
     rows = reshaped(g, x, (sizes.product(x.shape[:-1]), x.shape[-1]))
     return reshaped(g, g.FullyConnected(rows, weights, node.bias, **encoding(node.out)), node.out.shape)
+
+
+def _lies_between_reshapes(node: ops.MatMul | ops.FullyConnected) -> bool:
+    x, matrix = node.operands[:2]
+    if not isinstance(x.producer, ops.Reshape) or x.producer.x.shape[-1:] == x.shape[-1:] or matrix.rank != 2:
+        return False
+    is_plain = not matrix.quantization or (matrix.data is not None and type(matrix.quantization) is Quantization)
+    has_rows = not node.params.get("transpose_in0") and x.shape[-1] in matrix.shape and x.dtype in REALS
+    return is_plain and has_rows and any(isinstance(reader, ops.Reshape) for reader in node.out.consumers)
+
+
+@workaround((ops.MatMul, ops.FullyConnected), _lies_between_reshapes)
+def flattened_rows_convolved(g: Builder, node: ops.MatMul | ops.FullyConnected) -> Any:
+    """A product between two Reshapes, of which the first changes the rows' length, is wrong or refused for many shapes.
+
+    A convolution with one tap.
+    """
+    x, matrix = node.operands[:2]
+    is_transposed = isinstance(node, ops.FullyConnected) or node.transpose_in1
+    taps: Any
+    if matrix.data is None:
+        taps = _swapped(g, matrix) if is_transposed else matrix
+        taps = g.Reshape(taps, shape=(1, 1, *taps.shape))
+    else:
+        scales = matrix.quantization
+        if scales and scales.axis is not None:
+            scales = Quantization(scales.scale, scales.offset, 3 - scales.axis if is_transposed else 2 + scales.axis)
+        stored = matrix.data.T if is_transposed else matrix.data
+        taps = g.constant(stored[None, None], matrix.dtype, name=matrix.name, quantization=scales)
+    pixels = reshaped(g, x, (1, 1, x.size // taps.shape[2], taps.shape[2]))
+    return reshaped(g, g.Conv2d(pixels, taps, node.bias, **encoding(node.out)), node.out.shape)
 
 
 def _swapped(g: Builder, x: Tensor) -> Any:
