@@ -8,7 +8,7 @@ import pytest
 
 from tools.public_surface import PUBLIC_MODULES, public_objects
 
-BUILT_IN = ["cpu", "htp", "accuracy", "onnx", "pytest", "qualcomm", "quantize", "relu_fp16"]
+BUILT_IN = ["cpu", "htp", "accuracy", "onnx", "pytest", "qualcomm", "quantize", "relu_fp16", "torch"]
 PUBLIC = {*PUBLIC_MODULES, *(f"{module}.{name}" for module, name, _ in public_objects())}
 
 NAMESPACES = {name.rpartition(".")[0] for name in PUBLIC}

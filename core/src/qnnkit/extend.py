@@ -19,9 +19,9 @@ from qnnkit.packages.catalog import Catalog
 from qnnkit.packages.package import Lowering
 from qnnkit.plugin.driver import Driver, Executable, GraphOptions, RunControl, Target
 from qnnkit.plugin.hookspecs import Command
-from qnnkit.plugin.importers import Importer, SourceModel, Translation, UnknownValueError, ValueLocation
+from qnnkit.plugin.importers import CompiledModel, Importer, SourceModel, Translation, UnknownValueError, ValueLocation
 from qnnkit.plugin.options import Option
-from qnnkit.runtime.sources import Shapes, read_model, require_model, with_constants, with_shapes
+from qnnkit.runtime.sources import Shapes, constant_values, read_model, require_fixed_sizes, require_model, with_constants, with_shapes
 from qnnkit.sizes import symbol
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "STANDARD_PACKAGE",
     "Catalog",
     "Command",
+    "CompiledModel",
     "Driver",
     "Entries",
     "Executable",
@@ -55,6 +56,7 @@ __all__ = [
     "ValueLocation",
     "Window",
     "bind_sizes",
+    "constant_values",
     "files",
     "flat_values",
     "format_shape",
@@ -64,6 +66,7 @@ __all__ = [
     "overwrites",
     "positions",
     "read_model",
+    "require_fixed_sizes",
     "require_model",
     "slice_along",
     "suggest",

@@ -20,6 +20,8 @@ class QnnError(Exception):
         """Why; it may be empty."""
         self.remedy = remedy
         """What to do about it; it may be empty."""
+        self.refused_nodes: dict[str, str] = {}
+        """Where a model was refused for some of its nodes: the cause for each, by the node's name."""
 
     @property
     def name(self) -> str:

@@ -13,13 +13,15 @@ _CHECK_CREATION = "check the result of the call that made it, and the order of t
 _READ_LOG = "read the log just before the failure: create a logger, or pass `-v` to qnnkit."
 _USE_INIT = "start each struct from its _INIT macro, and end a config array with NULL."
 _MATCH_SDK = "take every library, on the host and on the DSP, from one SDK release."
+_COMPARE = "`qnnkit inspect FILE --soc CHIP --runtime VERSION` tells whether it loads there, and what it needs."
 _COMPILE_AGAIN = "write it again with `qnnkit compile`, for the runtime and chip that will load it."
 
 # The usual causes, and what to try.
 _ADVICE: dict[Code, tuple[str, str]] = {
     Code.COMMON_ERROR_NOT_SUPPORTED: (
         "the backend lacks this feature. Qualcomm's x86 library has no signals, registered memory, asynchronous "
-        "runs or dynamic dimensions. From propertyHasCapability, it only means no.",
+        "runs, dynamic dimensions or shared weights (the option weight_sharing). From propertyHasCapability, it "
+        "only means no.",
         "ask propertyHasCapability first; `qnnkit backends` lists what each backend has.",
     ),
     Code.COMMON_ERROR_MEM_ALLOC: (
@@ -46,7 +48,11 @@ _ADVICE: dict[Code, tuple[str, str]] = {
         "the DSP crashed and was restarted, often by a kernel that faulted or a run that took too long.",
         "free the context and create it again; test custom kernels with `--device hexagon-qemu`.",
     ),
-    Code.COMMON_ERROR_INCOMPATIBLE_BINARIES: ("the libraries are of different versions.", _MATCH_SDK),
+    Code.COMMON_ERROR_INCOMPATIBLE_BINARIES: (
+        "the libraries are of different versions, such as the stub and the DSP's skel; or they do not know the "
+        "Hexagon version that the device or the context binary has.",
+        f"{_MATCH_SDK[:-1]}; {_COMPARE}",
+    ),
     Code.COMMON_ERROR_LOADING_BINARIES: (
         "a library is missing, is for another processor, or needs one that is missing; on a device, often the "
         "DSP's skel library.",
@@ -110,16 +116,18 @@ _ADVICE: dict[Code, tuple[str, str]] = {
     Code.BACKEND_ERROR_INVALID_HANDLE: (f"the backend or logger {_STALE}", _CHECK_CREATION),
     Code.BACKEND_ERROR_INVALID_CONFIG: ("a backend option is unknown or out of range.", _USE_INIT),
     Code.CONTEXT_ERROR_INVALID_ARGUMENT: (
-        "an argument is null, or the buffer is too small for the binary.",
-        "ask contextGetBinarySize for the size.",
+        "from contextCreateFromBinary, usually a newer SDK wrote the binary than the one that loads it. Otherwise an "
+        "argument is null, or the buffer is too small for the binary.",
+        f"{_COMPARE[:-1]}; or ask contextGetBinarySize for the size.",
     ),
     Code.CONTEXT_ERROR_CTX_DOES_NOT_EXIST: ("the context was never created, or was freed.", _CHECK_CREATION),
     Code.CONTEXT_ERROR_INVALID_HANDLE: (f"the context, backend or device {_STALE}", _CHECK_CREATION),
     Code.CONTEXT_ERROR_NOT_FINALIZED: ("a graph of the context is not finalized.", "finalize each before saving."),
     Code.CONTEXT_ERROR_BINARY_VERSION: ("a newer release wrote the context binary.", _COMPILE_AGAIN),
     Code.CONTEXT_ERROR_CREATE_FROM_BINARY: (
-        "the context binary is cut short, altered, or another runtime's: qnnkit's and Qualcomm's formats differ.",
-        "`qnnkit inspect FILE` tells which runtime it needs.",
+        "the context binary is for a newer Hexagon, needs more VTCM than the chip has, or uses an op package that is "
+        "not registered. Or it is cut short, altered, or another runtime's: qnnkit's and Qualcomm's formats differ.",
+        _COMPARE,
     ),
     Code.CONTEXT_ERROR_GET_BINARY_SIZE_FAILED: ("the context cannot be saved.", _READ_LOG),
     Code.CONTEXT_ERROR_GET_BINARY_FAILED: ("the context cannot be saved, or the buffer is too small.", _READ_LOG),
@@ -249,7 +257,7 @@ _ADVICE: dict[Code, tuple[str, str]] = {
     Code.SYSTEM_CONTEXT_ERROR_OPERATION_FAILED: ("the binary cannot be described.", _MATCH_SDK),
     Code.SYSTEM_CONTEXT_ERROR_MALFORMED_BINARY: (
         "the context binary is cut short, altered, or another runtime's.",
-        "copy it again; `qnnkit inspect FILE` tells which runtime it needs.",
+        f"copy it again; {_COMPARE}",
     ),
 }
 

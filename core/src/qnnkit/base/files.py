@@ -16,7 +16,7 @@ from qnnkit.base import overwrites
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError, needing_memory
 
-__all__ = ["PathLike", "existing_file", "map_file", "replacing", "require_new_file"]
+__all__ = ["PathLike", "contents", "existing_file", "map_file", "replacing", "require_new_file"]
 PathLike = overwrites.PathLike
 
 

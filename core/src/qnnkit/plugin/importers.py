@@ -5,13 +5,18 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
+from typing import TYPE_CHECKING
 
 from qnnkit.base.codes import ErrorCode
-from qnnkit.base.errors import QnnError, listed
+from qnnkit.base.errors import QnnError, listed, usage_error
 from qnnkit.ir.dtypes import Array
 from qnnkit.ir.program import Program, Tensor
 from qnnkit.ir.tensor_type import TensorType
 from qnnkit.packages.catalog import Catalog
+from qnnkit.plugin.driver import Driver, Executable, Target
+
+if TYPE_CHECKING:
+    from qnnkit.plugin.manager import Plugins
 
 
 class UnknownValueError(QnnError):
@@ -71,6 +76,25 @@ class SourceModel(ABC):
             f"the value of input {listed(values)} decides this model's graph, and cannot be built into it here.",
             remedy="export the model with a constant in that input's place.",
         )
+
+
+class CompiledModel(SourceModel):
+    """A model that wraps context binaries, so that a backend restores it and has nothing to prepare."""
+
+    binaries: Sequence[memoryview]
+    """The context binaries inside it, or in the files that it names."""
+    cpu_nodes: Mapping[str, str]
+    """The ops of the nodes that no binary holds, by the nodes' names."""
+
+    @abstractmethod
+    def restore(self, driver: Driver, target: Target, plugins: "Plugins") -> Executable:
+        """The whole model as one graph. `driver` is the backend's own, and not a context's."""
+
+    def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
+        raise usage_error("the model is compiled already.", "pass the model that it was made from.")
+
+    def with_constants(self, values: Mapping[str, Array]) -> SourceModel:
+        raise usage_error("a compiled model's inputs cannot become constants.", "fix them when it is compiled.")
 
 
 class Importer(ABC):

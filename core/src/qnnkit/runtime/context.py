@@ -7,16 +7,19 @@ from typing import TYPE_CHECKING
 from numpy.typing import ArrayLike, DTypeLike
 
 from qnnkit.base import files, overwrites
+from qnnkit.base.capabilities import Capability
 from qnnkit.base.codes import ErrorCode
 from qnnkit.base.errors import QnnError, needing_memory, suggest
 from qnnkit.base.priority import Priority, as_priority
 from qnnkit.ir.dtypes import DType
 from qnnkit.ir.program import Program
 from qnnkit.plugin.driver import Executable, GraphOptions, Target
+from qnnkit.plugin.importers import CompiledModel
 from qnnkit.runtime.graph import Graph
 from qnnkit.runtime.handles import Handle
 from qnnkit.runtime.memory import Memory
-from qnnkit.runtime.sources import Shapes, require_model, with_constants, with_shapes
+from qnnkit.runtime.sources import Shapes, require_fixed_sizes, require_model, with_constants, with_shapes
+from qnnkit.sizes import UnknownSizeError
 from qnnkit.targets.chips import find_chip
 
 if TYPE_CHECKING:
@@ -62,6 +65,7 @@ class Context(Handle):
         self._graphs: dict[str, Graph] = {}
         self._memories: dict[tuple[int, ...], Memory] = {}
         self._restored = False
+        self._holds_compiled_model = False
         self._read_files: overwrites.FileNames = {}
         with device._lock:
             device._check_open()
@@ -118,8 +122,16 @@ class Context(Handle):
         self._check_new_graph(name)
         with overwrites.guarding() as read_files:
             model = with_constants(require_model(source, self.backend._plugins), constants)
+        inputs = with_shapes(model.inputs, shapes or {})
         with needing_memory("preparing the model"):
-            graph = self._prepare(model.build(self.backend.catalog, with_shapes(model.inputs, shapes or {})), options)
+            try:
+                program = model.build(self.backend.catalog, inputs)
+            except UnknownSizeError as reason:
+                require_fixed_sizes(inputs, reason.summary)
+                raise
+            if not self.backend.has_capability(Capability.TENSOR_SUPPORT_DYNAMIC_DIMENSIONS):
+                require_fixed_sizes(inputs, f"backend '{self.backend.name}' has no dynamic axes.")
+            graph = self._prepare(program, options)
         self._read_files |= read_files
         return graph
 
@@ -160,6 +172,9 @@ class Context(Handle):
         with self._lock, needing_memory("saving a context"), contextlib.ExitStack() as held:
             graphs = self.graphs
             self._check_open()
+            if self._holds_compiled_model:
+                summary = "a compiled model cannot be saved again."
+                raise QnnError(ErrorCode.COMMON_ERROR_OPERATION_NOT_PERMITTED, summary, remedy="copy its file.")
             for name, graph in graphs.items():
                 held.enter_context(graph._lock)
                 if graph._builder:
@@ -175,6 +190,13 @@ class Context(Handle):
             for name, executable in self.driver.restore(binary, self.device.target).items():
                 self._add_graph(GraphOptions(name, self.device.target), executable)
             self._restored = True
+
+    def _restore_model(self, model: CompiledModel) -> None:
+        with self._lock, needing_memory("loading a context"):
+            self._check_open()
+            executable = model.restore(self.backend.driver, self.device.target, self.backend._plugins)
+            self._add_graph(GraphOptions("model", self.device.target), executable)
+            self._restored = self._holds_compiled_model = True
 
     def _prepare(self, program: Program, options: GraphOptions) -> Graph:
         """A finalized graph of a program that an importer built."""

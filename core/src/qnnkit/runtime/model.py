@@ -24,7 +24,7 @@ from qnnkit.ir.program import Program
 from qnnkit.ir.tensor_type import TensorType
 from qnnkit.packages.package import OpPackage
 from qnnkit.plugin.driver import Driver, GraphOptions
-from qnnkit.plugin.importers import SourceModel, UnknownValueError
+from qnnkit.plugin.importers import CompiledModel, SourceModel, UnknownValueError
 from qnnkit.plugin.manager import Plugins
 from qnnkit.runtime.backend import Backend, open_backend
 from qnnkit.runtime.context import Context, Device
@@ -252,7 +252,7 @@ def load(
     options: Mapping[str, object] | None = None,
     constants: Mapping[str, ArrayLike] | None = None,
 ) -> Model:
-    """Load an ONNX file, an `onnx.ModelProto` or a context binary.
+    """Load an ONNX file, an `onnx.ModelProto`, a PyTorch model, a context binary or an EPContext model.
 
     `shapes` fixes inputs' shapes, or symbolic sizes by name; those left open are taken from each run.
     `constants` fixes the values of inputs, which the model then no longer has.
@@ -269,6 +269,9 @@ def load(
             if parsed := read_model(source, plugins, in_place=in_place):
                 read_files |= parsed.read_files
                 parsed = with_constants(parsed, constants)
+            if isinstance(parsed, CompiledModel):
+                model = _restored(open_binary(parsed, place, plugins), shapes or {})
+            elif parsed:
                 graph_options = GraphOptions("model", place.target, relaxed_precision, saturate)
                 model = Model(place, with_shapes(parsed.inputs, shapes or {}), graph_options)
                 model._import(parsed)
@@ -285,7 +288,11 @@ def load(
 
 
 def open_binary(source: object, device: Device, plugins: Plugins, *, in_place: bool = False) -> Context:
-    """Open what no importer accepts as a context binary. An error names every format that was tried."""
+    """Open a compiled model, or else a context binary. An error names every format that was tried."""
+    if isinstance(source, CompiledModel):
+        context = device.backend.create_context(device)
+        context._restore_model(source)
+        return context
     formats = " or ".join([*(importer.name for importer in plugins.importers), "a context binary"])
     subject = f"'{source}'" if isinstance(source, Path) else f"this {type(source).__name__}"
     if not isinstance(source, Path | bytes | memoryview):

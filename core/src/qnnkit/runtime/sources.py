@@ -1,14 +1,18 @@
 """Reads a model with the importer that accepts it, and fixes the sizes and values of its inputs."""
 
 import os
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from qnnkit.base import files, overwrites
 from qnnkit.base.codes import ErrorCode
-from qnnkit.base.errors import QnnError, needing_memory, suggest, usage_error
+from qnnkit.base.errors import QnnError, listed, needing_memory, suggest, usage_error
 from qnnkit.ir.binding import InputChecker, bind_sizes, check_names
+from qnnkit.ir.dtypes import Array
 from qnnkit.ir.tensor_type import TensorType
 from qnnkit.plugin.importers import SourceModel
 from qnnkit.plugin.manager import Plugins
@@ -16,6 +20,8 @@ from qnnkit.sizes import Expr, Size, Symbol
 
 Shapes: TypeAlias = Mapping[str, Sequence[int] | int]
 """An input's shape by the input's name, or one integer by the name of a symbolic size."""
+
+_SIZES_SHOWN = 6
 
 
 def read_model(source: object, plugins: Plugins, *, in_place: bool = False) -> SourceModel | None:
@@ -74,19 +80,32 @@ def with_shapes(inputs: Mapping[str, TensorType], shapes: Shapes) -> dict[str, T
     return {name: declared.substitute(bound) for name, declared in types.items()}
 
 
+def require_fixed_sizes(inputs: Mapping[str, TensorType], why: str) -> None:
+    """Refuse inputs that leave sizes open, and say how to fix them."""
+    if names := symbolic_sizes(inputs):
+        flags = " ".join(f"--shape {shlex.quote(f'{name}=N')}" for name in list(names)[:_SIZES_SHOWN])
+        raise QnnError(
+            ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE,
+            f"this model has no graph until its input sizes are known: {listed(names)}.",
+            why,
+            f"pass `shapes=` (on the command line, {flags}).",
+        )
+
+
 def with_constants(model: SourceModel, constants: Mapping[str, Any] | None) -> SourceModel:
-    """A model without some of its inputs, which have these values. One number stands for a one-element tensor."""
-    if not constants:
-        return model
-    check_names(constants, model.inputs, "input", complete=False)
+    """A model without some of its inputs, which have these values."""
+    return model.with_constants(constant_values(model.inputs, constants)) if constants else model
+
+
+def constant_values(inputs: Mapping[str, TensorType], constants: Mapping[str, Any] | None) -> dict[str, Array]:
+    """Values for some inputs, as arrays of their types. One number also stands for a tensor of one element."""
+    check_names(constants or {}, inputs, "input", complete=False)
     values = {}
-    for name, value in constants.items():
-        declared = model.inputs[name]
-        if getattr(value, "ndim", 0) == 0 and not isinstance(value, Sequence):
-            for _ in declared.shape:
-                value = [value]
-        values[name] = InputChecker({name: declared}).check({name: value})[0].copy()
-    return model.with_constants(values)
+    for name, value in (constants or {}).items():
+        if np.isscalar(value) or getattr(value, "ndim", None) == 0:
+            value = np.reshape(value, (1,) * inputs[name].rank)
+        values[name] = InputChecker({name: inputs[name]}).check({name: value})[0].copy()
+    return values
 
 
 def _is_size(value: object) -> bool:

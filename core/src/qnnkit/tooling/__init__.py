@@ -14,6 +14,8 @@ from qnnkit.tooling.flags import (
     given_inputs,
     given_shapes,
     model_among_inputs,
+    named_constants,
+    named_shapes,
     positive,
 )
 from qnnkit.tooling.metrics import sqnr, sqnr_of_energies
@@ -47,6 +49,8 @@ __all__ = [
     "given_inputs",
     "given_shapes",
     "model_among_inputs",
+    "named_constants",
+    "named_shapes",
     "positive",
     "print_json",
     "print_table",

@@ -1,16 +1,27 @@
 """The flags that several commands have, so that each means the same in all."""
 
+import ast
 import math
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
-from qnnkit.tooling.names import find_name
+import numpy as np
+
+from qnnkit.base.files import existing_file
+from qnnkit.ir.dtypes import Array
+from qnnkit.ir.tensor_type import TensorType
+from qnnkit.runtime.sources import Shapes, constant_values, symbolic_sizes
+from qnnkit.tooling.names import find_name, matching_names
 from qnnkit.tooling.sources import InputList
-from qnnkit.tooling.tensor_files import FileFormat
+from qnnkit.tooling.tensor_files import FileFormat, read_described
+
+_LAYOUT_HELP = "nhwc: files are channel-last, as the vendor's converter wants them (default: as in the model)"
+_SHAPE_HELP = "fix an input's shape, or a symbolic size such as batch=1"
 
 
-def add_input_flags(parser: ArgumentParser, title: str = "inputs") -> None:
+def add_input_flags(parser: ArgumentParser, title: str = "inputs", layout_help: str = _LAYOUT_HELP) -> None:
     """Give a command the flags that `given_inputs`, `file_format` and `given_shapes` read."""
     group = parser.add_argument_group(title)
     source = group.add_mutually_exclusive_group()
@@ -28,17 +39,19 @@ def add_input_flags(parser: ArgumentParser, title: str = "inputs") -> None:
         type=str.lower,
         choices=["nchw", "nhwc"],
         default="nchw",
-        help="nhwc: files are channel-last, as the vendor's converter wants them (default: as in the model)",
+        help=layout_help,
     )
 
 
 def add_preparation_flags(parser: ArgumentParser, *, options: bool = True) -> None:
-    """Give a command `--soc`, `--shape`, `--op_packages`, `--threads` and, if its backend has `options`, `--option`."""
+    """Give a command `--soc`, `--shape`, `--constant`, `--op_packages`, `--threads` and, with `options`, `--option`."""
     group = parser.add_argument_group("preparing the model")
     group.add_argument("--soc", metavar="CHIP", help="the chip that it is for, such as SM8650")
     group.add_argument(
-        "--shape", action="append", type=_shape, default=[], metavar="NAME=1,128", help="fix an input's dynamic axes"
+        "--shape", action="append", type=_shape, default=[], metavar="NAME=1,128", help=_SHAPE_HELP
     )
+    summary = "fix an input's value: a number, true, false, a list such as [1,2], or a .npy file"
+    group.add_argument("--constant", action="append", type=_constant, default=[], metavar="NAME=VALUE", help=summary)
     if options:
         summary = "an option of the backend; `qnnkit backends` lists them"
         group.add_argument("--option", action="append", type=_option, default=[], metavar="KEY=VALUE", help=summary)
@@ -62,9 +75,32 @@ def given_inputs(arguments: Namespace) -> InputList | list[str] | None:
     return arguments.inputs if arguments.input_list is None else InputList(arguments.input_list)
 
 
-def given_shapes(arguments: Namespace, inputs: Collection[str]) -> dict[str, tuple[int, ...]]:
-    """What `--shape` gives, under the names that the model has for these inputs."""
-    return {find_name(name, inputs, "input"): shape for name, shape in arguments.shape}
+def given_shapes(arguments: Namespace, inputs: Mapping[str, TensorType]) -> Shapes:
+    """What `--shape` gives, under the names that the model has for these inputs and their symbolic sizes."""
+    return named_shapes(dict(arguments.shape), inputs)
+
+
+def named_shapes(typed: Shapes, inputs: Mapping[str, TensorType]) -> Shapes:
+    """Shapes under the model's own names. On the command line, a symbolic size is a shape with one axis."""
+    symbols, shapes = symbolic_sizes(inputs), dict[str, Sequence[int] | int]()
+    for name, shape in typed.items():
+        is_vector = name in inputs and inputs[name].rank == 1
+        if name in symbols and not is_vector and np.size(shape) == 1:
+            shapes[name] = np.ravel(shape)[0].item()
+        elif name in symbols or matching_names(name, inputs) or not symbols:
+            shapes[name if name in symbols else find_name(name, inputs, "input")] = shape
+        else:
+            shapes[find_name(name, [*symbols, *inputs], "input or symbolic size")] = shape
+    return shapes
+
+
+def named_constants(typed: Mapping[str, object] | None, inputs: Mapping[str, TensorType]) -> dict[str, Array]:
+    """Values such as `--constant` gives, under the model's own names and in the inputs' types."""
+    values = {
+        find_name(name, inputs, "input"): read_described(existing_file(value)) if isinstance(value, Path) else value
+        for name, value in (typed or {}).items()
+    }
+    return constant_values(inputs, values)
 
 
 def file_format(arguments: Namespace) -> FileFormat:
@@ -88,6 +124,21 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     if not (match := re.fullmatch(r"(.+?):?[=:]\s*[\[(]?\s*([0-9]+(?:\s*[,x×]\s*[0-9]+)*),?\s*[\])]?\s*", text)):
         raise ArgumentTypeError(f"'{text}' is not like NAME=1,128")
     return match[1], tuple(map(int, re.findall("[0-9]+", match[2])))
+
+
+def _constant(text: str) -> tuple[str, object]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise ArgumentTypeError(f"'{text}' is not like NAME=VALUE")
+    if value.lower().endswith(".npy"):
+        return name, Path(value)
+    try:
+        parsed = ast.literal_eval(re.sub("true|false", lambda word: word[0].title(), value.lower()))
+        if np.asarray(parsed).dtype.kind in "biuf":
+            return name, parsed
+    except (SyntaxError, ValueError):
+        pass
+    raise ArgumentTypeError(f"'{value}' is not a number, true, false, a list of those or a .npy file")
 
 
 def _option(text: str) -> tuple[str, str]:

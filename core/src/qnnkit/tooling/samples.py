@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from qnnkit.ir.binding import bind_sizes, check_names, fits
 from qnnkit.ir.dtypes import Array
 from qnnkit.ir.tensor_type import TensorType, format_shape
 from qnnkit.tooling.input_lists import Line, located
-from qnnkit.tooling.names import find_name
+from qnnkit.tooling.names import find_name, matching_names
 from qnnkit.tooling.raw_checks import EXACT_INTEGERS, other_element_type
 from qnnkit.tooling.tensor_files import (
     FileFormat,
@@ -51,10 +52,30 @@ class Batch:
             yield number, {name: parts[slot] for name, parts in shares.items()}
 
 
+def keys_without_constants(sample: Mapping[str, Any], constants: Mapping[str, Array]) -> list[str]:
+    """A sample's keys, less those of inputs that were fixed. It may hold those, with the same values."""
+    fixed = {key: names[0] for key in sample if constants and (names := matching_names(key, constants))}
+    for key, name in fixed.items():
+        given, constant = np.ravel(sample[key]), constants[name].ravel()
+        if not np.array_equal(given.astype(constant.dtype) if constant.dtype.kind == "f" else given, constant):
+            summary = f"a sample has another value for input '{name}' than the constant that it was given."
+            raise usage_error(summary, "use samples with that value, or without that input.")
+    return [key for key in sample if key not in fixed]
+
+
 class Samples:
     """Yields a `Batch` for each run, reading files as it goes. Its length is the number of samples."""
 
-    def __init__(self, lines: list[Line], types: Mapping[str, TensorType], form: FileFormat, *, joins: bool) -> None:
+    def __init__(
+        self,
+        lines: list[Line],
+        types: Mapping[str, TensorType],
+        form: FileFormat,
+        *,
+        joins: bool,
+        constants: Mapping[str, Array] | None = None,
+    ) -> None:
+        self._constants = constants or {}
         self._lines = lines
         self._types = types
         self._form = form
@@ -146,7 +167,7 @@ class Samples:
         path = paths[name]
         served = [other for other in self._types if paths[other] == path]
         with open_archive(path) as archive, located(f"'{path}'"):
-            keys = list(archive)
+            keys = keys_without_constants(archive, self._constants)
             if keys == [f"arr_{i}" for i in range(len(served))] and name not in keys:  # Saved with no names.
                 return np.asarray(archive[keys[served.index(name)]])
             by_input = {find_name(key, self._types, "input"): key for key in keys}

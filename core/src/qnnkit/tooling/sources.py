@@ -11,12 +11,14 @@ import numpy as np
 from qnnkit.base import files
 from qnnkit.base.errors import usage_error
 from qnnkit.ir.binding import InputChecker
+from qnnkit.ir.dtypes import Array
 from qnnkit.ir.tensor_type import TensorType
 from qnnkit.tooling.input_lists import Entry, Line, assign, parse_input_list
-from qnnkit.tooling.samples import Batch, Samples
+from qnnkit.tooling.samples import Batch, Samples, keys_without_constants
 from qnnkit.tooling.tensor_files import FileFormat, is_archive
 
 Types = Mapping[str, TensorType]
+Constants = Mapping[str, Array] | None
 
 
 @dataclass(frozen=True)
@@ -26,29 +28,30 @@ class InputList:
     path: str
 
 
-def read_samples(inputs: object, types: Types, form: FileFormat | None = None) -> Iterable[Batch]:
+def read_samples(inputs: object, types: Types, form: FileFormat | None = None, constants: Constants = None) -> Iterable[Batch]:
     """The batches in a dict of arrays, an iterable of such dicts, paths as for `read_inputs`, or an input list.
 
     They can be read as often as `inputs` can, and have a length if it has.
+    A sample may also hold the inputs that have become `constants`, with those values.
     """
     if isinstance(inputs, InputList):
-        return read_input_list(inputs.path, types, form)
+        return read_input_list(inputs.path, types, form, constants)
     if isinstance(inputs, Mapping | str | os.PathLike):
         inputs = [inputs]
     if isinstance(inputs, np.ndarray) or not isinstance(inputs, Iterable):
         summary = f"a {type(inputs).__name__} is not a set of samples."
         raise usage_error(summary, "pass a dict of arrays by name, several such dicts, or paths.")
     if isinstance(inputs, Sequence) and inputs and all(isinstance(item, str | os.PathLike) for item in inputs):
-        return read_inputs(inputs, types, form)
-    return (_Counted if isinstance(inputs, Sized) else _Converted)(inputs, types, form)
+        return read_inputs(inputs, types, form, constants)
+    return (_Counted if isinstance(inputs, Sized) else _Converted)(inputs, types, form, constants)
 
 
-def read_input_list(path: files.PathLike, types: Types, form: FileFormat | None = None) -> Samples:
+def read_input_list(path: files.PathLike, types: Types, form: FileFormat | None = None, constants: Constants = None) -> Samples:
     """The samples of one of qnn-net-run's input lists, for inputs of these types."""
-    return Samples(parse_input_list(path, list(types)), types, form or FileFormat(), joins=True)
+    return Samples(parse_input_list(path, list(types)), types, form or FileFormat(), joins=True, constants=constants)
 
 
-def read_inputs(words: Sequence[files.PathLike], types: Types, form: FileFormat | None = None) -> Samples:
+def read_inputs(words: Sequence[files.PathLike], types: Types, form: FileFormat | None = None, constants: Constants = None) -> Samples:
     """The samples that `--inputs` names.
 
     Each .npz file, and each folder of ONNX's `input_N.pb` files, is a sample; another folder holds samples. Other
@@ -59,11 +62,11 @@ def read_inputs(words: Sequence[files.PathLike], types: Types, form: FileFormat 
     groups = [entries]
     if paths and len(paths) == len(entries):
         if len(paths) == 1 and paths[0].suffix.lower() == ".txt":
-            return read_input_list(paths[0], types, form)
+            return read_input_list(paths[0], types, form, constants)
         if all(map(is_archive, paths)) or any(map(os.path.isdir, paths)):
             groups = [group for path in paths for group in _samples_at(path)]
     lines = [Line("", assign(group, list(types))) for group in groups]
-    return Samples(lines, types, form or FileFormat(), joins=False)
+    return Samples(lines, types, form or FileFormat(), joins=False, constants=constants)
 
 
 def _entry(word: str) -> Entry:
@@ -91,7 +94,8 @@ def _natural_order(path: Path) -> list[str | int]:
 class _Converted:
     """Samples that become batches as they are needed."""
 
-    def __init__(self, items: Iterable[object], types: Types, form: FileFormat | None) -> None:
+    def __init__(self, items: Iterable[object], types: Types, form: FileFormat | None, constants: Constants) -> None:
+        self._constants = constants
         self._items = items
         self._types = types
         self._form = form
@@ -99,8 +103,10 @@ class _Converted:
     def __iter__(self) -> Iterator[Batch]:
         for number, item in enumerate(self._items):
             if isinstance(item, str | os.PathLike):
-                inputs = next(iter(read_inputs([item], self._types, self._form))).inputs
+                inputs = next(iter(read_inputs([item], self._types, self._form, self._constants))).inputs
             else:
+                if self._constants and isinstance(item, Mapping):
+                    item = {key: item[key] for key in keys_without_constants(item, self._constants)}
                 arrays = InputChecker(self._types).check(item)  # type: ignore[arg-type]
                 # A generator may fill the same buffer again before this sample has run.
                 inputs = {name: array.copy() for name, array in zip(self._types, arrays, strict=True)}

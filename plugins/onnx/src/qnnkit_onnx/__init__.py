@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from qnnkit import Array, hookimpl
-from qnnkit.extend import Importer, overwrites
+from qnnkit.extend import Importer, SourceModel, overwrites
 
 if TYPE_CHECKING:
     from qnnkit_onnx.model import OnnxModel
@@ -38,11 +38,11 @@ class OnnxImporter(Importer):
             return source.startswith(_IR_VERSION_TAG)
         return "onnx" in sys.modules and isinstance(source, sys.modules["onnx"].ModelProto)
 
-    def read(self, source: object) -> "OnnxModel":
-        return read(source)
+    def read(self, source: object) -> SourceModel:
+        return _read_any(source, in_place=False)
 
-    def read_in_place(self, source: object) -> "OnnxModel":
-        return read(source, in_place=True)
+    def read_in_place(self, source: object) -> SourceModel:
+        return _read_any(source, in_place=True)
 
     def read_tensor(self, path: Path) -> Array | None:
         if path.suffix.lower() != ".pb":
@@ -50,6 +50,18 @@ class OnnxImporter(Importer):
         from qnnkit_onnx.reader.tensors import read_tensor_file
 
         return read_tensor_file(path)
+
+
+def _read_any(source: object, *, in_place: bool) -> SourceModel:
+    from qnnkit_onnx.ep_context import EP_CONTEXT, EpContextModel
+
+    with overwrites.guarding() as read_files:
+        model = read(source, in_place=in_place)
+        if not any(node.qualified_op == EP_CONTEXT for node in model.graph.nodes):
+            return model
+        compiled = EpContextModel(model, in_place=in_place)
+    compiled.read_files = read_files
+    return compiled
 
 
 @hookimpl

@@ -1,13 +1,17 @@
 """An ONNX model that has been read, and its translation into a QNN program."""
 
+import contextlib
 import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 from weakref import WeakSet
 
 import onnx
 from google.protobuf.message import DecodeError
+from onnx.helper import np_dtype_to_tensor_dtype
 
 from qnnkit import Array, DType, Tensor, TensorType, sizes
 from qnnkit.extend import Catalog, Program, SourceModel, Translation, ValueLocation, files, listed
@@ -36,6 +40,17 @@ _LEGALIZATIONS = [decompose_placeholder, *RANK_RULES]
 _WITHOUT_MERGING = [rule for rule in _LEGALIZATIONS if rule is not merge_reshapes]
 
 
+class Survey(NamedTuple):
+    """What a translation finds out, under the model's own names."""
+
+    types: Mapping[str, TensorType]
+    """Of the inputs and the nodes' results. A sequence has none, nor has a tensor behind a refused node."""
+    constants: Mapping[str, Array]
+    """The results that are the same in every run."""
+    refused: Mapping[str, str]
+    """Why each node that cannot be imported cannot."""
+
+
 class OnnxModel(SourceModel):
     """A checked model. Its weights are read once, however often it is translated."""
 
@@ -44,7 +59,8 @@ class OnnxModel(SourceModel):
         self._subject = f"'{path}'" if path else "this model"
         try:
             proto, weights = _parse(files.map_file(path) if path else source)
-            self._parser = Parser(TensorReader(path, in_place=in_place))
+            self._tensors = TensorReader(path, in_place=in_place)
+            self._parser = Parser(self._tensors)
             self.graph = self._parser.main_graph(proto.graph, weights)
             self._functions = {
                 (domain_of(local.domain), text(local.name), text(local.overload)): self._parser.function(local)
@@ -58,7 +74,8 @@ class OnnxModel(SourceModel):
         self.tensor_names = [name for node in self.graph.nodes for name in node.outputs if name]
         self._opsets = opsets_of(proto.opset_import)
         self._output_types = {text(each.name): each.type.tensor_type.elem_type for each in proto.graph.output}
-        self._declared = {text(each.name): each.type.SerializeToString() for each in proto.graph.value_info}
+        declarations = (*proto.graph.value_info, *proto.graph.output)
+        self._declared = {text(declared.name): declared.type.SerializeToString() for declared in declarations}
         self._importable_with: WeakSet[Catalog] = WeakSet()
         self._diagnostics: list[Diagnostic] = []
         self.inputs = self._input_types({text(each.name): each.type for each in proto.graph.input})
@@ -85,6 +102,32 @@ class OnnxModel(SourceModel):
         duplicate._importable_with = WeakSet()
         return duplicate
 
+    def part(
+        self, given: Mapping[str, TensorType], outputs: Sequence[str], known: Mapping[str, Array] | None = None
+    ) -> "OnnxModel":
+        """The nodes that compute some tensors from those `given`, and from those whose values are `known`."""
+        stored = {name: Stored(np_dtype_to_tensor_dtype(array.dtype), array) for name, array in (known or {}).items()}
+        graph = self.graph.between({**given, **stored}, outputs)
+        duplicate = self.with_outputs(outputs)
+        duplicate.inputs = {name: given[name] for name in graph.inputs if name not in stored}
+        constants = {**graph.constants, **{name: stored[name] for name in graph.inputs if name in stored}}
+        duplicate.graph = replace(graph, inputs=tuple(duplicate.inputs), constants=constants)
+        duplicate.tensor_names = [name for node in graph.nodes for name in node.outputs if name]
+        duplicate._diagnostics = [found for found in self._diagnostics if found.name in graph.needed]
+        return duplicate
+
+    def survey(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Survey:
+        """What can be told of each tensor and node, even in a model that cannot be imported whole."""
+        inferred = cache(lambda: self._inferred_types(inputs))
+        translator = Translator(Emitter(catalog, inputs), self._parser, self._functions)
+        values = translator.main(self.graph, self._opsets, lambda name: _known_type(name, inferred().get(name)))
+        tensors = {name: value for name, value in values.items() if isinstance(value, Tensor)}
+        return Survey(
+            {**inputs, **{name: tensor.type for name, tensor in tensors.items()}},
+            {name: tensor.data for name, tensor in tensors.items() if tensor.data is not None},
+            {found.name: found.reason for found in (*translator.diagnostics, *(need for need, _ in translator.needs))},
+        )
+
     def translate(self, catalog: Catalog, inputs: Mapping[str, TensorType], *, fuse: bool = True) -> Translation:
         """The program, and where each ONNX tensor is. Without `fuse`, no QNN node stands for two ONNX nodes.
 
@@ -92,7 +135,7 @@ class OnnxModel(SourceModel):
         """
         g = Emitter(catalog, inputs)
         translator = Translator(g, self._parser, self._functions)
-        values = translator.main(self.graph, self._opsets, self._declared_type)
+        values = translator.main(self.graph, self._opsets, self.declared_type)
         diagnostics = [*self._diagnostics, *translator.diagnostics]
         for name in self.graph.outputs:
             try:
@@ -135,12 +178,28 @@ class OnnxModel(SourceModel):
         }
         return Translation(g.program, held)
 
-    def _declared_type(self, name: str) -> TensorType | None:
-        """An inner tensor's type, where the file gives it."""
+    def declared_type(self, name: str) -> TensorType | None:
+        """An inner tensor's or an output's type, where the file gives it."""
+        return _known_type(name, onnx.TypeProto.FromString(self._declared.get(name, b"")))
+
+    def external_file(self, node: str, location: str) -> memoryview:
+        """A file that a node names, which must lie in the model's folder."""
         try:
-            return _input_type(name, onnx.TypeProto.FromString(self._declared.get(name, b"")))
-        except UnsupportedError:
-            return None
+            return self._tensors.map_file(f"node '{node}'", location)
+        except InvalidModelError as fault:
+            raise fault.about(self._subject) from None
+
+    def _inferred_types(self, inputs: Mapping[str, TensorType]) -> dict[str, onnx.TypeProto]:
+        """By ONNX's own inference, which also knows the ops that QNN lacks."""
+        proto = copy.deepcopy(self.proto)
+        for declared in proto.graph.input:
+            shape = inputs[declared.name].shape if declared.name in inputs else ()
+            for axis, size in zip(declared.type.tensor_type.shape.dim, shape, strict=False):
+                if isinstance(size, int):
+                    axis.dim_value = size
+        with contextlib.suppress(onnx.shape_inference.InferenceError, ValueError):
+            proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
+        return {text(declared.name): declared.type for declared in (*proto.graph.value_info, *proto.graph.output)}
 
     def _input_types(self, declared: Mapping[str, onnx.TypeProto]) -> dict[str, TensorType]:
         types = {}
@@ -195,6 +254,13 @@ def _parse(source: object) -> tuple[onnx.ModelProto, dict[int, Array]]:
     if not source.opset_import:
         raise InvalidModelError("it names no opset: it may be cut short.")
     return source, weights
+
+
+def _known_type(name: str, declared: onnx.TypeProto | None) -> TensorType | None:
+    try:
+        return None if declared is None else _input_type(name, declared)
+    except UnsupportedError:
+        return None
 
 
 def _input_type(name: str, declared: onnx.TypeProto) -> TensorType:

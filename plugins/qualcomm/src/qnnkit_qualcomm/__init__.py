@@ -8,7 +8,7 @@ from qnnkit.extend import Driver
 from qnnkit_qualcomm.options import OPTIONS
 
 if TYPE_CHECKING:
-    from qnnkit_qualcomm.compiling import VerificationError, compile_model, verify_binary
+    from qnnkit_qualcomm.compiling import Compilation, CompiledGraph, GraphSource, VerificationError, compile_model, verify_binary
 else:
 
     def __getattr__(name: str) -> object:
@@ -18,7 +18,7 @@ else:
         return getattr(importlib.import_module(f"{__name__}.compiling"), name)
 
 
-__all__ = ["VerificationError", "compile_model", "verify_binary"]
+__all__ = ["Compilation", "CompiledGraph", "GraphSource", "VerificationError", "compile_model", "verify_binary"]
 
 
 class Qualcomm(Driver):

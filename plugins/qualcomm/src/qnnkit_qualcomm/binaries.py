@@ -16,6 +16,7 @@ def describe(binary: memoryview) -> dict[str, Any]:
         "sdk": ".".join(info.build_id.removeprefix("v").split(".")[:3]),
         "build": info.build_id,
         "chip": chip and chip.name,
+        "soc_model": info.soc_model,
         "hexagon": f"V{chip.hexagon}" if chip and chip.hexagon else None,
         "op_packages": packages_in(binary),
         "graphs": {

@@ -14,7 +14,7 @@ from qnnkit_qualcomm.integer_checks import IntegerChecks
 from qnnkit_qualcomm.known_bugs import known_fault
 from qnnkit_qualcomm.legalization import legalize
 from qnnkit_qualcomm.locate import find_library, supported
-from qnnkit_qualcomm.messages import NO_FLOAT16, NO_SHARED_WEIGHTS, Reason, data_dependent_size, reason_for
+from qnnkit_qualcomm.messages import NO_FLOAT16, NO_SHARED_WEIGHTS, Reason, data_dependent_size, reason_for, refusing
 from qnnkit_qualcomm.options import OLDEST_SHARING_HEXAGON, OPTIONS, can_share_weights
 from qnnkit_qualcomm.packages.calls import KernelCall
 from qnnkit_qualcomm.packages.loading import load_adapter
@@ -144,7 +144,8 @@ class QualcommDriver(LibraryDriver):
         self._fixed_point_reasons = {}
         if finder := next((node for node in program if node.own_extent is not None), None):
             summary = f"{finder} cannot run on backend '{self.name}'."
-            raise QnnError(ErrorCode.COMMON_ERROR_NOT_SUPPORTED, summary, *data_dependent_size(finder))
+            error = QnnError(ErrorCode.COMMON_ERROR_NOT_SUPPORTED, summary, *data_dependent_size(finder))
+            raise refusing(finder, error)
         with self._chip_selected():
             return super().prepare(program, options)
 
@@ -154,8 +155,9 @@ class QualcommDriver(LibraryDriver):
             self._fixed_point_reasons[node.source] = blamed.summary, reason
         elif NO_FLOAT16 in error.cause and node.source in self._fixed_point_reasons:
             summary, (cause, remedy) = self._fixed_point_reasons[node.source]
-            return QnnError(error.code, summary, f"{cause} Nor has the chip float16 to fall back on.", remedy)
-        return QnnError(error.code, blamed.summary, *reason)
+            cause += " Nor has the chip float16 to fall back on."
+            return refusing(node, QnnError(error.code, summary, cause, remedy))
+        return refusing(node, QnnError(error.code, blamed.summary, *reason))
 
     def describe_node(self, node: Node) -> NodeInfo:
         return node.shown.info if isinstance(node, KernelCall) else super().describe_node(node)

@@ -8,6 +8,7 @@ import numpy as np
 from qnnkit import Array, DType, ErrorCode, Node, QnnError, Tensor, ops
 from qnnkit.extend import Catalog, Program
 from qnnkit.passes import QuantizedInFloat32, decompose_unless, has_decomposition, rewrite
+from qnnkit_qualcomm.messages import refusing
 from qnnkit_qualcomm.ranges import INT32, indexed_lengths, value_range
 
 _INDEXING = (ops.Gather, ops.GatherElements, ops.GatherNd, ops.Scattering)
@@ -31,7 +32,7 @@ def refuse_wide_arithmetic(program: Program) -> None:
             most = _HASHING_FACTOR if isinstance(node, ops.ElementWiseMultiply) else INT32[1]
             if any(x.data is not None and x.size == 1 and not _within(x, -most, most) for x in node.operands):
                 summary = f"{node} cannot run on backend 'qualcomm': its constant takes its result beyond 32 bits."
-                raise QnnError(ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, summary, _NARROWING, _REMEDY)
+                raise refusing(node, QnnError(ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, summary, _NARROWING, _REMEDY))
 
 
 def _within(x: Tensor, low: Any, high: Any) -> bool:

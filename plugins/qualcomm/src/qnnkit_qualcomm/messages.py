@@ -57,6 +57,12 @@ def data_dependent_size(node: Node) -> Reason:
     )
 
 
+def refusing(node: Node, error: QnnError) -> QnnError:
+    """An error, marked as the refusal of one node, which an EPContext model can then leave to the CPU."""
+    error.refused_nodes = {node.source: error.cause}
+    return error
+
+
 def _quantize_for(chip: Chip) -> str:
     soc = chip.name if chip.hexagon else chip.model
     return f"quantize the float model for this chip: `qnnkit quantize MODEL --inputs SAMPLES --soc {soc} -o OUT.onnx`."

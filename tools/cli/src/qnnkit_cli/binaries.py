@@ -4,20 +4,35 @@ from pathlib import Path
 from typing import Any
 
 from qnnkit import QnnError
-from qnnkit.extend import files, listed
+from qnnkit.extend import CompiledModel, SourceModel, files, listed
 from qnnkit.tooling import printable
 
 
-def identify(path: Path) -> dict[str, Any] | None:
-    """The `backend` that loads a file, a sentence on what it `needs`, its `graphs`, and what else its format tells.
+def identify(source: Path | SourceModel) -> dict[str, Any] | None:
+    """The `backend` that loads a binary or an EPContext model, a sentence on what it `needs`, its `graphs`, and more.
 
     `None` for what is neither qnnkit's binary nor, as far as the installed libraries can say, Qualcomm's.
     """
+    from qnnkit_onnx import OnnxImporter
+
+    if isinstance(source, Path):
+        if not OnnxImporter().accepts(source):
+            return _identify_binary(files.map_file(source))
+        source = OnnxImporter().read_in_place(source)
+    if not isinstance(source, CompiledModel):
+        return None
+    binaries = [held for held in map(_identify_binary, source.binaries) if held]
+    if len(binaries) < len(source.binaries):
+        return None
+    graphs = {name: graph for held in binaries for name, graph in held["graphs"].items()}
+    return binaries[0] | {"graphs": graphs, "cpu_nodes": source.cpu_nodes}
+
+
+def _identify_binary(data: memoryview) -> dict[str, Any] | None:
     from qnnkit_htp.binary import reader as ours
     from qnnkit_qualcomm import binaries as vendors
     from qnnkit_qualcomm.packages.names import library_name
 
-    data = files.map_file(path)
     try:
         if ours.is_binary(data):
             held = ours.describe(data)
@@ -46,3 +61,16 @@ def print_package_use(report: dict[str, Any]) -> None:
         print(printable(f"{listed(nodes, limit=3)}: computed by {by}"))
     if libraries := report.get("libraries"):
         print(f"a device needs {', '.join(libraries)}, from `qnnkit export`")
+
+
+def print_compatibility(found: dict[str, Any]) -> None:
+    """Say whether a binary loads on a device, and what the app must carry."""
+    place = " ".join(filter(None, [found["chip"] and f"on {found['chip']}", found["runtime"] and f"with SDK {found['runtime']}"]))
+    verdict = {"yes": "should load", "perhaps": "may load", "no": "will not load"}[found["loads"]]
+    print(printable(f"\nIt {verdict} {place}, by what it records."))
+    for mismatch in found["mismatches"]:
+        print(f"  {mismatch['reason']}" + (f" (`qnnkit explain {mismatch['code']:d}`)" if mismatch["code"] else ""))
+    if found["libraries"]:
+        print(f"An Android app must carry {', '.join(found['libraries'])}, all from one SDK release.")
+    if found["op_package_libraries"]:
+        print(f"It must also register {', '.join(found['op_package_libraries'])}, from `qnnkit export`.")

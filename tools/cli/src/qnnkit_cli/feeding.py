@@ -13,7 +13,7 @@ def samples_for(arguments: Namespace, graphs: list[Opened]) -> list[tuple[Opened
     """The graphs that are to run, each with its samples."""
     form = file_format(arguments)
     if arguments.input_list is None:
-        return [(graph, read_inputs(arguments.inputs or [], graph.inputs, form)) for graph in graphs]
+        return [(graph, read_inputs(arguments.inputs or [], graph.inputs, form, graph.constants)) for graph in graphs]
     lists = split_paths(arguments.input_list)
     if len(lists) != len(graphs):
         raise usage_error(
@@ -21,4 +21,4 @@ def samples_for(arguments: Namespace, graphs: list[Opened]) -> list[tuple[Opened
             f"put commas between them, and `{_SKIP}` for a graph that is not to run.",
         )
     pairs = zip(graphs, lists, strict=True)
-    return [(graph, read_input_list(path, graph.inputs, form)) for graph, path in pairs if path != _SKIP]
+    return [(graph, read_input_list(path, graph.inputs, form, graph.constants)) for graph, path in pairs if path != _SKIP]

@@ -4,15 +4,16 @@ import contextlib
 import logging
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from qnnkit import Backend, Graph, Model, Outputs, Plugins, TensorType, load, open_backend
-from qnnkit.extend import SourceModel, files, listed, read_model, with_shapes
+from qnnkit import Array, Backend, Graph, Model, Outputs, Plugins, TensorType, load, open_backend
+from qnnkit.extend import CompiledModel, files, listed, read_model, with_constants, with_shapes
 from qnnkit.runtime.model import open_binary
-from qnnkit.tooling import Progress, add_preparation_flags, given_shapes, model_among_inputs, usage_error
+from qnnkit.tooling import Progress, add_preparation_flags, given_shapes, model_among_inputs, named_constants, usage_error
 from qnnkit_cli import vendor_flags
+from qnnkit_cli.binaries import identify
 from qnnkit_cli.taps import Taps
 
 log = logging.getLogger(__name__)
@@ -28,8 +29,8 @@ class Opened:
     run: Callable[..., Outputs]
     holder: Model | Graph
     from_binary: bool
-    source: SourceModel | None = None
-    """The model as it was read, if it was opened to be shipped."""
+    constants: Mapping[str, Array] = field(default_factory=dict)
+    """The inputs that `--constant` fixed."""
 
     @property
     def graph(self) -> Graph:
@@ -37,15 +38,16 @@ class Opened:
         return self.holder.graph if isinstance(self.holder, Model) else self.holder
 
 
-def add_model_flags(parser: ArgumentParser, *, backend: bool = True) -> None:
-    """Give a command its model, and the flags for preparing it."""
-    parser.add_argument("path", nargs="?", metavar="MODEL", help="an ONNX file or a context binary")
+def add_model_flags(parser: ArgumentParser, *, backend: bool = True, several: bool = False) -> None:
+    """Give a command its model, or `several` models to compile, and the flags for preparing it."""
+    summary = "ONNX or .pt2 files" if several else "an ONNX or .pt2 file, a context binary or an EPContext model"
+    parser.add_argument("path", nargs="*" if several else "?", metavar="MODEL", help=summary)
     group = parser.add_argument_group("the model")
     group.add_argument("--model", metavar="FILE", help="as MODEL")
     group.add_argument("--retrieve_context", "--context_binary", metavar="FILE", help="as MODEL")
     if backend:
         group.add_argument(
-            "--backend", default="htp", help="htp (default), cpu, qualcomm, a plugin or a library's path"
+            "--backend", help="htp, cpu, qualcomm, a plugin or a library's path (default: a binary's own, or htp)"
         )
     group.add_argument("--device", default="host", help="host (default), hexagon-qemu or android-qemu")
     group.add_argument("--float32", action="store_true", help="do not compute in float16 (the real HTP must)")
@@ -55,15 +57,19 @@ def add_model_flags(parser: ArgumentParser, *, backend: bool = True) -> None:
     add_preparation_flags(parser)
 
 
-def model_paths(arguments: Namespace) -> list[Path]:
+def model_paths(arguments: Namespace, *, optional: bool = False) -> list[Path]:
     """The files that the command was given."""
-    given = [each for each in (arguments.path, arguments.model, arguments.retrieve_context) if each is not None]
+    positional = [arguments.path] if isinstance(arguments.path, str) else arguments.path
+    flagged = [[text] for text in (arguments.model, arguments.retrieve_context) if text is not None]
+    given = [positional, *flagged] if positional else flagged
+    if optional and not given:
+        return []
     if not given and (path := model_among_inputs(arguments)):
-        given, arguments.path = [path], path
+        given, arguments.path = [[path]], path
     if len(given) != 1:
         summary = "the model is given more than once." if given else "no model is given."
         raise usage_error(summary, "name one, as MODEL, with --model or with --retrieve_context.")
-    paths = split_paths(given[0])
+    paths = [path for text in given[0] for path in split_paths(text)]
     for path in paths:
         vendor_flags.refuse_model_library(path)
     return [files.existing_file(path) for path in paths]
@@ -75,18 +81,19 @@ def split_paths(text: str) -> list[str]:
 
 
 @contextlib.contextmanager
-def open_graphs(
-    arguments: Namespace, backend: str | None, taps: Taps | None = None, *, to_ship: bool = False
-) -> Iterator[list[Opened]]:
-    """Every graph that the flags name, ready to run on a backend. One that is `to_ship` to a chip is for its NPU."""
+def open_graphs(arguments: Namespace, backend: str | None, taps: Taps | None = None) -> Iterator[list[Opened]]:
+    """Every graph that the flags name, ready to run on a backend: by default a binary's own, or else `htp`."""
     paths, config = model_paths(arguments), vendor_flags.read_config(arguments.config_file)
     plugins, packages, graphs = Plugins.installed(), arguments.op_packages, list[Opened]()
     soc = arguments.soc or config.soc
-    backend = vendor_flags.backend_for(backend, for_npu=to_ship and soc is not None)
+    named = backend and vendor_flags.backend_for(backend, for_npu=False)
     with contextlib.ExitStack() as stack:
         for path in paths:
             with Progress(f"preparing {path.name}"):
-                if source := read_model(path, plugins, in_place=arguments.in_place):
+                source = read_model(path, plugins, in_place=arguments.in_place)
+                if source and not isinstance(source, CompiledModel):
+                    backend, constants = named or "htp", named_constants(dict(arguments.constant), source.inputs)
+                    source = with_constants(source, constants)
                     source = taps.apply(source, path.stem, [other.stem for other in paths]) if taps else source
                     model = load(
                         source,
@@ -100,25 +107,25 @@ def open_graphs(
                         saturate=arguments.saturate,
                         options=config.options(backend, path.stem, len(paths)) | dict(arguments.option),
                     )
-                    source = source if to_ship else None  # Its float32 weights may be large.
+                    source = None  # Its float32 weights may be large.
                     stack.enter_context(model)
-                    graphs.append(Opened(path.stem, model.inputs, model.backend, model.run, model, False, source))
+                    graphs.append(Opened(path.stem, model.inputs, model.backend, model.run, model, False, constants))
                     continue
+                backend = named or (identify(source or path) or {}).get("backend", "htp")
                 opened = stack.enter_context(
                     open_backend(backend, packages, threads=arguments.threads, options=dict(arguments.option))
                 )
-                context = open_binary(
-                    path, opened.create_device(arguments.device, soc), plugins, in_place=arguments.in_place
-                )
-            if taps or arguments.float32 or arguments.saturate:
-                flag = taps.flag if taps else "--float32" if arguments.float32 else "--saturate"
+                device = opened.create_device(arguments.device, soc)
+                context = open_binary(source or path, device, plugins, in_place=arguments.in_place)
+            changes = {"--float32": arguments.float32, "--saturate": arguments.saturate, "--constant": arguments.constant}
+            if flag := taps.flag if taps else next(filter(changes.get, changes), None):
                 raise usage_error(
                     f"{flag} cannot change a context binary.", "pass it to `qnnkit compile`, with the model."
                 )
             if config.graph_options:
                 log.warning("the settings %s cannot change a context binary", listed(config.graph_options))
             for name, stored in context.graphs.items():
-                opened_graph = Opened(name, stored.inputs, opened, stored.execute, stored, True)
+                opened_graph = Opened(path.stem if source else name, stored.inputs, opened, stored.execute, stored, True)
                 graphs.append(
                     replace(opened_graph, inputs=with_shapes(stored.inputs, given_shapes(arguments, stored.inputs)))
                 )

@@ -37,9 +37,11 @@ def lower(
         if not refused:
             break
         accepted = set(program).difference(refused)
-        for node, error in refused.items():
-            if not depth or not can_be_legalized(node):
-                raise error
+        if stuck := {node: error for node, error in refused.items() if not depth or not can_be_legalized(node)}:
+            first = next(iter(stuck.values()))
+            first.refused_nodes = {node.source: error.cause or error.summary for node, error in stuck.items()}
+            raise first
+        for node in refused:
             if any(tensor.uses for tensor in node.outputs):
                 replace_node(program, catalog, node, partial(_legalized, node), f"{node.op_type}.decompose")
 

@@ -56,9 +56,11 @@ class Diagnostic:
 def refusal(subject: str, diagnostics: Sequence[Diagnostic]) -> QnnError:
     """One error for all the diagnostics."""
     remedy = "export the model without these, or supply a missing op in an op package."
-    return QnnError(
+    error = QnnError(
         ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG, f"{subject} cannot be imported.", _lines(diagnostics), remedy
     )
+    error.refused_nodes = {diagnostic.name: diagnostic.reason for diagnostic in diagnostics}
+    return error
 
 
 def misfit(subject: str, inputs: Mapping[str, TensorType], diagnostics: Sequence[Diagnostic]) -> QnnError:
@@ -75,7 +77,7 @@ def undecided(subject: str, needs: Sequence[tuple[Diagnostic, Sequence[str]]]) -
         ErrorCode.GRAPH_ERROR_INVALID_OP_CONFIG,
         f"{subject} has no one graph: the value of input {listed(inputs)} decides it.",
         _lines([diagnostic for diagnostic, _ in needs]),
-        "export the model with a constant in that input's place. `qnnkit.load` takes it as it is.",
+        "fix it with `constants=` (on the command line, --constant NAME=VALUE). `qnnkit.load` takes it as it is.",
     )
     error.inputs = inputs
     return error

@@ -3,5 +3,6 @@
 from qnnkit_onnx.edit.conversions import with_functions_inlined, with_opset
 from qnnkit_onnx.edit.editor import Editor
 from qnnkit_onnx.edit.saving import save
+from qnnkit_onnx.edit.specializing import specialized, with_channels_last
 
-__all__ = ["Editor", "save", "with_functions_inlined", "with_opset"]
+__all__ = ["Editor", "save", "specialized", "with_channels_last", "with_functions_inlined", "with_opset"]

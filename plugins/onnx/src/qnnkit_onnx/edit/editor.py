@@ -132,9 +132,12 @@ class Editor:
             *(stored.name for stored in proto.initializer),
             *(x.values.name for x in proto.sparse_initializer),
         ]
-        defaults = dict(zip(constant_names, constants.values(), strict=True))
+        defaults = dict(zip(constant_names, constants.values(), strict=False))
+        fixed = list(constants)[len(constant_names) :]  # Inputs that `with_constants` gave values.
         required, inputs = iter(graph.inputs), []
         for declared in proto.input:
+            if text(declared.name) in fixed:
+                continue
             if declared.name not in defaults or not self._lists_initializers:
                 value = defaults.get(declared.name) or ir.Value(name=next(required))
                 inputs.append(_declare(value, declared))

@@ -1,7 +1,7 @@
 """ONNX's graphs and functions as plain objects, with their names checked and their nodes in order."""
 
 import heapq
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeAlias
@@ -13,6 +13,9 @@ from qnnkit.extend import listed
 from qnnkit_onnx.base.errors import InvalidModelError
 from qnnkit_onnx.base.limits import MAX_NESTING, MAX_NODES
 from qnnkit_onnx.reader.tensors import Stored, TensorReader
+
+CONTEXT_ATTRIBUTE = "ep_cache_context"
+"""An EPContext node's binary, which is a string that is not text."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,17 @@ class OnnxGraph:
     """The tensors that the outputs depend on."""
     captures: tuple[str, ...]
     """The tensors that it takes from an enclosing graph."""
+
+    def between(self, given: Collection[str], outputs: Sequence[str]) -> "OnnxGraph":
+        """The part that computes some tensors from others. Its inputs are those of `given` that it reads."""
+        needed, nodes = set(outputs), []
+        for node in reversed(self.nodes):
+            if any(name in needed and name not in given for name in node.outputs):
+                needed.update(node.reads)
+                nodes.append(node)
+        constants = {name: stored for name, stored in self.constants.items() if name in needed}
+        inputs = tuple(name for name in given if name in needed)
+        return OnnxGraph(inputs, tuple(outputs), constants, tuple(reversed(nodes)), frozenset(needed), ())
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,6 +184,8 @@ class Parser:
                 return self._tensors.sparse(proto.sparse_tensor)
             case AttributeProto.GRAPH:
                 return self._graph(proto.g, {}, depth + 1)
+            case AttributeProto.STRING if proto.name == CONTEXT_ATTRIBUTE:
+                return proto.s
             case AttributeProto.STRING:
                 return text(proto.s)
             case AttributeProto.STRINGS:

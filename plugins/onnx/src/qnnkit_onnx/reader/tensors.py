@@ -113,7 +113,7 @@ class TensorReader:
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = str(entries.get("location", ""))
         if location not in self._mapped:
-            self._mapped[location] = self._map(tensor.name, location)
+            self._mapped[location] = self.map_file(f"tensor '{tensor.name}'", location)
         data = self._mapped[location]
         try:
             offset, length = int(entries.get("offset") or 0), int(entries.get("length") or length)
@@ -133,8 +133,9 @@ class TensorReader:
             self._private.add(location)
         return np.frombuffer(data[offset : offset + length], np.uint8)
 
-    def _map(self, name: str, location: str) -> memoryview:
-        subject = f"tensor '{name}' is stored in '{location}'"
+    def map_file(self, owner: str, location: str) -> memoryview:
+        """A file in the model's folder. `owner` is what names it, for messages."""
+        subject = f"{owner} is stored in '{location}'"
         if not self._model_path:
             raise InvalidModelError(f"{subject}, and a model in memory has no folder.", "pass the model's path.")
         folder, relative = (

@@ -52,7 +52,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(arguments: Namespace) -> int:
     overwrites.will_write(arguments.trace)
-    names = [name.strip() for given in arguments.backend or ["htp", "cpu"] for name in given.split(",")]
+    names = [name.strip() for given in arguments.backend or () for name in given.split(",")] or [None, "cpu"]
     reports: list[dict[str, Any]] = []
     inputs: dict[str, Array] = {}
     baseline: Mapping[str, Array] = {}

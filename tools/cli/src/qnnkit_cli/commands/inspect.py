@@ -2,12 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
-from qnnkit import Description, ErrorCode, NodeInfo, Plugins, QnnError, TensorType
+from qnnkit import Description, ErrorCode, NodeInfo, QnnError, TensorType
 from qnnkit.extend import Command, files, overwrites
-from qnnkit.tooling import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json
-from qnnkit_cli.binaries import identify, print_package_use
+from qnnkit.tooling import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json, usage_error
+from qnnkit_cli.binaries import identify, print_compatibility, print_package_use
 from qnnkit_cli.op_xml import datatype_name
 from qnnkit_cli.opening import Opened, add_model_flags, model_paths, open_graphs
 from qnnkit_cli.overview import SUMMARIES
@@ -19,7 +20,10 @@ examples:
   qnnkit inspect model.onnx --nodes --shape input_ids=1,128
   qnnkit inspect model.onnx --op_packages ReluFp16 --trace --rule SpecialiseClamp
   qnnkit inspect model.bin
-  qnnkit inspect --context_binary model.qnnctx --json_file info.json"""
+  qnnkit inspect app.onnx --soc SM8650 --runtime 2.51
+  qnnkit inspect --context_binary model.qnnctx --json_file info.json
+
+exit status: 0 fine, 1 the binary will not load there, 2 bad usage or input, 3 the backend failed"""
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -27,6 +31,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_model_flags(parser)
     parser.add_argument("--nodes", action="store_true", help="list every node and step")
     parser.add_argument("--json_file", metavar="FILE", help="also write qnn-context-binary-utility's JSON")
+    summary = "with --soc, say whether a binary loads with this release of Qualcomm's libraries, such as 2.51"
+    parser.add_argument("--runtime", metavar="VERSION", help=summary)
     add_trace_flags(parser)
     add_json_flag(parser)
 
@@ -35,14 +41,18 @@ def _run(arguments: Namespace) -> int:
     if wants_trace(arguments):
         return run_trace(arguments)
     overwrites.will_write(arguments.json_file)
-    paths, importers = model_paths(arguments), Plugins.installed().importers
+    paths = model_paths(arguments)
     size = sum(path.stat().st_size for path in paths)
-    binaries = [None if any(each.accepts(path) for each in importers) else identify(path) for path in paths]
+    binaries, devices = [identify(path) for path in paths], []
     if all(binaries):  # These need neither their op packages nor their backend's name.
         reports, edges = [], []
         for held in filter(None, binaries):
             reports += [_stored_report(name, graph, held) for name, graph in held["graphs"].items()]
             edges += [(name, graph["inputs"], graph["outputs"]) for name, graph in held["graphs"].items()]
+            devices += _compatibilities(held, arguments)
+    elif arguments.runtime:
+        summary = "--runtime is for a context binary or an EPContext model, read with Qualcomm's library."
+        raise usage_error(summary, "compile the model with --soc first, and inspect that file.")
     else:
         with open_graphs(arguments, arguments.backend) as graphs:
             reports = [_report(graph) for graph in graphs]
@@ -52,11 +62,27 @@ def _run(arguments: Namespace) -> int:
         with files.replacing(arguments.json_file) as file:
             file.write(f"{described}\n".encode())
     if arguments.json:
-        print_json({"bytes": size, "graphs": reports})
+        print_json({"bytes": size, "graphs": reports, "devices": devices})
     else:
         for report in reports:
             _print(report, every_node=arguments.nodes)
-    return 0
+        for held in filter(None, binaries):
+            if cpu_nodes := held.get("cpu_nodes"):
+                print(f"\n{counted(len(cpu_nodes), 'node')} on the CPU")
+                print_table(["node", "op"], list(cpu_nodes.items()))
+        for device in devices:
+            print_compatibility(device)
+    return int(any(device["loads"] == "no" for device in devices))
+
+
+def _compatibilities(held: dict[str, Any], arguments: Namespace) -> list[dict[str, Any]]:
+    """For each chip that was named, or for the runtime alone."""
+    from qnnkit_qualcomm.compatibility import compatibility
+
+    if arguments.soc is None and arguments.runtime is None:
+        return []
+    found = [compatibility(held, soc, arguments.runtime) for soc in (arguments.soc.split(",") if arguments.soc else [None])]
+    return [asdict(device) for device in found]
 
 
 def _stored_report(name: str, graph: dict[str, Any], held: dict[str, Any]) -> dict[str, Any]:
