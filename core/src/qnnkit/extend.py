@@ -21,7 +21,15 @@ from qnnkit.plugin.driver import Driver, Executable, GraphOptions, RunControl, T
 from qnnkit.plugin.hookspecs import Command
 from qnnkit.plugin.importers import CompiledModel, Importer, SourceModel, Translation, UnknownValueError, ValueLocation
 from qnnkit.plugin.options import Option
-from qnnkit.runtime.sources import Shapes, constant_values, read_model, require_fixed_sizes, require_model, with_constants, with_shapes
+from qnnkit.runtime.sources import (
+    Shapes,
+    constant_values,
+    read_model,
+    require_fixed_sizes,
+    require_model,
+    with_constants,
+    with_shapes,
+)
 from qnnkit.sizes import symbol
 
 __all__ = [

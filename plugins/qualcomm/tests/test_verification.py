@@ -109,7 +109,7 @@ def test_a_wrong_binary_is_not_written_and_its_node_is_named(compiled, faulty, m
     ids=["overflow", "ties"],
 )
 def test_what_cannot_be_judged_is_inconclusive(model, inputs, reason):
-    verdict = compile_model(model, "m.bin", inputs).outputs["y"]
+    verdict = compile_model(model, "m.bin", inputs).verification.outputs["y"]
     assert verdict.status == "inconclusive" and reason in verdict.detail
 
 
@@ -128,7 +128,7 @@ def test_scalars_unread_inputs_and_passed_through_ones_are_matched():
     model = parse(
         "y = Mul(x, k) top = ReduceMax<keepdims=0>(y)", "float top, float[4,16] x", "float[4,16] x, float k, float[n] u"
     )
-    verification = compile_model(model, "m.bin", shapes={"u": (2,)})
+    verification = compile_model(model, "m.bin", shapes={"u": (2,)}).verification
     assert [verdict.status for verdict in verification.outputs.values()] == ["agrees", "agrees"]
 
 

@@ -47,9 +47,7 @@ def add_preparation_flags(parser: ArgumentParser, *, options: bool = True) -> No
     """Give a command `--soc`, `--shape`, `--constant`, `--op_packages`, `--threads` and, with `options`, `--option`."""
     group = parser.add_argument_group("preparing the model")
     group.add_argument("--soc", metavar="CHIP", help="the chip that it is for, such as SM8650")
-    group.add_argument(
-        "--shape", action="append", type=_shape, default=[], metavar="NAME=1,128", help=_SHAPE_HELP
-    )
+    group.add_argument("--shape", action="append", type=_shape, default=[], metavar="NAME=1,128", help=_SHAPE_HELP)
     summary = "fix an input's value: a number, true, false, a list such as [1,2], or a .npy file"
     group.add_argument("--constant", action="append", type=_constant, default=[], metavar="NAME=VALUE", help=summary)
     if options:

@@ -28,7 +28,9 @@ class InputList:
     path: str
 
 
-def read_samples(inputs: object, types: Types, form: FileFormat | None = None, constants: Constants = None) -> Iterable[Batch]:
+def read_samples(
+    inputs: object, types: Types, form: FileFormat | None = None, constants: Constants = None
+) -> Iterable[Batch]:
     """The batches in a dict of arrays, an iterable of such dicts, paths as for `read_inputs`, or an input list.
 
     They can be read as often as `inputs` can, and have a length if it has.
@@ -46,12 +48,16 @@ def read_samples(inputs: object, types: Types, form: FileFormat | None = None, c
     return (_Counted if isinstance(inputs, Sized) else _Converted)(inputs, types, form, constants)
 
 
-def read_input_list(path: files.PathLike, types: Types, form: FileFormat | None = None, constants: Constants = None) -> Samples:
+def read_input_list(
+    path: files.PathLike, types: Types, form: FileFormat | None = None, constants: Constants = None
+) -> Samples:
     """The samples of one of qnn-net-run's input lists, for inputs of these types."""
     return Samples(parse_input_list(path, list(types)), types, form or FileFormat(), joins=True, constants=constants)
 
 
-def read_inputs(words: Sequence[files.PathLike], types: Types, form: FileFormat | None = None, constants: Constants = None) -> Samples:
+def read_inputs(
+    words: Sequence[files.PathLike], types: Types, form: FileFormat | None = None, constants: Constants = None
+) -> Samples:
     """The samples that `--inputs` names.
 
     Each .npz file, and each folder of ONNX's `input_N.pb` files, is a sample; another folder holds samples. Other

@@ -10,10 +10,19 @@ from functools import partial
 from pathlib import Path
 
 from qnnkit import OpPackage, Plugins
-from qnnkit.extend import files, overwrites, suggest, with_shapes
+from qnnkit.extend import Shapes, files, overwrites, suggest, with_shapes
 from qnnkit.probing import RunConfig, make_up_sample, sweep
 from qnnkit.targets import find_chip
-from qnnkit.tooling import Batch, FileFormat, counted, decibels, find_name, read_samples, usage_error
+from qnnkit.tooling import (
+    Batch,
+    FileFormat,
+    counted,
+    decibels,
+    named_constants,
+    named_shapes,
+    read_samples,
+    usage_error,
+)
 from qnnkit_accuracy.diagnose.diagnosis import Demands, Diagnosis
 from qnnkit_accuracy.diagnose.findings import KINDS, RANGE_KINDS, SEVERITIES, Finding
 from qnnkit_accuracy.diagnose.shipping import Shipping
@@ -22,7 +31,7 @@ from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure import samples
 from qnnkit_accuracy.measure.costs import combined, quantization_costs
 from qnnkit_accuracy.measure.dumps import HOW_TO_DUMP, find_dump, result_folder
-from qnnkit_accuracy.measure.importing import CheckedModel, opened
+from qnnkit_accuracy.measure.importing import CheckedModel, opened, with_fixed_inputs
 from qnnkit_accuracy.measure.masks import Masks, find_masks
 from qnnkit_accuracy.measure.measuring import Job, measure
 from qnnkit_accuracy.measure.quantization import require_same_edges
@@ -39,7 +48,8 @@ def check(
     source: object,
     inputs: object = None,
     *,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Shapes | None = None,
+    constants: Mapping[str, object] | None = None,
     min_sqnr: float = 30.0,
     strict: bool = False,
     allow: Iterable[str] = (),
@@ -56,7 +66,7 @@ def check(
     file_format: FileFormat | None = None,
     plugins: Plugins | None = None,
 ) -> Report:
-    """Run a model, such as an ONNX file or a `ModelProto`, in float32 and in float16, and compare every tensor.
+    """Run a model, as `load` takes one, in float32 and in float16, and compare every tensor.
 
     `inputs` is a dict of arrays, an iterable of such dicts, or paths: .npz files, a folder of them, or an input list.
     Without it a sample is made up. `executor` shares the samples out, and `plugins` is as for `load`.
@@ -80,24 +90,27 @@ def check(
     demands = Demands(min_sqnr, device, has_dump=against is not None)
     catalog = (engine if backend == "htp" and soc is not None else target).catalog()
     model = opened(source, engine, shapes or {})
-    shapes = {find_name(name, model.inputs, "input"): shape for name, shape in (shapes or {}).items()}
+    title = Path(source).name if isinstance(source, str | os.PathLike) else "The model"
+    float_model = None if reference is None else opened(reference, engine, shapes or {})
+    fixed = named_constants(constants, {**(float_model or model).inputs, **model.inputs})
+    shapes = named_shapes(shapes or {}, model.inputs)
+    source, model = with_fixed_inputs(source, model, fixed, engine)
     types = with_shapes(model.inputs, shapes)
     if not types.keys() >= set(model.graph.inputs):
         model.build(catalog, types)  # Says why it cannot take one of its inputs.
-    if reference is not None:
-        require_same_edges(float_model := opened(reference, engine, shapes), model)
+    if float_model is not None:
+        reference, float_model = with_fixed_inputs(reference, float_model, fixed, engine)
+        require_same_edges(float_model, model)
         reference = reference if executor else float_model
     given = make_up_sample(model, catalog, types) if inputs is None else inputs
-    batches = read_samples(given, types, file_format)
+    batches = read_samples(given, types, file_format, fixed)
     if isinstance(given, Iterator) and (fix is not None or backend != "htp" or soc is not None):  # Read again.
         batches = list(batches)
     job = Job(source, Masks(), engine, None if against is None else find_dump(against), reference, shapes)
     if job.dump:  # Workers read it, out of the guard's sight.
         overwrites.will_read(*job.dump.rglob("*.raw"), *job.dump.rglob("*.npy"))
     checker = _Checker(job, target, batches, executor, demands, waivers, strict, made_up=inputs is None)
-    checked = checker.examine(
-        source, model, Path(source).name if isinstance(source, str | os.PathLike) else "The model"
-    )
+    checked = checker.examine(source, model, title)
     for kind, node in sorted(waivers):
         if not any(each.kind == kind and node in ("", each.node) for each in checked.report.findings):
             log.warning("--allow %s matches no finding", f"{kind}:{node}".removesuffix(":"))

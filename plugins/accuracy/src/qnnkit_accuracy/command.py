@@ -18,7 +18,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     from qnnkit import tooling
 
     parser.epilog = _EXAMPLES
-    parser.add_argument("model", nargs="?", metavar="MODEL", help="an ONNX file")
+    parser.add_argument("model", nargs="?", metavar="MODEL", help="an ONNX or .pt2 file")
     tooling.add_input_flags(parser, "inputs (made up, if there are none)")
     tooling.add_preparation_flags(parser)
     group = parser.add_argument_group("what to compare")
@@ -48,6 +48,7 @@ def _run(arguments: Namespace) -> int:
             model,
             tooling.given_inputs(arguments),
             shapes=dict(arguments.shape),
+            constants=dict(arguments.constant),
             min_sqnr=arguments.min_sqnr,
             strict=arguments.strict,
             allow=arguments.allow,

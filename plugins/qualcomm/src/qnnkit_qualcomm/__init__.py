@@ -8,7 +8,14 @@ from qnnkit.extend import Driver
 from qnnkit_qualcomm.options import OPTIONS
 
 if TYPE_CHECKING:
-    from qnnkit_qualcomm.compiling import Compilation, CompiledGraph, GraphSource, VerificationError, compile_model, verify_binary
+    from qnnkit_qualcomm.compiling import (
+        Compilation,
+        CompiledGraph,
+        GraphSource,
+        VerificationError,
+        compile_model,
+        verify_binary,
+    )
 else:
 
     def __getattr__(name: str) -> object:

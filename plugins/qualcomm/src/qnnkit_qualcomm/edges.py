@@ -5,11 +5,11 @@ from qnnkit.extend import Catalog, Program
 
 _HIGHEST_RANK, _HIGHEST_RANK_TO_CAST = 5, 4
 _AS_FIXED_POINT = {DType.INT8: DType.SFIXED8, DType.UINT16: DType.UFIXED16}
-_NOT_CAST = (DType.INT8, DType.INT16, DType.UINT16)
+_STORAGE_TYPES = (DType.INT8, DType.UINT8, DType.INT16, DType.UINT16)
 
 
 def fit_edges(program: Program, catalog: Catalog) -> None:
-    """Merge the leading axes of a high rank, and declare as fixed-point the integers that it cannot cast."""
+    """Merge the leading axes of a high rank, and declare as fixed-point the integers that are so, or cannot be cast."""
     g = Builder(program, catalog)
     for name, old in list(program.outputs.items()):
         if (sent := _sent(old.type, _stored(old))) != old.type:
@@ -33,7 +33,7 @@ def _stored(x: Tensor) -> TensorType | None:
 def _sent(edge: TensorType, encoded: TensorType | None) -> TensorType:
     """`encoded` is the type that the edge is cast to or from, if any."""
     highest = _HIGHEST_RANK if edge.dtype in (*REALS, DType.INT32) else _HIGHEST_RANK_TO_CAST
-    if edge.dtype in _NOT_CAST and encoded and encoded.quantization and encoded.dtype.numpy == edge.dtype.numpy:
+    if edge.dtype in _STORAGE_TYPES and encoded and encoded.quantization and encoded.dtype.numpy == edge.dtype.numpy:
         edge = encoded
     elif edge.dtype in _AS_FIXED_POINT:
         edge = edge.with_dtype(_AS_FIXED_POINT[edge.dtype], Quantization(1.0))

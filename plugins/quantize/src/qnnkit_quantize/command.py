@@ -18,7 +18,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     from qnnkit import tooling
 
     parser.epilog = _EXAMPLES
-    parser.add_argument("model", nargs="?", metavar="MODEL", help="a float ONNX file")
+    parser.add_argument("model", nargs="?", metavar="MODEL", help="a float ONNX or .pt2 file")
     parser.add_argument("-o", "--output", required=True, metavar="OUT.onnx", help="the QDQ model to write")
     tooling.add_input_flags(parser, "samples (real ones, such as 32)")
     group = parser.add_argument_group("widths")
@@ -61,6 +61,7 @@ def _run(arguments: Namespace) -> int:
             encodings=arguments.encodings,
             from_encodings=arguments.from_encodings,
             shapes=dict(arguments.shape),
+            constants=dict(arguments.constant),
             op_packages=arguments.op_packages,
             threads=arguments.threads,
             executor=executor,

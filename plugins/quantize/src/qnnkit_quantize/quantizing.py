@@ -3,20 +3,30 @@
 import contextlib
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import qnnkit_onnx
-from qnnkit import OpPackage
-from qnnkit.extend import files, listed, overwrites, with_shapes
+from qnnkit import OpPackage, Plugins
+from qnnkit.extend import Shapes, files, listed, overwrites, read_model, with_shapes
 from qnnkit.probing import RunConfig
 from qnnkit.targets import DEFAULT_CHIP, Chip, find_chip
-from qnnkit.tooling import FileFormat, Progress, counted, decibels, find_name, read_samples, usage_error
+from qnnkit.tooling import (
+    FileFormat,
+    Progress,
+    counted,
+    decibels,
+    named_constants,
+    named_shapes,
+    read_samples,
+    usage_error,
+)
 from qnnkit_accuracy.api import Topology
 from qnnkit_onnx.api import OnnxModel
-from qnnkit_onnx.edit import save
+from qnnkit_onnx.edit import save, specialized
 from qnnkit_quantize.calibration.equalization import equalize
 from qnnkit_quantize.calibration.masks import mask_depths, with_modest_masks
 from qnnkit_quantize.calibration.padding import find_padding
@@ -54,13 +64,14 @@ def quantize(
     block_size: int | None = None,
     encodings: files.PathLike | None = None,
     from_encodings: files.PathLike | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Shapes | None = None,
+    constants: Mapping[str, object] | None = None,
     op_packages: Iterable[str | OpPackage] = (),
     threads: int | None = None,
     executor: Executor | None = None,
     file_format: FileFormat | None = None,
 ) -> Report:
-    """Write a float ONNX file or `ModelProto` as a QDQ model that a chip compiles, and say how close it comes.
+    """Write a float ONNX or PyTorch model as a QDQ model that a chip compiles, and say how close it comes.
 
     `inputs` and `executor` are as for `check`, and `pins` maps the names of nodes or tensors to precisions.
     The other arguments are the command's flags. If the report is not `ok`, nothing was written.
@@ -75,8 +86,11 @@ def quantize(
     config = RunConfig(float16=False, threads=threads, op_packages=packages)
     model = _float_model(source, config)
     entries = None if from_encodings is None else _entries_for(model, from_encodings)
-    fixed = {find_name(name, model.inputs, "input"): shape for name, shape in (shapes or {}).items()}
-    batches = read_samples(inputs, with_shapes(model.inputs, fixed), file_format)
+    types = with_shapes(model.inputs, named_shapes(shapes or {}, model.inputs))
+    if fixed := named_constants(constants, types):
+        model = model.with_constants(fixed)
+        model = specialized(model, config.catalog(), model.inputs)
+    batches = read_samples(inputs, {name: types[name] for name in model.inputs}, file_format, fixed)
     with spooled(batches) if isinstance(inputs, Iterator) else contextlib.nullcontext(batches) as batches:
         one_in = 1 if entries is not None else _HELD_OUT_ONE_IN if min_sqnr is None else _HELD_OUT_ONE_IN_FOR_A_TARGET
         calibrating, held_out = divide(batches, one_in)
@@ -189,7 +203,10 @@ class _Request:
 
 
 def _float_model(source: object, config: RunConfig) -> OnnxModel:
-    model = qnnkit_onnx.read(source)
+    found = files.existing_file(source) if isinstance(source, str | os.PathLike) else source
+    model = read_model(found, Plugins.installed()) or qnnkit_onnx.read(found)  # The latter says what is wrong.
+    if not isinstance(model, OnnxModel):
+        raise usage_error("only a float ONNX or PyTorch model can be quantized.", "pass the original, in ONNX.")
     if model.inputs.keys() != set(model.graph.inputs):
         model.build(config.catalog(), model.inputs)  # Says why it cannot take one of its inputs.
     if Topology(model.graph).is_quantized:

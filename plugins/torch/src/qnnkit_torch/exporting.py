@@ -56,7 +56,9 @@ def _exported(source: Any) -> Any:
             with model.open("rb") as file:
                 model = torch.export.load(file)
         with _evaluating(model) if isinstance(model, torch.nn.Module) else contextlib.nullcontext():
-            return torch.onnx.export(model, arguments, kwargs=keywords, dynamo=True, opset_version=_OPSET, verbose=False)
+            return torch.onnx.export(
+                model, arguments, kwargs=keywords, dynamo=True, opset_version=_OPSET, verbose=False
+            )
     except Exception as error:  # The user's own code runs in there.
         root: BaseException = error
         while root.__cause__:

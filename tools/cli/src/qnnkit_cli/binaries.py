@@ -65,7 +65,9 @@ def print_package_use(report: dict[str, Any]) -> None:
 
 def print_compatibility(found: dict[str, Any]) -> None:
     """Say whether a binary loads on a device, and what the app must carry."""
-    place = " ".join(filter(None, [found["chip"] and f"on {found['chip']}", found["runtime"] and f"with SDK {found['runtime']}"]))
+    place = " ".join(
+        filter(None, [found["chip"] and f"on {found['chip']}", found["runtime"] and f"with SDK {found['runtime']}"])
+    )
     verdict = {"yes": "should load", "perhaps": "may load", "no": "will not load"}[found["loads"]]
     print(printable(f"\nIt {verdict} {place}, by what it records."))
     for mismatch in found["mismatches"]:

@@ -21,4 +21,6 @@ def samples_for(arguments: Namespace, graphs: list[Opened]) -> list[tuple[Opened
             f"put commas between them, and `{_SKIP}` for a graph that is not to run.",
         )
     pairs = zip(graphs, lists, strict=True)
-    return [(graph, read_input_list(path, graph.inputs, form, graph.constants)) for graph, path in pairs if path != _SKIP]
+    return [
+        (graph, read_input_list(path, graph.inputs, form, graph.constants)) for graph, path in pairs if path != _SKIP
+    ]

@@ -11,7 +11,14 @@ from pathlib import Path
 from qnnkit import Array, Backend, Graph, Model, Outputs, Plugins, TensorType, load, open_backend
 from qnnkit.extend import CompiledModel, files, listed, read_model, with_constants, with_shapes
 from qnnkit.runtime.model import open_binary
-from qnnkit.tooling import Progress, add_preparation_flags, given_shapes, model_among_inputs, named_constants, usage_error
+from qnnkit.tooling import (
+    Progress,
+    add_preparation_flags,
+    given_shapes,
+    model_among_inputs,
+    named_constants,
+    usage_error,
+)
 from qnnkit_cli import vendor_flags
 from qnnkit_cli.binaries import identify
 from qnnkit_cli.taps import Taps
@@ -117,7 +124,11 @@ def open_graphs(arguments: Namespace, backend: str | None, taps: Taps | None = N
                 )
                 device = opened.create_device(arguments.device, soc)
                 context = open_binary(source or path, device, plugins, in_place=arguments.in_place)
-            changes = {"--float32": arguments.float32, "--saturate": arguments.saturate, "--constant": arguments.constant}
+            changes = {
+                "--float32": arguments.float32,
+                "--saturate": arguments.saturate,
+                "--constant": arguments.constant,
+            }
             if flag := taps.flag if taps else next(filter(changes.get, changes), None):
                 raise usage_error(
                     f"{flag} cannot change a context binary.", "pass it to `qnnkit compile`, with the model."
@@ -125,7 +136,9 @@ def open_graphs(arguments: Namespace, backend: str | None, taps: Taps | None = N
             if config.graph_options:
                 log.warning("the settings %s cannot change a context binary", listed(config.graph_options))
             for name, stored in context.graphs.items():
-                opened_graph = Opened(path.stem if source else name, stored.inputs, opened, stored.execute, stored, True)
+                opened_graph = Opened(
+                    path.stem if source else name, stored.inputs, opened, stored.execute, stored, True
+                )
                 graphs.append(
                     replace(opened_graph, inputs=with_shapes(stored.inputs, given_shapes(arguments, stored.inputs)))
                 )

@@ -9,7 +9,9 @@ _OWN_FLAGS = ("shape", "constant", "inputs", "input_list")
 def add_graph_flag(parser: ArgumentParser) -> None:
     """Give a command `--graph`. `split_sections` must be called on what it parses."""
     summary = "a graph of the binary; the --shape, --constant and --inputs after it are its own"
-    parser.add_argument("--graph", dest="graphs", action=_StartSection, default=[], metavar="NAME[=MODEL]", help=summary)
+    parser.add_argument(
+        "--graph", dest="graphs", action=_StartSection, default=[], metavar="NAME[=MODEL]", help=summary
+    )
 
 
 def section(name: str) -> Namespace:

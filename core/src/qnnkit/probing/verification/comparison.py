@@ -132,13 +132,14 @@ class _Built(SourceModel):
 
 
 def _as_declared(results: Mapping[str, Array], outputs: Mapping[str, Tensor]) -> dict[str, Array]:
-    """A binary may have no scalars, and add a suffix to an output that has an input's name."""
+    """A binary may have no scalars, merge leading axes, and add a suffix to an output that has an input's name."""
     declared = {}
     for name, tensor in outputs.items():
         renamed = [key for key in results if key not in outputs and re.fullmatch(rf"{re.escape(name)}_\d+_*", key)]
         if (array := results.get(name, results[renamed[0]] if renamed else None)) is None:
             raise usage_error(f"the binary has no output '{name}'.", "pass the model that it was compiled from.")
-        declared[name] = array.reshape(()) if tensor.rank == 0 and array.size == 1 else array
+        is_reshaped = array.ndim != tensor.rank and array.size == tensor.size
+        declared[name] = array.reshape([*map(int, tensor.shape)]) if is_reshaped else array
     return declared
 
 

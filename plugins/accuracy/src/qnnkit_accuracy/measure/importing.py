@@ -2,15 +2,16 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TypeAlias
 
 from onnx.helper import np_dtype_to_tensor_dtype
 
 import qnnkit_onnx
 from qnnkit import Array, Node, Plugins, TensorType
-from qnnkit.extend import Catalog, Program, SourceModel, files, with_shapes
+from qnnkit.extend import Catalog, Program, Shapes, SourceModel, files, with_shapes
 from qnnkit.probing import RunConfig
+from qnnkit.tooling import named_shapes
 from qnnkit_onnx.api import OnnxGraph, OnnxModel, OnnxNode, Stored
 
 _ONNX_NAMES = {
@@ -31,10 +32,10 @@ _ONNX_NAMES = {
 class ImportedModel(SourceModel):
     """A model of another format than ONNX. The QNN nodes that it builds stand for its own."""
 
-    def __init__(self, model: SourceModel, catalog: Catalog, shapes: Mapping[str, Sequence[int]]) -> None:
+    def __init__(self, model: SourceModel, catalog: Catalog, shapes: Shapes) -> None:
         self._model = model
         self.inputs = model.inputs
-        self.graph = _graph_of(self.build(catalog, with_shapes(model.inputs, shapes)))
+        self.graph = _graph_of(self.build(catalog, with_shapes(model.inputs, named_shapes(shapes, model.inputs))))
         self.tensor_names = [name for node in self.graph.nodes for name in node.outputs]
 
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
@@ -58,7 +59,7 @@ class ImportedModel(SourceModel):
 CheckedModel: TypeAlias = OnnxModel | ImportedModel
 
 
-def opened(source: object, engine: RunConfig, shapes: Mapping[str, Sequence[int]]) -> CheckedModel:
+def opened(source: object, engine: RunConfig, shapes: Shapes) -> CheckedModel:
     """A model, read by the importer that `load` would choose, if it has not been read."""
     if isinstance(source, str | os.PathLike):
         source = files.existing_file(source)
@@ -69,10 +70,25 @@ def opened(source: object, engine: RunConfig, shapes: Mapping[str, Sequence[int]
     return source if isinstance(source, CheckedModel) else ImportedModel(source, engine.catalog(), shapes)
 
 
-def is_plain_onnx(source: object) -> bool:
-    """Whether a source is ONNX as it stands, with no other importer's help."""
+def with_fixed_inputs(
+    source: object, model: CheckedModel, constants: Mapping[str, Array], engine: RunConfig
+) -> tuple[object, CheckedModel]:
+    """A model with those of the constants that it has inputs for, and what a worker reads to get the same."""
+    if own := {name: value for name, value in constants.items() if name in model.inputs}:
+        model = model.with_constants(own)
+    if not isinstance(model, OnnxModel):
+        return model if own else source, model
+    if own:
+        from qnnkit_onnx.edit import specialized
+
+        model = specialized(model, engine.catalog(), model.inputs)
+    return model.proto if own or _is_exported(source) else source, model
+
+
+def _is_exported(source: object) -> bool:
+    """Whether another importer made ONNX of a source, which no worker should have to do again."""
     found = files.existing_file(source) if isinstance(source, str | os.PathLike) else source
-    return qnnkit_onnx.OnnxImporter().accepts(found)
+    return not isinstance(found, SourceModel) and not qnnkit_onnx.OnnxImporter().accepts(found)
 
 
 def _graph_of(program: Program) -> OnnxGraph:

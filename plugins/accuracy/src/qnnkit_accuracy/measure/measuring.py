@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qnnkit import Array, DType, Node, Tensor, ops
-from qnnkit.extend import FLOAT16_MAX
+from qnnkit.extend import FLOAT16_MAX, Shapes
 from qnnkit.probing import Probe, RunConfig, Segment, Subgraph, Values, probes
 from qnnkit.targets import htp_limits
 from qnnkit.tooling import Batch, real_values
@@ -52,7 +52,7 @@ class Job:
     engine: RunConfig
     dump: Path | None = None
     reference: object = None
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    shapes: Shapes = field(default_factory=dict)
 
 
 def measure(job: Job, batches: Sequence[Batch], advance: Callable[[float], None] = lambda share: None) -> Statistics:

@@ -13,7 +13,7 @@ from qnnkit.probing import RunConfig, widen_float16
 from qnnkit.tooling import Batch, Progress, decibels
 from qnnkit_accuracy.diagnose.findings import OUTPUT_KINDS, RANGE_KINDS, UNFUSED_KINDS, Finding
 from qnnkit_accuracy.graph.topology import Topology
-from qnnkit_accuracy.measure.importing import CheckedModel, is_plain_onnx
+from qnnkit_accuracy.measure.importing import CheckedModel
 from qnnkit_accuracy.measure.statistics import compare
 from qnnkit_accuracy.measure.survey import Run
 from qnnkit_accuracy.report.report import Repair, Report
@@ -47,8 +47,8 @@ Examine = Callable[[object, OnnxModel, str], CheckResult]
 
 def repair(checked: CheckResult, path: Path, batches: Iterable[Batch], engine: RunConfig, examine: Examine) -> Repair:
     """Write a model that computes the same in float32 and passes in float16, or say why there is none."""
-    if not isinstance(checked.model, OnnxModel) or not is_plain_onnx(checked.source):
-        return Repair(None, "only an ONNX file or `ModelProto` can be rewritten. Export the model to ONNX.")
+    if not isinstance(checked.model, OnnxModel):
+        return Repair(None, "only an ONNX or PyTorch model can be rewritten. Export the model to ONNX.")
     from qnnkit_accuracy.repair.rescaling import Rescaling  # These load onnx-ir, which a plain check does not need.
     from qnnkit_accuracy.repair.versions import NoRepairError
     from qnnkit_onnx.edit import Editor, save, with_functions_inlined

@@ -13,7 +13,9 @@ from qnnkit_qualcomm.compiling.report import CompiledGraph
 _DOMAIN = "com.microsoft"
 
 
-def wrap(partition: Partition, graphs: Mapping[str, CompiledGraph], binary: bytes | PurePath, build: str) -> onnx.ModelProto:
+def wrap(
+    partition: Partition, graphs: Mapping[str, CompiledGraph], binary: bytes | PurePath, build: str
+) -> onnx.ModelProto:
     """`graphs` are the partition's own, in order. `binary` goes inside the model, or is the name of a file beside it.
 
     ONNX Runtime finds a graph by its node's name and a tensor by its name, and copies bytes: so the model keeps its
@@ -27,7 +29,7 @@ def wrap(partition: Partition, graphs: Mapping[str, CompiledGraph], binary: byte
         editor.replace(editor.values[name], editor.constant(array, name))
     content = binary if isinstance(binary, bytes) else binary.name.encode()
     for number, (name, compiled) in enumerate(graphs.items()):
-        attributes = {
+        attributes: dict[str, int | str] = {
             "embed_mode": int(isinstance(binary, bytes)),
             "main_context": int(number == 0),
             "partition_name": name,

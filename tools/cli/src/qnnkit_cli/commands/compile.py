@@ -136,7 +136,10 @@ def _for_npu(
         compilations.append(compilation := compiler.compile(verify=not arguments.no_verify))
         if compilation.verification and not compilation.ok:
             failure = f"{compilation}\nnothing was written: {remedy_for(compilation.verification)}"
-            return [_npu_report(compilation) | {"files": [], "text": f"for {compilation.soc}: " * (len(targets) > 1) + failure}]
+            return [
+                _npu_report(compilation)
+                | {"files": [], "text": f"for {compilation.soc}: " * (len(targets) > 1) + failure}
+            ]
     for compiler, compilation in zip(compilers, compilations, strict=True):
         compilation.files[0].parent.mkdir(parents=True, exist_ok=True)
         compiler.write(compilation)

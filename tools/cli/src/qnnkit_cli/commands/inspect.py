@@ -7,7 +7,17 @@ from typing import Any
 
 from qnnkit import Description, ErrorCode, NodeInfo, QnnError, TensorType
 from qnnkit.extend import Command, files, overwrites
-from qnnkit.tooling import Style, add_json_flag, counted, print_json, print_table, printable, styled, to_json, usage_error
+from qnnkit.tooling import (
+    Style,
+    add_json_flag,
+    counted,
+    print_json,
+    print_table,
+    printable,
+    styled,
+    to_json,
+    usage_error,
+)
 from qnnkit_cli.binaries import identify, print_compatibility, print_package_use
 from qnnkit_cli.op_xml import datatype_name
 from qnnkit_cli.opening import Opened, add_model_flags, model_paths, open_graphs
@@ -81,7 +91,9 @@ def _compatibilities(held: dict[str, Any], arguments: Namespace) -> list[dict[st
 
     if arguments.soc is None and arguments.runtime is None:
         return []
-    found = [compatibility(held, soc, arguments.runtime) for soc in (arguments.soc.split(",") if arguments.soc else [None])]
+    found = [
+        compatibility(held, soc, arguments.runtime) for soc in (arguments.soc.split(",") if arguments.soc else [None])
+    ]
     return [asdict(device) for device in found]
 
 
