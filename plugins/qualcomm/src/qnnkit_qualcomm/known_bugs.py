@@ -31,8 +31,10 @@ def _miscomputed(node: Node) -> str | None:
             return "a fixed-point scatter with a reduction"
         case ops.CumulativeSum() if node.x.quantization:
             return "a fixed-point CumulativeSum"
-        case ops.TransposeConv3d() if len(set(node.stride)) > 1 or any(a != b for a, b in node.pad_amount):
-            return "a TransposeConv3d with unequal strides or padding"
+        case ops.TransposeConv3d() if (
+            node.group > 1 or len(set(node.stride)) > 1 or any(a != b for a, b in node.pad_amount)
+        ):
+            return "a TransposeConv3d with groups, or with unequal strides or padding"
         case ops.LogSoftmax() if _span(node.x) > 80:
             return "a fixed-point LogSoftmax of large numbers"
         case ops.Relu() | ops.ReluMinMax() | ops.ElementWiseNeuron() if _rescales_far(node):

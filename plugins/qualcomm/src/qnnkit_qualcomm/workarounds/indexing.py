@@ -53,15 +53,14 @@ def indices_from_the_start(g: Builder, node: Any) -> Any:
     return g.like(node, node.x, g.ElementWiseMod(node.indices, indexed_lengths(node)), *node.inputs[2:])
 
 
-def _gathers_in_batches(node: ops.GatherNd) -> bool:
+def _gathers_by_computed_indices(node: ops.GatherNd) -> bool:
     indices = node.indices
-    is_unsound = node.batch_dims or node.x.dtype is DType.INT32
-    return bool(is_unsound and indices.data is None and indices.shape[-1] and not may_be_negative(indices))
+    return bool(indices.data is None and indices.shape[-1] and not may_be_negative(indices))
 
 
-@workaround(ops.GatherNd, _gathers_in_batches)
+@workaround(ops.GatherNd, _gathers_by_computed_indices)
 def batches_as_flat_rows(g: Builder, node: ops.GatherNd) -> Any:
-    """GatherNd with batch axes, or of integers, is right for only some shapes.
+    """GatherNd with computed indices is right for only some shapes.
 
     A Gather of rows, at computed positions.
     """

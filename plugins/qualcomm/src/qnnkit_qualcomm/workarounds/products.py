@@ -128,13 +128,17 @@ def unrolled_recurrence(g: Builder, node: ops.Recurrence) -> Any:
     return node.decompose(g)
 
 
-def _broadcasts_at_rank_5(node: ops.MatMul) -> bool:
-    return node.out.rank > 4 and not can_merge_axes(node) and min(node.a.rank, node.b.rank) > 2
+def _broadcasts_unsoundly(node: ops.MatMul) -> bool:
+    if min(node.a.rank, node.b.rank) <= 2 or node.out.rank < 4:
+        return False
+    if node.out.rank > 4:
+        return not can_merge_axes(node)
+    return node.out.shape[0] != 1 and any(x.rank == 3 or x.shape[0] == 1 for x in (node.a, node.b))
 
 
-@workaround(ops.MatMul, _broadcasts_at_rank_5)
+@workaround(ops.MatMul, _broadcasts_unsoundly)
 def batches_in_full(g: Builder, node: ops.MatMul) -> Any:
-    """Above rank 4, a MatMul gives zeros for some of the batches that it broadcasts.
+    """A MatMul gives zeros for some of the batches that it broadcasts, along the first of four axes or above rank 4.
 
     Both operands are tiled to all the batches.
     """
