@@ -131,6 +131,14 @@ def test_four_bit_encodings(graph, axis):
     assert graph.execute({"x": [1.0, 100.0]})["y"].tolist() == [2, 7]
 
 
+def test_a_four_bit_constant_is_read_from_its_low_bits(graph):
+    weights = graph.constant(np.int8([[-8, 7], [-1, 2]]), DType.SFIXED4, quantization=Quantization([0.5, 2], axis=1))
+    weights.data = weights.data & 15  # As ONNX Runtime sends them.
+    graph.output("y", graph.op("MatMul", graph.input("x", (1, 2)), weights))
+    graph.finalize()
+    assert graph.execute({"x": [[1.0, 2.0]]})["y"].tolist() == [[-5, 22]]
+
+
 @op("Mine::Twice")
 class Twice(OpDef):
     x = Input()

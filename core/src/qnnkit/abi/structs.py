@@ -97,11 +97,11 @@ def read_type(struct: CData, name: str) -> TensorType:
     quantization = sparsity = None
     if dtype.is_quantized:
         quantization, bits = _read_quantization(tensor.quantizeParams, name)
-        # A constant's narrower elements are simply small numbers; a result would have to be clamped to them.
-        if bits not in (None, dtype.bits) and tensor.type != C.QNN_TENSOR_TYPE_STATIC:
-            if bits != 4 or dtype not in _FOUR_BITS:
-                raise _unsupported(name, f"its encoding keeps {bits} bits of {dtype}.")
+        if bits == 4 and dtype in _FOUR_BITS:
             dtype = _FOUR_BITS[dtype]
+        # A constant's narrower elements are simply small numbers; a result would have to be clamped to them.
+        elif bits not in (None, dtype.bits) and tensor.type != C.QNN_TENSOR_TYPE_STATIC:
+            raise _unsupported(name, f"its encoding keeps {bits} bits of {dtype}.")
     if later and later.dataFormat == C.QNN_TENSOR_DATA_FORMAT_SPARSE:
         layout = later.sparseParams.hybridCoo
         sparsity = Sparsity(layout.numSpecifiedElements, layout.numSparseDimensions)

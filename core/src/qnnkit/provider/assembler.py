@@ -46,6 +46,8 @@ class Declared:
         if role == C.QNN_TENSOR_TYPE_STATIC and struct.v1.memType == C.QNN_TENSORMEMTYPE_RAW:
             shape = structs.largest_shape(declared.type)
             declared.data = structs.view(struct.v1.clientBuf.data, shape, declared.type.dtype.numpy)
+            if declared.type.dtype.bits == 4:  # Only the low bits count, and some clients leave out the sign's copies.
+                declared.data = np.asarray(declared.data << 4 >> 4)
         return declared
 
 
