@@ -3,8 +3,6 @@
 import math
 from functools import cache
 
-import numpy as np
-
 from qnnkit_accuracy.api import attribute
 from qnnkit_onnx.api import OnnxNode
 from qnnkit_quantize.calibration.statistics import Statistics, Wanted
@@ -54,9 +52,11 @@ class Ranges:
             return searched
         # Headroom costs digits here. Outliers that proved harmless at 8 bits are still clipped, though further out.
         histogram = self._histograms[root]
-        ends = [searched.range, np.multiply(_COARSE_HEADROOM, [histogram.low, histogram.high])]
-        lows, highs = np.transpose([*ends, np.multiply(_ROOM_BEYOND_TUNED, tuned.range)] if tuned else ends)
-        return Encoding.covering(float(lows.max()), float(highs.min()), bits, symmetric=symmetric)
+        low, high = searched.range
+        low, high = max(low, _COARSE_HEADROOM * histogram.low), min(high, _COARSE_HEADROOM * histogram.high)
+        if tuned:
+            low, high = max(low, _ROOM_BEYOND_TUNED * tuned.range[0]), min(high, _ROOM_BEYOND_TUNED * tuned.range[1])
+        return Encoding.covering(low, high, bits, symmetric=symmetric)
 
     def taken_from(self, constant: str) -> tuple[float, float]:
         """The part of a constant's range that matters. Rows of a table, such as that of padding, may never count."""
