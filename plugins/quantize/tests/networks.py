@@ -167,6 +167,7 @@ ZOO = {
     ),
     "pixel shuffle": _image(lambda net, x: net.DepthToSpace(net.Relu(x), blocksize=2, mode="CRD")),
     "two outputs": _image(lambda net, x: (x, net.ReduceMean(net.Abs(x), np.array([2, 3]), keepdims=0))),
+    "one tap": _image(lambda net, x: conv(net, net.Tanh(x), 8, 8, group=8, strides=[2, 2])),
     "uneven swish": _image(_uneven_swish),
     "1-d conv": lambda: small(
         lambda net, x: net.Relu(net.Conv(x, net.normal(6, 2, 3), group=2, strides=[2], auto_pad="SAME_LOWER")), 1, 4, 20

@@ -37,6 +37,7 @@ for path in sys.argv[1:]:
         *((name, "QCS6490", {"scheme": "w8a8"}) for name in CASES if name != "rms norm"),
         pytest.param("rms norm", "QCS6490", {"scheme": "w8a8"}, marks=pytest.mark.xfail(reason="it loses 2.8 dB")),
         ("rms norm", "QCS6490", {}),
+        ("one tap", "QCS6490", {}),
         *((name, "QCM6690", {"scheme": scheme}) for name in [*CASES][:2] for scheme in ("w8a16", "w4a16")),
         ("transformer", "QCS6490", MIXED),
         ("transformer", "QCM6690", MIXED),
@@ -49,6 +50,14 @@ def test_the_emulator_is_within_2_db(name, soc, options, quantized):
     report = quantized(case, 8, soc=soc, **options)
     with qnnkit.load(report.path, "qualcomm", soc=soc) as model:  # It refuses a float op for these chips.
         assert case.sqnr(model, 3, qnnkit.Model.run) > case.sqnr(report.path, 3) - 2
+
+
+def test_a_split_swish_compiles_in_16_bits_and_meets_its_target(quantized):
+    case = CASES["uneven swish"]()
+    report = quantized(case, 8, soc="QCS6490", scheme="w8a8", min_sqnr=36)
+    assert any("restored" in name and precision == "w8a16" for name, precision in report.layers.items())
+    with qnnkit.load(report.path, "qualcomm", soc="QCS6490") as model:
+        assert case.sqnr(model, 3, qnnkit.Model.run) > 36
 
 
 def test_onnx_runtimes_qnn_provider_takes_every_node(quantized):

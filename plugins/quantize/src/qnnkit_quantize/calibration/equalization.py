@@ -8,7 +8,7 @@ from qnnkit_accuracy.api import ChannelFactors, attribute, record_channel_factor
 from qnnkit_onnx.api import OnnxNode
 from qnnkit_onnx.edit import Editor
 from qnnkit_quantize.calibration.statistics import Calibration, Channels, Wanted
-from qnnkit_quantize.graph.affine import along, output_axis
+from qnnkit_quantize.graph.affine import along, centred_in_3x3, output_axis
 from qnnkit_quantize.graph.outline import Outline
 from qnnkit_quantize.graph.preparation import reread
 from qnnkit_quantize.graph.regions import Region, find_regions
@@ -86,8 +86,10 @@ def _add_restoring_ops(editor: Editor, region: Region, factors: Array) -> None:
     """A depthwise convolution gives back true values, since its weights can have a scale for each channel."""
 
     def restored(name: str, reader: ir.Node) -> ir.Value:
-        constants = [editor.constant(array, f"{name}_factors") for array in (along(factors, 0, 4), 0 * factors)]
-        return editor.add(reader, "Conv", [editor.values[name], *constants], f"{name}_restored", group=len(factors))
+        constants = [editor.constant(array, f"{name}_factors") for array in (centred_in_3x3(factors), 0 * factors)]
+        return editor.add(
+            reader, "Conv", [editor.values[name], *constants], f"{name}_restored", group=len(factors), pads=[1] * 4
+        )
 
     for node in region.swishes:
         swish = editor.nodes[node]

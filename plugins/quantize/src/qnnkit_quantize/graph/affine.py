@@ -39,6 +39,11 @@ def along(vector: Array, axis: int, rank: int) -> Array:
     return vector.reshape(-1, *[1] * (rank - axis - 1))
 
 
+def centred_in_3x3(taps: Array) -> Array:
+    """A depthwise filter of one tap, which the NPU miscomputes in 16 bits, for a convolution with one more pad."""
+    return np.pad(taps.reshape(-1, 1, 1, 1), [(0, 0), (0, 0), (1, 1), (1, 1)])
+
+
 @dataclass
 class _Chain:
     """A layer and the arithmetic behind it: `result` = product × `factors` + `bias`."""

@@ -14,7 +14,7 @@ from qnnkit.probing import RunConfig
 from qnnkit_accuracy.api import MASK_FLOOR, attribute
 from qnnkit_onnx.api import OnnxModel, OnnxNode
 from qnnkit_onnx.edit import Editor, with_functions_inlined, with_opset
-from qnnkit_quantize.graph.affine import fold_affine_ops
+from qnnkit_quantize.graph.affine import centred_in_3x3, fold_affine_ops
 from qnnkit_quantize.graph.outline import Outline, Sample, translated
 
 _OPSET = 21  # The first with 16-bit and 4-bit integers, and with blocks.
@@ -217,6 +217,12 @@ def _simplified(outline: Outline, editor: Editor, node: OnnxNode) -> ir.Value | 
                 return add("Sqrt", inputs[0])
             square = add("Mul", inputs[0], inputs[0])
             return square if constants[1].item() == 2 else add("Mul", square, inputs[0])
+        case "Conv" if (
+            constants[1] is not None and constants[1].shape[1:] == (1, 1, 1) and attribute(node, "group", 1) > 1
+        ):
+            pads = [pad + 1 for pad in attribute(node, "pads", (0,) * 4)]
+            geometry = {"group": attribute(node, "group"), "strides": attribute(node, "strides", (1, 1)), "pads": pads}
+            return add("Conv", inputs[0], centred_in_3x3(constants[1]), *inputs[2:], **geometry)
         case "LeakyRelu":
             return add("PRelu", inputs[0], [attribute(node, "alpha", 0.01)])
         case "Reciprocal":
