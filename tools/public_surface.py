@@ -20,6 +20,7 @@ USER_MODULES = (
     "qnnkit.abi",
     "qnnkit.rpcmem",
     "qnnkit_accuracy",
+    "qnnkit_llm",
     "qnnkit_pytest",
     "qnnkit_qualcomm",
     "qnnkit_quantize",

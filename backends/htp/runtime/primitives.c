@@ -13,6 +13,7 @@ static const struct {
     {"concat", qk_concat, NULL},
     {"conv", qk_conv, qk_conv_state_bytes},
     {"gather", qk_gather, NULL},
+    {"grouped_attention", qk_grouped_attention, NULL},
     {"gru", qk_gru, qk_recurrent_state_bytes},
     {"lookup", qk_lookup, NULL},
     {"lstm", qk_lstm, qk_recurrent_state_bytes},

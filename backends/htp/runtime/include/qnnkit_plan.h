@@ -75,6 +75,7 @@ enum {
   QK_MAX_OPERANDS = 8,
   QK_MAX_INSTRUCTIONS = 48,
   QK_PANEL_WIDTH = 16, /* A matrix is stored as [columns / 16][rows][16], its last panel padded with zeros. */
+  QK_MAX_HEAD = 256,   /* The widest head that `grouped_attention` takes. */
   QK_MAX_ROW = 131072  /* The longest row that `normalize` takes. */
 };
 

@@ -36,6 +36,7 @@ def examples(cpu):
 def purpose_made():
     """Graphs for what the examples lack, or would not notice, by name. Each is kept once."""
     on_reals = [_attention, _epilogues, _windows, _buffers, _lasting_gru, _lasting_lstm, _sparse, _random, _close_calls]
+    on_reals.append(_grouped_attention)
     typed = [
         *itertools.product(on_reals, _REALS),
         *itertools.product([_integers], INTEGER_TYPES),
@@ -86,6 +87,14 @@ def _attention(g, given, dtype):
     scores = g.op("MatMul", queries, keys, normal(1, 7, dtype=dtype), transpose_in1=True)
     weights = _clamped(g, g.op("Softmax", g.op("ElementWiseAdd", scores, mask), beta=0.5), 0.05, 0.5)
     return [g.op("Tanh", g.op("MatMul", weights, values, normal(2, 18, dtype=dtype)))]
+
+
+def _grouped_attention(g, given, dtype):
+    shapes = [(2, 4, 3, 6), (2, 2, 3, 6), (2, 2, 3, 5), (3, 9), (2, 2, 9, 6), (2, 2, 9, 5)]
+    query, key, value, mask, *past = (given(normal(0, *shape, dtype=dtype)) for shape in shapes)
+    positions = given(np.int32([[5, 6, 7], [0, 1, 2]]))
+    cached = g.op(ops.Attention, query, key, value, mask, positions, *past, scale=0.5, window=4)
+    return [cached, g.op(ops.Attention, query, key, value)]
 
 
 def _epilogues(g, given, dtype):

@@ -13,6 +13,7 @@ WORDS = {
     "concat": "outer",
     "conv": "epilogue geometry groups",
     "gather": "axis",
+    "grouped_attention": "epilogue features groups keys length window" + " strides" * 6,
     "gru": "backwards linear_before_reset",
     "lookup": "",
     "lstm": "backwards norms",

@@ -19,6 +19,8 @@ from qnnkit.ops.aliases import ElementWiseNeuron as ElementWiseNeuron
 from qnnkit.ops.aliases import ElementWiseUnary as ElementWiseUnary
 from qnnkit.ops.aliases import NeuronOperation as NeuronOperation
 from qnnkit.ops.aliases import UnaryOperation as UnaryOperation
+from qnnkit.ops.attention import Attention as Attention
+from qnnkit.ops.attention import CacheUpdate as CacheUpdate
 from qnnkit.ops.blocks import BatchToSpace as BatchToSpace
 from qnnkit.ops.blocks import BlockMode as BlockMode
 from qnnkit.ops.blocks import BlockMovement as BlockMovement
@@ -199,8 +201,9 @@ from qnnkit.ops.sparse import SparseReading as SparseReading
 from qnnkit.ops.sparse import SparseToDense as SparseToDense
 from qnnkit.ops.windows import Window as Window
 
-STANDARD: dict[str, type[OpDef]] = {
+_DECLARED: dict[str, type[OpDef]] = {
     value.op_type: value
     for value in list(globals().values())
     if isinstance(value, type) and issubclass(value, OpDef) and "op_type" in vars(value)
 }
+STANDARD = {op_type: definition for op_type, definition in _DECLARED.items() if "::" not in op_type}

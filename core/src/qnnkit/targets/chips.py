@@ -32,6 +32,11 @@ class Chip(NamedTuple):
         """The encodings that it computes on."""
         return rules_for(self.hexagon)
 
+    @property
+    def shares_weights(self) -> bool:
+        """Whether its graphs can share weights, as from V73 on. If only its number is known, the library decides."""
+        return not 0 < self.hexagon < 73
+
 
 CHIPS = (
     Chip("SM8350", 30, 68, "Snapdragon 888", float16=False, vtcm_mb=4, aliases=("SM8350P",)),

@@ -9,6 +9,7 @@ from qnnkit.tooling.clusters import add_scheduler_flag, cluster
 from qnnkit.tooling.flags import (
     add_input_flags,
     add_json_flag,
+    add_option_flag,
     add_preparation_flags,
     file_format,
     given_inputs,
@@ -26,6 +27,7 @@ from qnnkit.tooling.samples import Batch, Samples
 from qnnkit.tooling.sources import read_input_list, read_inputs, read_samples
 from qnnkit.tooling.tensor_files import FileFormat, read_described, real_values
 from qnnkit.tooling.terminal import Style, counted, decibels, print_json, print_table, printable, styled, to_json
+from qnnkit.tooling.texts import read_text
 
 __all__ = [
     "NATIVE_SUFFIX",
@@ -37,6 +39,7 @@ __all__ = [
     "Style",
     "add_input_flags",
     "add_json_flag",
+    "add_option_flag",
     "add_preparation_flags",
     "add_scheduler_flag",
     "cluster",
@@ -60,6 +63,7 @@ __all__ = [
     "read_inputs",
     "read_result",
     "read_samples",
+    "read_text",
     "real_values",
     "sanitise",
     "sqnr",

@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, _ArgumentGroup
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -51,10 +51,15 @@ def add_preparation_flags(parser: ArgumentParser, *, options: bool = True) -> No
     summary = "fix an input's value: a number, true, false, a list such as [1,2], or a .npy file"
     group.add_argument("--constant", action="append", type=_constant, default=[], metavar="NAME=VALUE", help=summary)
     if options:
-        summary = "an option of the backend; `qnnkit backends` lists them"
-        group.add_argument("--option", action="append", type=_option, default=[], metavar="KEY=VALUE", help=summary)
+        add_option_flag(group)
     group.add_argument("--op_packages", type=_packages, default=[], metavar="A,B", help="op packages to load, by name")
     group.add_argument("--threads", type=positive(int), metavar="N", help="default: every core")
+
+
+def add_option_flag(parser: ArgumentParser | _ArgumentGroup) -> None:
+    """Give a command `--option`, which collects pairs of a key and a value."""
+    summary = "an option of the backend; `qnnkit backends` lists them"
+    parser.add_argument("--option", action="append", type=_option, default=[], metavar="KEY=VALUE", help=summary)
 
 
 def add_json_flag(parser: ArgumentParser) -> None:

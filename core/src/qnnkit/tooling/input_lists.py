@@ -13,13 +13,13 @@ from qnnkit.base import files
 from qnnkit.base.errors import QnnError, listed, usage_error
 from qnnkit.tooling.names import find_name
 from qnnkit.tooling.tensor_files import is_archive
+from qnnkit.tooling.texts import read_text
 
 log = logging.getLogger(__name__)
 
-MAX_LIST_BYTES = 1 << 28
 MAX_LINE_LENGTH = 1 << 20
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_NOT_A_LIST = "an input list is text that names files; pass a file of tensors with --inputs."
 _WORD = r"""(?:"[^"]*"|'[^']*'|“[^“”]*”|‘[^‘’]*’)(?=\s|:=|$)|(?:(?!:=)\S)++"""
 _ENTRY = re.compile(rf"(?:((?>{_WORD}))\s*+:=\s*+)?({_WORD})|:=")
 _QUOTES = ('""', "''", "“”", "‘’")
@@ -53,7 +53,7 @@ def parse_input_list(path: files.PathLike, inputs: Sequence[str]) -> list[Line]:
     """Read a list for a graph with these inputs, and find all its files."""
     file = files.existing_file(path)
     lines: list[Line] = []
-    for number, raw in enumerate(re.split(r"\r\n?|\n", _decode(file)), 1):
+    for number, raw in enumerate(read_text(file, _NOT_A_LIST).split("\n"), 1):
         place, text = f"line {number} of '{path}'", raw.strip()
         if text.startswith("%"):
             log.info("%s names outputs, and is skipped: every output is written", place)
@@ -105,23 +105,6 @@ def _find(text: str, folder: Path) -> Path:
     if re.match(r"[A-Za-z]:[\\/]", text):
         cause = "it starts with a Windows drive letter."
     raise usage_error(f"there is no file '{text}'.", "check the path.", cause)
-
-
-def _decode(file: Path) -> str:
-    import charset_normalizer
-
-    with file.open("rb") as stream:
-        data = stream.read(MAX_LIST_BYTES + 1)
-    if len(data) > MAX_LIST_BYTES:
-        raise _error(f"'{file}' is larger than the limit of {MAX_LIST_BYTES >> 20} MiB for an input list.")
-    # Paths are mostly punctuation, which the library's usual threshold takes for a wrong decoding.
-    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
-    if not (texts := [reading for reading in readings if not re.search(r"[\0-\x08]", str(reading))]):
-        raise usage_error(
-            f"'{file}' is not a text file in UTF-8, UTF-16 or Windows-1252.",
-            "an input list is text that names files; pass a file of tensors with --inputs.",
-        )
-    return str(max(texts, key=lambda text: "utf_8" in text.could_be_from_charset))  # No text is UTF-8 by chance.
 
 
 def _entries(line: str, input_count: int) -> list[Entry]:

@@ -15,7 +15,7 @@ from qnnkit_qualcomm.known_bugs import known_fault
 from qnnkit_qualcomm.legalization import legalize
 from qnnkit_qualcomm.locate import find_library, supported
 from qnnkit_qualcomm.messages import NO_FLOAT16, NO_SHARED_WEIGHTS, Reason, data_dependent_size, reason_for, refusing
-from qnnkit_qualcomm.options import OLDEST_SHARING_HEXAGON, OPTIONS, can_share_weights
+from qnnkit_qualcomm.options import OPTIONS
 from qnnkit_qualcomm.packages.calls import KernelCall
 from qnnkit_qualcomm.packages.loading import load_adapter
 from qnnkit_qualcomm.packages.names import FLIP_SIGN, library_name, packages_in, provider_symbol, vendor_name
@@ -75,11 +75,11 @@ class QualcommDriver(LibraryDriver):
     def context_config(self, keep: structs.Keep) -> CData:
         if not self.option_values["weight_sharing"]:
             return None
-        if not can_share_weights(chip := self._chip):
+        if not (chip := self._chip).shares_weights:
             raise QnnError(
                 ErrorCode.BACKEND_ERROR_INVALID_CONFIG,
                 f"graphs cannot share weights on {chip.name}, which has Hexagon V{chip.hexagon}.",
-                f"that needs V{OLDEST_SHARING_HEXAGON} or later.",
+                "that needs V73 or later.",
                 "leave the option weight_sharing out.",
             )
         custom, entry = new("QnnHtpContext_CustomConfig_t"), new("QnnContext_Config_t")

@@ -1,9 +1,6 @@
 """The backend's options."""
 
 from qnnkit.extend import Option
-from qnnkit.targets import Chip
-
-OLDEST_SHARING_HEXAGON = 73
 
 OPTIONS = (
     Option("vtcm_mb", int, "The on-chip memory to use, in MB. By default, or with 0, all of it.", choices=range(65)),
@@ -12,8 +9,3 @@ OPTIONS = (
     Option("prefer_kernels", bool, "Use op packages' rules and C kernels even where standard ops would do.", False),
     Option("weight_sharing", bool, "Store once the weights that graphs share. Only `compile` does so unless told."),
 )
-
-
-def can_share_weights(chip: Chip) -> bool:
-    """Whether a chip is new enough. For one that is known only by its number, the library decides."""
-    return not 0 < chip.hexagon < OLDEST_SHARING_HEXAGON

@@ -81,8 +81,15 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
 
+    @property
+    def subparsers(self) -> list[argparse.ArgumentParser]:
+        """Those of a command such as `llm`, which has several actions."""
+        groups = (action for action in self._actions if isinstance(action, argparse._SubParsersAction))
+        return [parser for group in groups for parser in group.choices.values()]
+
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
-        flags = {flag.replace("_", "-"): flag for flag in self._option_string_actions}
+        parsers = (self, *self.subparsers)
+        flags = {flag.replace("_", "-"): flag for parser in parsers for flag in parser._option_string_actions}
         parts = (word.partition("=") for word in words)
         arguments, unknown = self.parse_known_args(
             [flags.get(name.replace("_", "-"), name) + equals + value for name, equals, value in parts]
@@ -110,9 +117,11 @@ def _dispatch(words: list[str], logger: logging.Logger) -> int:
     command = commands[name]
     parser = _Parser(prog=f"qnnkit {command.name}", description=command.summary)
     command.add_arguments(parser)
-    messages = parser.add_argument_group("messages")
-    messages.add_argument("--log_level", choices=_LOG_LEVELS, default="warn", help="what to log (default: warn)")
-    messages.add_argument("-v", dest="log_level", action="store_const", const="info", help="as --log_level info")
+    for owner in (parser, *parser.subparsers):
+        messages = owner.add_argument_group("messages", argument_default=argparse.SUPPRESS)
+        messages.add_argument("--log_level", choices=_LOG_LEVELS, help="what to log (default: warn)")
+        messages.add_argument("-v", dest="log_level", action="store_const", const="info", help="as --log_level info")
+    parser.set_defaults(log_level="warn")
     arguments = parser.parse(words)
     logger.setLevel(_LOG_LEVELS[arguments.log_level])
     with _stdout_for_results_only(), overwrites.guarding():

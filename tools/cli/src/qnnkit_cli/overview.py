@@ -15,6 +15,7 @@ SUMMARIES = {
     "inspect": "show what is in a model or a context binary",
     "new": "start an op package or a backend",
     "quantize": "write a fixed-point model that a chip compiles",
+    "llm": "build, run and score a language model",
     "run": "run a model on files of inputs, as qnn-net-run does",
 }
 """The commands that qnnkit's own plugins offer."""

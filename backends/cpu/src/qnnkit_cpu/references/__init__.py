@@ -3,6 +3,7 @@
 from qnnkit.extend import Reference
 from qnnkit_cpu.references import (
     activations,
+    attention,
     casts,
     detection,
     elementwise,
@@ -21,6 +22,7 @@ from qnnkit_cpu.references import (
 
 _MODULES = (
     activations,
+    attention,
     casts,
     detection,
     elementwise,

@@ -1,6 +1,7 @@
 """The built-in kernels: how each standard op is lowered to primitives."""
 
 from qnnkit_htp.lowering import (
+    attention,
     casts,
     conv_transpose,
     detection,
@@ -21,6 +22,7 @@ from qnnkit_htp.lowering import (
 from qnnkit_htp.lowering.declaration import kernels_of
 
 KERNELS = kernels_of(
+    attention,
     casts,
     detection,
     sparse,

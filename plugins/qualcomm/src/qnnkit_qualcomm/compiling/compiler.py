@@ -17,7 +17,6 @@ from qnnkit_onnx.api import OnnxModel
 from qnnkit_qualcomm.compiling.report import Compilation, CompiledGraph
 from qnnkit_qualcomm.compiling.sources import GraphSource, Request, read_request, require_onnx
 from qnnkit_qualcomm.compiling.verifying import as_tuple, remedy_for, verify_graph
-from qnnkit_qualcomm.options import can_share_weights
 
 if TYPE_CHECKING:  # It loads onnx-ir, which a raw binary does not need.
     from qnnkit_qualcomm.compiling.partition import Partition
@@ -99,7 +98,7 @@ class Compiler:
             shares = backend.driver.option_values["weight_sharing"]
             library = backend.driver.provider.library  # type: ignore[attr-defined]
         if shares is None:
-            shares = len(self._requests) > 1 and can_share_weights(self._chip)
+            shares = len(self._requests) > 1 and self._chip.shares_weights
         self._binary, descriptions = self._prepare(shares=shares)
         info = read_binary_info(library, memoryview(self._binary))
         self._build, parts = info.build_id, self._parts()

@@ -1,0 +1,1 @@
+"""Runs a bundle: logits, sampling, chat and scores."""

@@ -1,0 +1,1 @@
+"""Reads a Hugging Face model: its configuration, weights and tokenizer."""
