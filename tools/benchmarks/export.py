@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import timm
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
@@ -120,6 +119,8 @@ def vision_transformer(path: Path, source: str) -> Arrays:
 
 
 def timm_classifier(path: Path, source: str) -> Arrays:
+    import timm  # It brings torchvision, which no other recipe needs.
+
     model = timm.create_model(source.removeprefix("timm/"), pretrained=True)
     return export(
         path,
