@@ -54,7 +54,7 @@ def test_the_emulator_is_within_2_db(name, soc, options, quantized):
 
 def test_a_split_swish_compiles_in_16_bits_and_meets_its_target(quantized):
     case = CASES["uneven swish"]()
-    report = quantized(case, 8, soc="QCS6490", scheme="w8a8", min_sqnr=36)
+    report = quantized(case, 32, soc="QCS6490", scheme="w8a8", min_sqnr=36)
     assert any("restored" in name and precision == "w8a16" for name, precision in report.layers.items())
     with qnnkit.load(report.path, "qualcomm", soc="QCS6490") as model:
         assert case.sqnr(model, 3, qnnkit.Model.run) > 36

@@ -29,7 +29,7 @@ def ops_of(path):
 @pytest.mark.parametrize("name", CASES)
 def test_preparing_and_equalizing_keep_the_function(name):
     case = CASES[name]()
-    batches = [Batch(sample) for sample in case.samples(8)]
+    batches = [Batch(sample) for sample in case.samples(24)]
     prepared = prepare(qnnkit_onnx.read(case.model), batches[0].inputs, RunConfig(float16=False, threads=1))
     equalized, _ = equalize(prepared, Calibration(batches, None, None), 8, 8)
     assert case.sqnr(equalized.model.proto, 2) > 100
