@@ -1,4 +1,4 @@
-"""Everything a change must pass: linters, Bazel, sanitizers, a browser, an installed wheel, the vendoring example.
+"""Everything a change must pass: linters, Bazel, sanitizers, a browser, an installed wheel, vendoring and PyTorch.
 
 `.ci/run lint` runs one stage. The tools are pinned in tools/locks and installed into the user's cache.
 """
@@ -112,14 +112,39 @@ def count_cases(target: str, result: dict) -> None:
     failed_before = results["failed"]
     for output in result.get("testActionOutput", []):
         if output["name"] == "test.xml":
-            for case in ElementTree.parse(unquote(urlparse(output["uri"]).path)).iter("testcase"):
-                tags = {child.tag for child in case}
-                outcome = "failed" if tags & {"failure", "error"} else "skipped" if "skipped" in tags else "passed"
-                if outcome == "skipped" and target.startswith("//tests/devices"):
-                    outcome = "failed"  # What was built for a device must be run.
-                record(f"{target} {case.get('name')}", outcome)
+            # What was built for a device must be run.
+            count_report(
+                target, unquote(urlparse(output["uri"]).path), may_skip=not target.startswith("//tests/devices")
+            )
     if result["status"] != "PASSED" and results["failed"] == failed_before:
         record(target, "failed")
+
+
+def count_report(label: str, report: str | Path, *, may_skip: bool) -> None:
+    for case in ElementTree.parse(report).iter("testcase"):
+        tags = {child.tag for child in case}
+        failed = tags & {"failure", "error"} or ("skipped" in tags and not may_skip)
+        record(f"{label} {case.get('name')}", "failed" if failed else "skipped" if "skipped" in tags else "passed")
+
+
+def torch(scratch: Path) -> None:
+    """Runs the tests that need PyTorch, in the environment that exports the benchmarks' models. None may skip."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    ask = "import site, tools.benchmarks.models as m; print(m.export_python()); print(site.getsitepackages()[0])"
+    python, locked = subprocess.check_output([tools() / "python", "-c", ask], cwd=ROOT, text=True).splitlines()
+    # The checkout's plugins are found through these, as if it were installed.
+    (metadata := scratch / "qnnkit-0.dist-info").mkdir()
+    (metadata / "METADATA").write_text(f"Name: qnnkit\nVersion: {project['project']['version']}\n")
+    groups = project["project"]["entry-points"].items()
+    lines = (f"[{group}]\n" + "".join(f"{name} = {to}\n" for name, to in points.items()) for group, points in groups)
+    (metadata / "entry_points.txt").write_text("".join(lines))
+    sources = [str(ROOT / folder) for folder in project["tool"]["mypy"]["mypy_path"]]
+    path, report = os.pathsep.join([*sources, str(scratch), locked]), scratch / "report.xml"
+    tests = ["plugins/torch", "tests/test_docs.py::test_a_pages_examples_run_in_order[pytorch.md]"]
+    flags = ["-q", "-p", "no:cacheprovider", f"--junitxml={report}"]
+    check("the tests with PyTorch", "env", f"PYTHONPATH={path}", python, "-m", "pytest", *flags, *tests)
+    if report.exists():
+        count_report("torch", report, may_skip=False)
 
 
 def wheel(scratch: Path) -> None:
@@ -173,6 +198,7 @@ STAGES: dict[str, Callable[[Path], None]] = {
     "browser": browser,
     "wheel": wheel,
     "vendoring": vendoring,
+    "torch": torch,
 }
 
 

@@ -1,5 +1,6 @@
 """The manual: its examples run, its links lead somewhere, and its generated pages are current."""
 
+import importlib.util
 import re
 import subprocess
 import sys
@@ -27,6 +28,8 @@ def examples(page):
 def test_a_pages_examples_run_in_order(page, tmp_path):
     if "-qemu" in "".join(examples(page)):
         set_up_emulators()
+    if "import torch" in "".join(examples(page)) and not importlib.util.find_spec("torch"):
+        pytest.skip("it needs torch: `.ci/run torch` runs it")
     script = tmp_path / "page.py"
     script.write_text("\n".join(examples(page)), encoding="utf-8")
     result = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=240)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
 import softsign
 
@@ -16,6 +17,7 @@ from qnnkit import Input, OpDef, OpPackage
 from qnnkit_cli import package_libraries
 from qnnkit_cli.package_export import export_package, read_examples
 from qnnkit_pytest import PackageConformance
+from qnnkit_qualcomm import compile_model
 from qnnkit_qualcomm.packages.instructions import registration
 from qnnkit_qualcomm.packages.libraries import HOST
 
@@ -62,6 +64,33 @@ def test_each_case_runs_under_onnx_runtime(package, tmp_path, monkeypatch):
     assert len(cases) >= 2 * len(folders)
     environment = os.environ | {"ORT_QNN_CUSTOM_OP_DOMAINS": lines["ORT_QNN_CUSTOM_OP_DOMAINS"]}
     subprocess.run([sys.executable, "-c", CLIENT, lines["onnxruntime"], *cases], env=environment, check=True)
+
+
+COMPILED_CLIENT = """
+import sys
+import numpy as np, onnxruntime as ort, onnxruntime_qnn
+
+ort.register_execution_provider_library("QNNExecutionProvider", onnxruntime_qnn.get_library_path())
+options = ort.SessionOptions()
+options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+provider = {"backend_path": onnxruntime_qnn.get_qnn_htp_path(), "soc_model": "57", "op_packages": sys.argv[2]}
+options.add_provider_for_devices([x for x in ort.get_ep_devices() if x.ep_name == "QNNExecutionProvider"], provider)
+x = np.float32([-2, -1, 0, 0.5, 1, 1.5, 2, 3])
+np.testing.assert_allclose(ort.InferenceSession(sys.argv[1], options).run(None, {"x": x})[0], x.clip(0, 1.5), atol=1e-3)
+"""
+
+
+def test_an_ep_context_model_with_kernels_runs_with_the_exported_library(tmp_path, monkeypatch):
+    monkeypatch.setattr(package_libraries, "targets", lambda: [HOST])
+    package = qnnkit_relu_fp16.PACKAGE
+    library = next(path for path in export_package(package, tmp_path) if path.suffix == ".so")
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 20, "ReluFp16": 1]>
+        net (float[8] x) => (float[8] y) { y = ReluFp16.ReluX<x_val = 1.5>(x) }""")
+    path = tmp_path / "app.onnx"
+    compilation = compile_model(model, path, op_packages=[package], options={"prefer_kernels": True})
+    assert compilation.graphs["model"].description.libraries == (library.name,)
+    lines = registration(package, str(library))
+    subprocess.run([sys.executable, "-c", COMPILED_CLIENT, path, lines["onnxruntime"]], check=True)
 
 
 @qnnkit.op("Wide::Contract")
