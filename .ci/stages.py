@@ -141,6 +141,7 @@ def torch(scratch: Path) -> None:
     sources = [str(ROOT / folder) for folder in project["tool"]["mypy"]["mypy_path"]]
     path, report = os.pathsep.join([*sources, str(scratch), locked]), scratch / "report.xml"
     tests = ["plugins/torch", "tests/test_docs.py::test_a_pages_examples_run_in_order[pytorch.md]"]
+    tests.append("plugins/llm/tests/test_transformers.py")
     flags = ["-q", "-p", "no:cacheprovider", f"--junitxml={report}"]
     check("the tests with PyTorch", "env", f"PYTHONPATH={path}", python, "-m", "pytest", *flags, *tests)
     if report.exists():

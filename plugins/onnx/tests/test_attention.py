@@ -118,3 +118,66 @@ def test_embeddings_with_their_norm(operands):
     body = f"y, lengths = com.microsoft.EmbedLayerNormalization({operands})"
     model = parse("(int32[n,steps] ids, int32[n,steps] mask) => (float y, int32 lengths)", body, **tables)
     check(model, {"ids": np.arange(10, dtype=np.int32).reshape(2, 5) % 9, "mask": PADDED})
+
+
+def steps_on_htp(model, inputs):
+    with qnnkit.load(model) as loaded:
+        loaded.run(inputs)
+        return [step.kernel for step in loaded.graph.describe().steps]
+
+
+def test_group_query_attention_is_one_step_on_htp():
+    model = grouped(", do_rotary=1")
+    steps = steps_on_htp(model, decoding(model, 1, 1, 5))
+    assert "grouped_attention" in steps and "pack" not in steps
+
+
+def written_out(scores, axis=2, lowest=-3.4e38, zeroed=False):
+    """Attention over a cache as Optimum exports it. Repeating along axis 1 interleaves the heads instead."""
+    body = "".join(
+        f"""
+        all_{x} = Concat<axis=2>(old_{x}, {x})
+        wide_{x} = Unsqueeze(all_{x}, axis)
+        tiled_{x} = Expand(wide_{x}, times)
+        each_{x} = Reshape(tiled_{x}, heads)"""
+        for x in "kv"
+    )
+    body += f"""
+        turned = Transpose<perm=[0,1,3,2]>(each_k)
+        {scores}
+        hidden = Equal(mask, zero)
+        penalties = Where(hidden, lowest, nothing)
+        masked = Add(scores, penalties)
+        weights = Softmax<axis=-1>(masked)
+        spoilt = IsNaN(weights)
+        safe = Where(spoilt, nothing, weights)
+        y = MatMul({"safe" if zeroed else "weights"}, each_v)
+    """
+    inputs = (
+        "float[1,6,new,8] q, float[1,2,new,8] k, float[1,2,new,8] v, float[1,2,old,8] old_k, float[1,2,old,8] old_v"
+    )
+    numbers = {"factor": np.float32(0.6), "lowest": np.float32(lowest), "nothing": np.float32(0), "zero": 0}
+    shapes = {"axis": [axis], "times": [3 if index == axis else 1 for index in range(5)], "heads": [1, 6, -1, 8]}
+    return parse(f"({inputs}, int64[1,total] mask) => (float y, float all_k, float all_v)", body, **numbers, **shapes)
+
+
+@pytest.mark.parametrize("axis", [2, 1])
+@pytest.mark.parametrize(
+    "scores",
+    [
+        "a = Mul(q, factor) b = Mul(turned, factor) scores = MatMul(a, b)",
+        "product = MatMul(q, turned) scores = Div(product, factor)",
+    ],
+)
+def test_a_decoders_attention_is_recognised(scores, axis):
+    model = written_out(scores, axis)
+    inputs = inputs_for(model, new=2, old=3, total=5) | {"mask": np.array([[0, 1, 1, 1, 1]])}
+    check(model, inputs)
+    assert ("grouped_attention" in steps_on_htp(model, inputs)) == (axis == 2)
+
+
+def test_a_row_that_is_masked_throughout_gives_zeros_where_pytorch_asks_for_them():
+    model = written_out("scores = MatMul(q, turned)", lowest=-np.inf, zeroed=True)
+    inputs = inputs_for(model, new=2, old=3, total=5)
+    check(model, *(inputs | {"mask": np.full((1, 5), seen)} for seen in (0, 1)))
+    assert "grouped_attention" in steps_on_htp(model, inputs)

@@ -67,8 +67,8 @@ class _Fitter:
                 self._replace(node, node.decompose)
         nodes = [node for node in self._program if isinstance(node, OpDef)]
         for node in reversed(nodes):
-            readers = [reader for x in node.outputs for reader in x.consumers]
-            if _carries_masks(node) and any(isinstance(n, _SOFTMAXES) or n in self._before_softmax for n in readers):
+            reads = [(reader, x) for x in node.outputs for reader in x.consumers]
+            if _carries_masks(node) and any(_takes_softmax(n, x) or n in self._before_softmax for n, x in reads):
                 self._before_softmax.add(node)
         for node in nodes:
             # A fill is narrowed wherever a float16 node reads it.
@@ -80,7 +80,7 @@ class _Fitter:
     def _fit(self, node: OpDef) -> None:
         if any(x.quantization for x in (*node.operands, *node.outputs)):
             return
-        if node in self._before_softmax and _holds_mask(node):
+        if (node in self._before_softmax or isinstance(node, ops.Attention)) and _holds_mask(node):
             self._after_mask.update(self._replace(node, partial(_clamped, node)))
         elif isinstance(node, _SCALINGS):
             self._split_factor(node)
@@ -176,6 +176,10 @@ def _with_input(g: Builder, node: Node, position: int, data: Array) -> Any:
     inputs = list(node.inputs)
     inputs[position] = g.constant(np.asarray(data, np.float32))
     return g.like(node, *inputs)
+
+
+def _takes_softmax(reader: Node, x: Tensor) -> bool:
+    return isinstance(reader, _SOFTMAXES) or (isinstance(reader, ops.Attention) and x is reader.mask)
 
 
 def _carries_masks(node: OpDef) -> bool:

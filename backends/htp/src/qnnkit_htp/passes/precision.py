@@ -19,7 +19,8 @@ class StandardOpInFloat16(Rule):
         return g.op(OpDef, *inputs)
 
     def constraint(self, node: OpDef) -> bool:
-        return node.package == STANDARD_PACKAGE and not node.reads_encodings and reads_float32(node)
+        is_built_in = node.package == STANDARD_PACKAGE or isinstance(node, ops.Attention | ops.CacheUpdate)
+        return is_built_in and not node.reads_encodings and reads_float32(node)
 
     def replace(self, g: Builder, node: OpDef) -> list[Tensor]:
         # Taking a neighbour's float16 result directly saves making a cast only to cancel it.

@@ -11,6 +11,7 @@ import numpy as np
 from qnnkit import Builder, Node, Pass, Pattern, Rule, Tensor, ops, rule
 from qnnkit.passes import along_last_axis, permuted
 from qnnkit_onnx.importer.placeholders import Erf, Length
+from qnnkit_onnx.passes.attention import RecogniseAttention
 
 _CONVOLUTIONS = (ops.Conv2d, ops.Conv3d, ops.DepthWiseConv2d)
 _WITH_BIAS = (*_CONVOLUTIONS, ops.GroupNorm, ops.TransposeConv2d, ops.TransposeConv3d, ops.MatMul, ops.FullyConnected)
@@ -215,6 +216,7 @@ FUSIONS: list[type[Rule]] = [
     RecogniseGelu,
     RecogniseRmsNorm,
     RecogniseL2Norm,
+    RecogniseAttention,
     ScaleIntoNorm,
     AddIntoBias,
     ScaleIntoConvolution,

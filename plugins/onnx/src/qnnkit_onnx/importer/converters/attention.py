@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from qnnkit import DType, Size, Tensor, sizes
+from qnnkit import DType, Size, Tensor, ops, sizes
 from qnnkit.sizes import Expr
 from qnnkit_onnx.base.errors import require
 from qnnkit_onnx.importer.converters.matrices import matmul, swapped
@@ -128,24 +128,27 @@ def group_query_attention(
         assert cosines and sines
         query, key = (_rotated(g, x, positions, cosines, sines, rotary_interleaved) for x in (query, key))
 
-    rows = g.reshape(positions, (batch, 1, steps, 1))
     (total,) = g.integers(total_length, "total_sequence_length")
-    key, value = _cached(g, past_key, key, rows, total), _cached(g, past_value, value, rows, total)
-    scores = _scores(g, query, _repeated(g, key, num_heads), scale, None)
+    start = g.reshape(first_steps, (batch,))
+    key, value = _cached(g, past_key, key, start, total), _cached(g, past_value, value, start, total)
+    newest = g.elementwise("ElementWiseMinimum", positions, last_steps)
+    columns, penalties = g.arange(key.shape[_STEPS], positions.dtype), None
+    too_old = g.sub(g.reshape(positions, (batch, 1, steps, 1)), local_window_size)
+    if local_window_size >= 0:  # A mask, since padding's window does not end at the newest key that it sees.
+        penalties = _penalties(g, g.elementwise("ElementWiseGreater", columns, too_old), query.dtype)
     if softcap > 0:
+        scores = _scores(g, query, _repeated(g, key, num_heads), scale, None)
         scores = g.scale(g.elementwise("Tanh", g.scale(scores, 1 / softcap)), softcap)
-    columns = g.arange(key.shape[_STEPS], rows.dtype)
-    newest = g.elementwise("ElementWiseMinimum", rows, g.reshape(last_steps, (batch, 1, 1, 1)))
-    seen = g.elementwise("ElementWiseLessEqual", columns, newest)
-    if local_window_size < 0:
-        return _blend(g, _only(g, scores, seen), _repeated(g, value, num_heads)), key, value
-    too_old = g.sub(rows, local_window_size)
-    seen = g.elementwise("ElementWiseAnd", seen, g.elementwise("ElementWiseGreater", columns, too_old))
-    y = _blend(g, _only(g, scores, seen), _repeated(g, value, num_heads))
-    sees_any = g.reshape(
-        g.elementwise("ElementWiseGreater", newest, too_old), (batch, steps, 1)
-    )  # Far padding does not.
-    return g.where(sees_any, y, 0.0), key, value
+        seen = g.elementwise("ElementWiseLessEqual", columns, g.reshape(newest, (batch, 1, steps, 1)))
+        scores = _only(g, g.add(scores, penalties) if penalties else scores, seen)
+        y = _blend(g, scores, _repeated(g, value, num_heads))
+    else:
+        scale = scale or int(query.shape[3]) ** -0.5
+        y = _joined(g, g.op(ops.Attention, query, key, value, penalties, newest, scale=scale))
+    if local_window_size >= 0:  # Far padding sees no key at all.
+        sees_any = g.elementwise("ElementWiseGreater", newest, g.reshape(too_old, (batch, steps)))
+        y = g.where(g.reshape(sees_any, (batch, steps, 1)), y, 0.0)
+    return y, key, value
 
 
 @converts("com.microsoft::RotaryEmbedding")
@@ -217,13 +220,13 @@ def _repeated(g: Emitter, x: Tensor, heads: int) -> Tensor:
     return g.reshape(groups, (batch, heads, steps, width))
 
 
-def _cached(g: Emitter, past: Tensor | None, new: Tensor, rows: Tensor, total: Size) -> Tensor:
+def _cached(g: Emitter, past: Tensor | None, new: Tensor, start: Tensor, total: Size) -> Tensor:
     """A cache with new rows written into it. It grows to `total` steps, unless it has room already."""
     if not past:
         return new
     room = sizes.maximum(total - past.shape[_STEPS], 0)
     grown = g.pad(past, [(0, 0), (0, 0), (0, room), (0, 0)])
-    return g.ScatterElements(grown, g.expand(rows, new.shape), new, axis=_STEPS)  # type: ignore[no-any-return]
+    return g.op(ops.CacheUpdate, grown, new, start)  # type: ignore[no-any-return]
 
 
 def _rotated(g: Emitter, x: Tensor, positions: Tensor, cosines: Tensor, sines: Tensor, interleaved: int) -> Any:
@@ -267,9 +270,12 @@ def _causal(g: Emitter, scores: Tensor, past_steps: Size) -> Tensor:
 
 
 def _only(g: Emitter, scores: Tensor, seen: Tensor, penalty: float | None = None) -> Tensor:
-    """Scores with a penalty where they are not seen: by default, their type's lowest number."""
-    penalty = float(np.finfo(scores.dtype.numpy).min) if penalty is None else penalty
-    return g.add(scores, g.where(seen, g.full((), 0, scores.dtype), penalty))
+    return g.add(scores, _penalties(g, seen, scores.dtype, penalty))
+
+
+def _penalties(g: Emitter, seen: Tensor, dtype: DType, penalty: float | None = None) -> Tensor:
+    """What to add to the scores that are not seen: by default, their type's lowest number."""
+    return g.where(seen, g.full((), 0, dtype), float(np.finfo(dtype.numpy).min) if penalty is None else penalty)
 
 
 def _blend(g: Emitter, scores: Tensor, value: Tensor) -> Tensor:
