@@ -1,7 +1,7 @@
 """Lays out the ziglang wheel's clang, lld, headers and glibc stubs as Bazel targets."""
 
-load("//core:src/qnnkit/native/targets.bzl", "TARGETS")
 load("//core:src/qnnkit/native/glibc.bzl", "GLIBC_INCLUDES", "GLIBC_MINOR")
+load("//core:src/qnnkit/native/targets.bzl", "TARGETS")
 load("//tools/rules:host.bzl", "run")
 
 # `zig clang` and `zig ld.lld` are the plain LLVM drivers: unlike `zig cc`, they need no cache.
