@@ -219,6 +219,7 @@ WITNESSES = {
     "reduced_axes_together": Op("ReduceMin", whole(2, 3, 2, 4, 2, 3, low=-999, high=999), axes=[0, 2, 4]),
 }
 CRASHES = {
+    "batches_in_full",
     "norm_with_both_weights",
     "output_padding_as_input",
     "concat_without_empty_parts",
