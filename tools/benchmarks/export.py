@@ -21,6 +21,7 @@ from onnxruntime import quantization
 from PIL import Image
 from safetensors.torch import load_file
 
+from tools.benchmarks.mobilenet import mobilenet_v3
 from tools.benchmarks.models import MODELS, Arrays
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -118,18 +119,13 @@ def vision_transformer(path: Path, source: str) -> Arrays:
     return classifier(path, source, mean=0.5, std=0.5)
 
 
-def timm_classifier(path: Path, source: str) -> Arrays:
-    import timm  # It brings torchvision, which no other recipe needs.
+def mobilenet(path: Path, source: str) -> Arrays:
+    weights = load_file(hf_hub_download(source, "model.safetensors"))
 
-    model = timm.create_model(source.removeprefix("timm/"), pretrained=True)
-    return export(
-        path,
-        model,
-        photograph(224),
-        ["logits"],
-        dynamo=False,
-        call=lambda pixel_values: {"logits": model(pixel_values)},
-    )
+    def call(pixel_values: Any) -> dict[str, Any]:
+        return {"logits": mobilenet_v3(weights, pixel_values)}
+
+    return export(path, None, photograph(224), ["logits"], dynamo=False, call=call)
 
 
 def quantized_classifier(path: Path, source: str) -> Arrays:

@@ -47,7 +47,7 @@ MODELS = {
     "whisper-tiny": Model("speech_encoder", "openai/whisper-tiny", "encoder, 1×80×3000"),
     "distilgpt2-cache": Model("decoder_with_cache", "distilbert/distilgpt2", "1 token after 32; symbolic sizes"),
     "resnet50-qdq": Model("quantized_classifier", "microsoft/resnet-50", "8-bit QDQ; judge it against resnet50"),
-    "mobilenet-v3": Model("timm_classifier", "timm/mobilenetv3_large_100.ra_in1k", "1×3×224×224"),
+    "mobilenet-v3": Model("mobilenet", "timm/mobilenetv3_large_100.ra_in1k", "1×3×224×224"),
     "resnet50-w8a8": Model("w8a8", "resnet50", "QDQ for QNN"),
     "resnet50-w8a16": Model("w8a16", "resnet50", "QDQ for QNN"),
     "mobilenet-v3-w8a8": Model("w8a8", "mobilenet-v3", "QDQ for QNN"),
