@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from qnnkit import ops, sizes
 from qnnkit.base.capabilities import Capability
 from qnnkit.base.codes import ErrorCode
+from qnnkit.base.collector import collector_paused
 from qnnkit.base.errors import QnnError, needing_memory
 from qnnkit.base.priority import Priority, as_priority
 from qnnkit.ir.builder import Builder, Operand
@@ -147,7 +148,7 @@ class Graph(Handle):
         if profile is not None:
             Profile._check_passed(profile)
             profile._check_free()
-        with self._lock, needing_memory(f"finalizing graph '{self.name}'"):
+        with self._lock, collector_paused(), needing_memory(f"finalizing graph '{self.name}'"):
             program = self._building().program
             if not program.outputs:
                 raise QnnError(

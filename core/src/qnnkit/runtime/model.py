@@ -15,6 +15,7 @@ from qnnkit import ops
 from qnnkit.base import files, overwrites
 from qnnkit.base.capabilities import Capability
 from qnnkit.base.codes import ErrorCode
+from qnnkit.base.collector import collector_paused
 from qnnkit.base.errors import QnnError, listed, needing_memory, usage_error
 from qnnkit.base.priority import Priority, as_priority
 from qnnkit.ir.binding import InputChecker, bind_sizes, check_names
@@ -177,6 +178,7 @@ class Model(Handle):
         self._sizes_stay_open = False
 
     @needing_memory("preparing the model")
+    @collector_paused()
     def _prepare(self, source: SourceModel, inputs: Mapping[str, TensorType]) -> Graph:
         program = source.build(self.backend.catalog, inputs)
         if self._graphs_prepared:
@@ -259,8 +261,8 @@ def load(
     With `in_place`, a context binary or external data is not copied, and must not change while the model is open.
     `options` are the backend's own, as for `open_backend`.
     """
-    plugins = plugins or Plugins.installed()
-    with overwrites.guarding() as read_files:
+    with collector_paused(), overwrites.guarding() as read_files:
+        plugins = plugins or Plugins.installed()
         if isinstance(source, str | os.PathLike):
             source = files.existing_file(source)
         opened = open_backend(backend, op_packages, threads=threads, plugins=plugins, options=options)
