@@ -41,6 +41,11 @@ def libraries() -> dict[str, Path]:
     return {name: Path(row["package"], row["library"]) for name, row in ROWS.items() if "library" in row}
 
 
+def bindings() -> dict[str, Path]:
+    """Row name -> the place of its library's declarations for cffi, relative to the root."""
+    return {name: Path(row["package"], row["bindings"]) for name, row in ROWS.items() if "bindings" in row}
+
+
 def published_headers() -> dict[Path, Path]:
     """Folder of headers -> its place in a Python package, both relative to the root."""
     return {
@@ -64,6 +69,15 @@ def build(name: str, file: Path, work: Path) -> None:
         # Zig's compiler_rt would put its own memcpy and expf in the place of glibc's faster ones.
         options = ["-target", f"{MACHINE}-linux-gnu.2.{GLIBC_MINOR}", "-OReleaseFast", "-lc", "-fno-compiler-rt"]
         link([*kind, *options, "-flld", "-z", "defs", *export_flags(name), *map(str, objects)], objects, file, work)
+
+
+def build_bindings(name: str, file: Path) -> None:
+    """Brings `file` up to date with the headers that a row declares."""
+    headers, script = [ROOT / header for header in ROWS[name]["declared"]], ROOT / "tools/native/bindings.py"
+    if is_stale(file, [*headers, script]):
+        unfinished = file.with_stem("unfinished")
+        runpy.run_path(str(script))["write_bindings"](headers, unfinished)
+        unfinished.replace(file)
 
 
 def export_flags(name: str) -> list[str]:
@@ -185,12 +199,14 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def update_checkout() -> None:
-    """Puts the libraries, and links to the published headers, beside the checkout's Python modules."""
+    """Puts the libraries, their bindings and links to the published headers, beside the checkout's Python modules."""
     with locked(WORK):
         for folder, place in published_headers().items():
             if not (link := ROOT / place).is_symlink():
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(os.path.relpath(folder, place.parent))
+        for name, place in bindings().items():
+            build_bindings(name, ROOT / place)
     failures = []
     for name, place in libraries().items():
         try:

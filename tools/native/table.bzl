@@ -24,6 +24,7 @@ COPTS = [
 #   includes  Folders on the include path, here and in the rows that depend on this one.
 #   deps      Rows whose headers this one includes and whose code it links.
 #   library   Where the Python package finds this row, with its deps, as a shared library.
+#   bindings  Where it finds cffi's form of the headers that `declared` lists, in order and from the root.
 #   file      For a row that is not such a library: the shared library or program that it makes, with its deps.
 #   exports   A linker's version script for that file.
 #   emulated  Where the Python package finds that file for each emulated device, in a folder named for the target.
@@ -68,6 +69,13 @@ ROWS = {
         "hexagon_srcs": ["runtime/platform/hexagon.c"],
         "deps": ["htp_runtime"],
         "library": "src/qnnkit_htp/libqnnkit_htp.so",
+        "bindings": "src/qnnkit_htp/libqnnkit_htp.cffi",
+        "declared": [
+            "core/include/qnnkit_kernel.h",
+            "backends/htp/runtime/include/qnnkit_runtime.h",
+            "backends/htp/runtime/include/qnnkit_plan.h",
+            "backends/htp/runtime/include/qnnkit_binary.h",
+        ],
     },
     "htp_service": {
         "package": "backends/htp",

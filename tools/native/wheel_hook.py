@@ -27,6 +27,9 @@ class NativeHook(BuildHookInterface):  # type: ignore[type-arg]
         for name, place in make.libraries().items():
             make.build(name, work / place, work)
             files[str(work / place)] = str(place)
+        for name, place in make.bindings().items():
+            make.build_bindings(name, work / place)
+            files[str(work / place)] = str(place)
         for place, (name, target) in cross.emulated_files().items():
             cross.build(name, target, work / place, work)
             files[str(work / place)] = str(place)

@@ -11,7 +11,7 @@ COMPONENTS = dict([path.split("/src/") for path in PYPROJECT["tool"]["hatch"]["b
 _BYTECODE = ["**/__pycache__/**"]
 
 # What tools/native/make.py leaves in a checkout. Bazel builds its own.
-_BUILT_IN_PLACE = ["**/*.so", "**/qnnkit-run", "src/**/include", "src/**/include/**"]
+_BUILT_IN_PLACE = ["**/*.so", "**/*.cffi", "**/qnnkit-run", "src/**/include", "src/**/include/**"]
 
 def component(name, deps = [], data = [], visibility = []):
     """Declares the Python package under src/, with its C, its data files and its entry points.

@@ -39,6 +39,26 @@ package_data = rule(
     },
 )
 
+def _bindings(ctx):
+    file = ctx.actions.declare_file(ctx.attr.place)
+    headers = {header.basename: header for header in ctx.files.srcs}
+    declared = [headers[path.rpartition("/")[2]] for path in ctx.attr.declared]
+    ctx.actions.run(
+        arguments = [each.path for each in [file] + declared],
+        executable = ctx.executable._tool,
+        inputs = declared,
+        mnemonic = "CffiBindings",
+        outputs = [file],
+    )
+    return [DefaultInfo(files = depset([file]), runfiles = ctx.runfiles([file]))]
+
+_cffi_bindings = rule(_bindings, attrs = {
+    "declared": attr.string_list(),
+    "place": attr.string(),
+    "srcs": attr.label_list(allow_files = True),
+    "_tool": attr.label(cfg = "target", default = Label("//tools/native:bindings"), executable = True),
+})
+
 def _linked(file, row, visibility):
     shared = file.endswith(".so")
     scripts = [ROWS[row]["exports"]] if "exports" in ROWS[row] else []
@@ -59,7 +79,7 @@ def native_rows(visibility):
       visibility: Who may use them.
 
     Returns:
-      The targets that put the shared libraries and published headers into the Python package.
+      The targets that put the shared libraries, their bindings and the published headers into the Python package.
     """
     data = []
     for name, row in ROWS.items():
@@ -84,6 +104,10 @@ def native_rows(visibility):
         if "library" in row:
             data.append(name + "_library")
             package_data(name = data[-1], srcs = [file], folder = row["library"].rpartition("/")[0])
+        if "bindings" in row:
+            data.append(name + "_bindings")
+            own = [path.removeprefix(row["package"] + "/") for path in row["declared"] if path.startswith(row["package"])]
+            _cffi_bindings(name = data[-1], srcs = own + [Label("//core:headers")], declared = row["declared"], place = row["bindings"])
         if "emulated" in row:
             for_emulated_devices(name = name + "_emulated", srcs = [file], folder = row["emulated"], visibility = visibility)
         for headers, folder in row.get("publish", {}).items():

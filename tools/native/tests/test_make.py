@@ -1,6 +1,7 @@
-"""make.py on a checkout of three small files, with a table of its own."""
+"""make.py on a checkout of a few small files, with a table of its own."""
 
 import ctypes
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,12 +11,15 @@ import pytest
 
 NATIVE = Path(__file__).parents[1]
 GLIBC = "core/src/qnnkit/native/glibc.bzl"
+HEADERS = "core/src/qnnkit/native/headers.py"
 ROWS = {
     "headers": {"package": "base", "includes": ["include"], "publish": {"include": "src/base/include"}},
     "sum": {"package": "sum", "srcs": ["*.c"], "deps": ["headers"], "library": "src/libsum.so"},
+    "declared": {"package": "sum", "bindings": "libsum.cffi", "declared": ["base/include/term.h", "sum/sum.h"]},
 }
 FILES = {
     "base/include/term.h": "#define TERM 1\n",
+    "sum/sum.h": "int sum(void);\n",
     "sum/term.c": '#include "term.h"\nint term(void) { return TERM; }\n',
     "sum/sum.c": 'int term(void);\n__attribute__((visibility("default"))) int sum(void) { return 10 + term(); }\n',
 }
@@ -25,9 +29,9 @@ class Checkout:
     def __init__(self, root):
         self.root = root
         self.library = root / "sum/src/libsum.so"
-        self.write("tools/native/make.py", (NATIVE / "make.py").read_text())
+        for name in ("tools/native/make.py", "tools/native/bindings.py", GLIBC, HEADERS):
+            self.write(name, (NATIVE.parents[1] / name).read_text())
         self.write("tools/native/table.bzl", (NATIVE / "table.bzl").read_text() + f"ROWS = {ROWS}\n")
-        self.write(GLIBC, (NATIVE.parents[1] / GLIBC).read_text())
         for name, text in FILES.items():
             self.write(name, text)
         self.loads = 0
@@ -77,6 +81,15 @@ def test_a_header_rebuilds_only_the_files_that_include_it(checkout):
     assert not checkout.make()
     assert checkout.load().sum() == 12
     assert checkout.compiled_at("sum") == before
+
+
+def test_the_bindings_follow_the_headers(checkout):
+    for term in (1, 2):
+        checkout.write("base/include/term.h", f"#define TERM {term}\n")
+        assert not checkout.make()
+        ffi = runpy.run_path(str(checkout.root / "sum/libsum.cffi"))["ffi"]
+        library = ffi.dlopen(str(shutil.copy(checkout.library, checkout.root / f"opened{term}.so")))
+        assert (library.TERM, library.sum()) == (term, 10 + term)
 
 
 def test_a_deleted_file_leaves_the_library(checkout):

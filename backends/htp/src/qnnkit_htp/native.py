@@ -1,25 +1,15 @@
-"""The C runtime, as cffi sees it. The declarations are read from its own headers."""
+"""The C runtime, as cffi sees it. The build reads the declarations from its own headers."""
 
+import runpy
 from pathlib import Path
 from typing import Any
 
-import cffi
-
 from qnnkit import ErrorCode, QnnError
-from qnnkit.native import INCLUDE, declarations
 
-_HERE = Path(__file__).parent
-_LIBRARY = _HERE / "libqnnkit_htp.so"
-_HEADERS = [
-    INCLUDE / "qnnkit_kernel.h",
-    _HERE / "include" / "qnnkit_runtime.h",
-    _HERE / "include" / "qnnkit_plan.h",
-    _HERE / "include" / "qnnkit_binary.h",
-]
+_LIBRARY = Path(__file__).with_name("libqnnkit_htp.so")
 
-ffi: Any = cffi.FFI()
 try:
-    ffi.cdef("".join(map(declarations, _HEADERS)))
+    ffi: Any = runpy.run_path(str(_LIBRARY.with_suffix(".cffi")))["ffi"]
     lib: Any = ffi.dlopen(str(_LIBRARY))
 except OSError as error:
     raise QnnError(
