@@ -32,7 +32,8 @@ def _backend_on(request, tmp_path_factory):
         if modelled:
             import qnnkit_htp.preparation  # noqa: F401 - every module that holds the library
 
-            library = native.ffi.dlopen(str(build_models(tmp_path_factory.getbasetemp())))
+            models = build_models(tmp_path_factory.getbasetemp())
+            library = native.ffi.dlopen(str(models), native.ffi.RTLD_NOW | native.ffi.RTLD_NODELETE)
             for name, module in list(sys.modules.items()):
                 if name.startswith("qnnkit_htp.") and hasattr(module, "lib"):
                     patch.setattr(module, "lib", library)

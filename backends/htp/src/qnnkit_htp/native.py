@@ -10,7 +10,8 @@ _LIBRARY = Path(__file__).with_name("libqnnkit_htp.so")
 
 try:
     ffi: Any = runpy.run_path(str(_LIBRARY.with_suffix(".cffi")))["ffi"]
-    lib: Any = ffi.dlopen(str(_LIBRARY))
+    # A graph that is still open when Python exits may be closed after `lib` has gone.
+    lib: Any = ffi.dlopen(str(_LIBRARY), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
 except OSError as error:
     raise QnnError(
         ErrorCode.BACKEND_ERROR_CANNOT_INITIALIZE,
