@@ -1,4 +1,4 @@
-"""Times qnnkit beside ONNX Runtime's CPU provider on public models, and gives the SQNR against its float32 result.
+"""Times qnnkit beside the faster of ONNX Runtime and OpenVINO on public models. SQNR is against ONNX Runtime.
 
 tools/bazel run //tools/benchmarks:compare -- resnet50 minilm
 python -m tools.benchmarks.compare resnet50 minilm
@@ -15,6 +15,7 @@ from functools import partial
 import qnnkit
 from qnnkit.tooling import sqnr
 from tools.benchmarks.models import HEADLINE, MODELS, fetch
+from tools.benchmarks.openvino_peer import openvino_run
 from tools.benchmarks.timing import heading, median_milliseconds, onnxruntime_session
 
 GROUPS = {"headline": HEADLINE, "all": tuple(MODELS)}
@@ -25,12 +26,14 @@ class Result:
     model: str
     qnnkit_ms: float
     onnxruntime_ms: float
-    ratio: float  # Below 1, qnnkit is the faster.
+    openvino_ms: float
+    ratio: float  # To the faster peer. Below 1, qnnkit is faster still.
     sqnr_db: float  # Of the worst output.
     vendor_ms: float | None = None
 
     def __str__(self) -> str:
-        row = f"{self.model:24}{self.qnnkit_ms:10.2f}{self.onnxruntime_ms:17.2f}{self.ratio:7.2f}{self.sqnr_db:9.1f}"
+        times = f"{self.qnnkit_ms:10.2f}{self.onnxruntime_ms:17.2f}{self.openvino_ms:13.2f}"
+        row = f"{self.model:24}{times}{self.ratio:7.2f}{self.sqnr_db:9.1f}"
         return f"{row}{self.vendor_ms:13.0f}{self.vendor_ms / self.qnnkit_ms:14.0f}" if self.vendor_ms else row
 
 
@@ -42,12 +45,12 @@ def measure(name: str, backend: str, threads: int, seconds: float, *, vendor: bo
         outputs = model.run(inputs)
         expected = zip(session.get_outputs(), session.run(None, inputs), strict=True)
         worst = min(sqnr(array, outputs[output.name]) for output, array in expected)
-        runs = [partial(model.run, inputs), partial(session.run, None, inputs)]
+        runs = [partial(model.run, inputs), partial(session.run, None, inputs), openvino_run(path, inputs, threads)]
         if vendor:
             shapes = {key: array.shape for key, array in inputs.items()}
             runs.append(partial(stack.enter_context(qnnkit.load(path, "qualcomm", shapes=shapes)).run, inputs))
-        ours, theirs, *emulated = median_milliseconds(runs, seconds)
-    return Result(name, ours, theirs, ours / theirs, worst, *emulated)
+        ours, onnxruntime, openvino, *emulated = median_milliseconds(runs, seconds)
+    return Result(name, ours, onnxruntime, openvino, ours / min(onnxruntime, openvino), worst, *emulated)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -63,7 +66,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("models", nargs="+", choices=names, metavar="MODEL", help="a name below, headline, or all")
     parser.add_argument("--vendor", action="store_true", help="also time Qualcomm's emulator, which takes minutes")
     parser.add_argument("--backend", default="htp", help="default: %(default)s")
-    parser.add_argument("--threads", type=int, default=2, help="for both runtimes; default: %(default)s")
+    parser.add_argument("--threads", type=int, default=2, help="for each runtime; default: %(default)s")
     parser.add_argument("--seconds", type=float, default=3, help="to time each runtime for; default: %(default)s")
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     parser.add_argument("--export-only", action="store_true", help="print the models' paths and time nothing")
@@ -79,7 +82,8 @@ def main() -> int:
     if not arguments.json:
         print(heading(arguments.backend, arguments.threads))
         vendor = f"{'emulator ms':>13}{'times slower':>14}" if arguments.vendor else ""
-        print(f"{'model':24}{'qnnkit ms':>10}{'ONNX Runtime ms':>17}{'ratio':>7}{'SQNR dB':>9}{vendor}")
+        peers = f"{'ONNX Runtime ms':>17}{'OpenVINO ms':>13}"
+        print(f"{'model':24}{'qnnkit ms':>10}{peers}{'ratio':>7}{'SQNR dB':>9}{vendor}")
     status, ratios = 0, []
     for name in names:
         try:
@@ -91,7 +95,7 @@ def main() -> int:
         ratios.append(result.ratio)
         print(json.dumps(asdict(result)) if arguments.json else result, flush=True)
     if len(ratios) > 1 and not arguments.json:
-        print(f"{'geometric mean':51}{statistics.geometric_mean(ratios):7.2f}")
+        print(f"{'geometric mean':64}{statistics.geometric_mean(ratios):7.2f}\n{'worst':64}{max(ratios):7.2f}")
     return status
 
 

@@ -57,7 +57,11 @@ MODELS = {
     "flan-t5-base": Model("t5_encoder", "google/flan-t5-base", "encoder, 1×64; overflows float16"),
     "flan-t5-base-repaired": Model(REPAIR, "flan-t5-base", "encoder, 1×64; rescaled to fit float16"),
 }
-HEADLINE = ("resnet50", "minilm", "distilgpt2", "flan-t5-small-repaired")
+HEADLINE = (
+    *("resnet50", "mobilenet-v3", "vit-base", "detr", "whisper-tiny"),
+    *("minilm", "bert-base", "flan-t5-small-repaired", "distilgpt2", "distilgpt2-cache"),
+)
+"""The pretrained float models."""
 
 
 def fetch(name: str) -> tuple[Path, Arrays]:

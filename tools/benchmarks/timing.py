@@ -24,14 +24,14 @@ def milliseconds(action: Callable[..., object], *arguments: object) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def median_milliseconds(runs: Sequence[Callable[[], object]], seconds: float) -> list[float]:
+def median_milliseconds(runs: Sequence[Callable[[], object]], seconds: float, rounds: int = ROUNDS) -> list[float]:
     """Times each function for about `seconds`, in alternating blocks, so that a noisy spell falls on all alike."""
     samples: list[list[float]] = [[] for _ in runs]
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for run, times in zip(runs, samples, strict=True):
             time.sleep(SETTLE_SECONDS)
             block = [milliseconds(run)]  # It wakes the threads and warms the caches, and counts only if it is long.
-            while sum(block) < 1000 * seconds / ROUNDS or (len(block) == 1 and block[0] < 1000):
+            while sum(block) < 1000 * seconds / rounds or (len(block) == 1 and block[0] < 1000):
                 block.append(milliseconds(run))
             times += block[1:] or block
     return [statistics.median(times) for times in samples]

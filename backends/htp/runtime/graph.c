@@ -47,8 +47,12 @@ static void lay_out_steps(qk_graph *graph, qk_pool *pool, const qk_kernel_set *k
       call.encodings = floats + j + 1;
       call.encoding_floats = planned->float_count - j - 1;
     }
-    graph->steps[i] = (qk_step){
-        .call = call, .isa = kernels->floats, .integers = kernels->integers, .pool = pool, .scratch = graph->scratch};
+    graph->steps[i] = (qk_step){.call = call,
+                                .isa = kernels->floats,
+                                .integers = kernels->integers,
+                                .tiles = kernels->tiles,
+                                .pool = pool,
+                                .scratch = graph->scratch};
     for (size_t j = 0; j < planned->float_count; j++) *floats++ = qk_float_from_bits((uint32_t)planned->floats[j]);
     for (size_t j = 0; j < qk_min(planned->input_count, 32); j++) {
       size_t memory = planned->operands[j] < 0 ? 0 : graph->plan.tensors[planned->operands[j]].memory;

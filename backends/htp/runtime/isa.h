@@ -24,6 +24,7 @@ typedef struct qk_view {
 
 typedef struct qk_instruction {
   uint8_t op, a, b, c;
+  bool rounds; /* It has taken over the QK_OP_ROUND_TO_HALF that was its only reader. */
   int64_t immediate;
 } qk_instruction;
 
@@ -33,6 +34,8 @@ static inline bool qk_involves_integers(uint32_t op) { return op == QK_OP_FROM_I
 typedef struct qk_program {
   size_t length;
   qk_instruction instructions[QK_MAX_INSTRUCTIONS];
+  unsigned padded_operands; /* A bit for each that is float32 in scratch memory. */
+  const float *table;       /* If not NULL, the result is this one's entry for the last value as a float16. */
 } qk_program;
 
 /* Whether a program ends as Quantize does: by making a float the small integer that is stored. */
@@ -41,9 +44,12 @@ static inline bool qk_ends_in_saturation(const qk_program *program, uint32_t out
   return last->op == QK_OP_INT_FROM_FLOAT && last->immediate == out_dtype && qk_is_small_integer(out_dtype);
 }
 
-/* The commonest epilogue, which a GEMM or a window applies to its sums while they are in registers:
- * out = float16(clamp(round(sum) + addend)), with the rounding and the addend optional. */
+enum { QK_NO_ACTIVATION, QK_HARD_SWISH, QK_SWISH, QK_GELU };
+
+/* The commonest epilogues, which are applied to sums while they are in registers: out = float16(clamp(round(sum) +
+ * addend)), with the rounding and the addend optional; or else float16(activation(round(sum))). */
 typedef struct qk_register_epilogue {
+  uint32_t activation;
   bool rounds;
   float lowest, highest;
   const uint16_t *addend;
@@ -55,6 +61,11 @@ typedef struct qk_register_epilogue {
 static inline void qk_skip_rows(qk_register_epilogue *registers, size_t rows) {
   registers->out += rows * registers->out_pitch;
   if (registers->addend) registers->addend += (ptrdiff_t)rows * registers->addend_pitch;
+}
+
+static inline void qk_skip_columns(qk_register_epilogue *registers, size_t columns) {
+  registers->out += columns;
+  if (registers->addend) registers->addend += columns;
 }
 
 /* sums[rows][columns] = start + A[rows][K] * B[K][columns], for whole panels of columns. */
@@ -69,7 +80,7 @@ typedef struct qk_block {
   size_t start_pitch; /* 0 repeats one row, as for a bias. */
   float *sums;
   size_t sums_pitch;
-  const qk_register_epilogue *registers; /* If not NULL, it takes the sums instead. */
+  const qk_register_epilogue *registers; /* If not NULL, it takes the sums instead. Only tiles take an activation. */
 } qk_block;
 
 static inline bool qk_has_weights(uint32_t mode) { return mode == QK_WINDOW_WEIGHTED || mode == QK_WINDOW_GROUPED; }
@@ -91,9 +102,26 @@ typedef struct qk_sweep {
   size_t start_pitch;
   float *out;
   size_t pitch;
-  /* If not NULL, it takes the results instead, and there must be QK_MAX_LANES channels or more. */
+  /* If not NULL, it takes the results instead. It has no activation, and needs QK_MAX_LANES channels or more. */
   const qk_register_epilogue *registers;
 } qk_sweep;
+
+enum { QK_MAX_DEPTHWISE_TAPS = 7 };
+
+static inline bool qk_has_depthwise_loop(ptrdiff_t taps, ptrdiff_t stride) {
+  return ((taps == 3 || taps == 5) && stride <= 2) || (taps == QK_MAX_DEPTHWISE_TAPS && stride == 1);
+}
+
+/* Pixels of one line of a depthwise convolution, with QK_MAX_LANES channels or more. A few more may be written. */
+typedef struct qk_depthwise {
+  size_t taps, stride; /* Along the line. */
+  size_t pixels, channels, lines;
+  const uint16_t *input; /* The start of the first of the lines that the windows cover. */
+  ptrdiff_t pixel_stride, line_stride, width, origin;
+  const float *weights, *bias; /* [lines][taps][pitch] and [pitch] */
+  float *out;
+  size_t pitch;
+} qk_depthwise;
 
 /* One integer panel of weights that stand for (stored - zero point) * scale, with both for each block of K. */
 typedef struct qk_blocked_panel {
@@ -114,12 +142,18 @@ typedef struct qk_isa {
   /* Stores a program's last value in `out`. */
   void (*evaluate)(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows, size_t columns,
                    qk_scratch *scratch);
+  /* For QK_MAX_LANES columns or more. */
+  void (*finish)(const qk_register_epilogue *epilogue, const float *sums, size_t pitch, size_t rows, size_t columns);
   void (*gemm)(const qk_block *block, qk_scratch *scratch);
+  /* The dot product of two rows, whose padding it may change. */
+  float (*dot)(float *a, float *b, size_t length);
   /* Some of a panel's rows, from a multiple of 8, as two float panels of QK_BLOCK_K rows. */
   void (*dequantize)(float *to, const qk_blocked_panel *panel, size_t first, size_t count);
   void (*sweep)(const qk_sweep *sweep);
+  void (*convolve_line)(const qk_depthwise *line);
   /* In place. `constant` is softmax's beta or a norm's epsilon. */
   void (*normalize)(uint32_t norm, float constant, float *row, size_t length);
+  float (*fold_row)(uint32_t fold, float *row, size_t length);
   /* totals[column] = fold(totals[column], fold of that column of the tile). */
   void (*fold_columns)(uint32_t fold, float *totals, const float *tile, size_t pitch, size_t rows, size_t columns);
   /* Carries on an argmax or argmin of each column, through rows that are numbered from `first`. The first of equals

@@ -40,7 +40,7 @@ enum {
   QK_INTEGER_SUMS = 16 * 1024,
 #else
   QK_STAGED_PITCH = QK_BYTES_K + 64,
-  QK_INTEGER_ROWS = 200,
+  QK_INTEGER_ROWS = 208, /* Whole tiles of a matrix unit. */
   QK_INTEGER_SUMS = 32 * 1024,
 #endif
   QK_LEAST_BYTE_ROWS = 8, /* With fewer, making bytes safe to multiply takes longer than it saves. */

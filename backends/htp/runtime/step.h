@@ -11,6 +11,7 @@ typedef struct qk_step {
   qk_call call;
   const qk_isa *isa;
   const qk_integer_isa *integers;
+  const qk_tile_isa *tiles;
   qk_pool *pool;
   qk_scratch *scratch;      /* The calling thread's. */
   uint32_t constant_inputs; /* A bit for each of the first inputs. */
@@ -47,12 +48,12 @@ static inline bool qk_starts_afresh(const qk_step *step, const qk_tensor *reset)
 typedef size_t qk_state_size(const qk_call *call);
 size_t qk_state_bytes(qk_kernel *kernel, const qk_call *call);
 
-qk_kernel qk_attention, qk_buffer, qk_check_sparse, qk_concat, qk_conv, qk_gather, qk_grouped_attention, qk_gru,
-    qk_lstm, qk_map, qk_matmul, qk_nonzero, qk_normalize, qk_pack, qk_random, qk_reduce, qk_regions, qk_scan,
-    qk_scatter, qk_suppress, qk_top_k, qk_window;
+qk_kernel qk_attention, qk_buffer, qk_check_sparse, qk_concat, qk_conv, qk_gather, qk_gather_elements,
+    qk_grouped_attention, qk_gru, qk_lstm, qk_map, qk_matmul, qk_nonzero, qk_normalize, qk_pack, qk_random, qk_reduce,
+    qk_regions, qk_scan, qk_scatter, qk_scatter_elements, qk_suppress, qk_top_k, qk_window;
 qk_kernel qk_lookup, qk_qadd, qk_qconv, qk_qmatmul, qk_qmultiply, qk_qpack, qk_qwindow, qk_wconv, qk_wgather,
     qk_wmatmul;
-qk_state_size qk_buffer_state_bytes, qk_conv_state_bytes, qk_qconv_state_bytes, qk_random_state_bytes,
-    qk_recurrent_state_bytes;
+qk_state_size qk_buffer_state_bytes, qk_conv_state_bytes, qk_map_state_bytes, qk_qconv_state_bytes,
+    qk_random_state_bytes, qk_recurrent_state_bytes;
 
 #endif

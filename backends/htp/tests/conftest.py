@@ -9,7 +9,7 @@ from qnnkit_htp.execution.machine import ISA_VARIABLE, instruction_sets
 from .wide_vectors import MODELLED, build_models
 
 _HERE = instruction_sets()
-_FLOAT_ROWS = {"avx512" if "avx512" in _HERE else "avx512-vnni", "avx2", "neon", "portable"}
+_FLOAT_ROWS = {"amx", "avx512" if "avx512" in _HERE else "avx512-vnni", "avx2", "neon", "portable"}
 KERNEL_FAMILIES = _HERE + [f"{name}:modelled" for name in MODELLED if "avx2" in _HERE and name not in _HERE]
 
 

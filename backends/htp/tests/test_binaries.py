@@ -97,7 +97,7 @@ def test_every_truncation_and_every_changed_byte_is_refused(htp, saved):
 
 
 def test_a_refusal_says_which_kind_of_file_it_met(htp, saved):
-    newer = refusal(htp, saved[:8] + struct.pack("<Q", 2) + saved[16:])
+    newer = refusal(htp, saved[:8] + struct.pack("<Q", lib.QK_BINARY_VERSION + 1) + saved[16:])
     assert (newer.code, "newer" in newer.cause) == (ErrorCode.CONTEXT_ERROR_BINARY_VERSION, True)
     for file, words in [
         (saved[:-1] + b"?", "altered"),

@@ -2,9 +2,9 @@
 #include "integer_isa.h"
 
 #ifdef QK_PORTABLE_MODELS
-enum { HAS_AVX2 = 1, HAS_AVX512 = 0, HAS_AVX_VNNI = 0, HAS_AVX512_VNNI = 0, HAS_DOT_PRODUCT = 16 };
+enum { HAS_AVX2 = 1, HAS_AVX512 = 0, HAS_AVX_VNNI = 0, HAS_AVX512_VNNI = 0, HAS_AMX = 0, HAS_DOT_PRODUCT = 16 };
 #else
-enum { HAS_AVX2 = 1, HAS_AVX512 = 2, HAS_AVX_VNNI = 4, HAS_AVX512_VNNI = 8, HAS_DOT_PRODUCT = 16 };
+enum { HAS_AVX2 = 1, HAS_AVX512 = 2, HAS_AVX_VNNI = 4, HAS_AVX512_VNNI = 8, HAS_AMX = 32, HAS_DOT_PRODUCT = 16 };
 #endif
 
 static const struct {
@@ -12,18 +12,20 @@ static const struct {
   qk_kernel_set set;
 } table[] = {
 #ifdef __x86_64__
-    {HAS_AVX2 | HAS_AVX512 | HAS_AVX512_VNNI, {"avx512-vnni", &qk_isa_avx512, &qk_integer_avx512_vnni}},
-    {HAS_AVX2 | HAS_AVX512, {"avx512", &qk_isa_avx512, &qk_integer_avx2}},
-    {HAS_AVX2 | HAS_AVX_VNNI, {"avx-vnni", &qk_isa_avx2, &qk_integer_avx_vnni}},
-    {HAS_AVX2, {"avx2", &qk_isa_avx2, &qk_integer_avx2}},
+    {HAS_AVX2 | HAS_AVX512 | HAS_AVX512_VNNI | HAS_AMX,
+     {"amx", &qk_isa_avx512, &qk_integer_avx512_vnni, &qk_tiles_amx}},
+    {HAS_AVX2 | HAS_AVX512 | HAS_AVX512_VNNI, {"avx512-vnni", &qk_isa_avx512, &qk_integer_avx512_vnni, NULL}},
+    {HAS_AVX2 | HAS_AVX512, {"avx512", &qk_isa_avx512, &qk_integer_avx2, NULL}},
+    {HAS_AVX2 | HAS_AVX_VNNI, {"avx-vnni", &qk_isa_avx2, &qk_integer_avx_vnni, NULL}},
+    {HAS_AVX2, {"avx2", &qk_isa_avx2, &qk_integer_avx2, NULL}},
 #elif defined(__aarch64__)
-    {HAS_DOT_PRODUCT, {"neon-dot", &qk_isa_neon, &qk_integer_neon_dot}},
-    {0, {"neon", &qk_isa_neon, &qk_integer_neon}},
+    {HAS_DOT_PRODUCT, {"neon-dot", &qk_isa_neon, &qk_integer_neon_dot, NULL}},
+    {0, {"neon", &qk_isa_neon, &qk_integer_neon, NULL}},
 #endif
 #ifdef __HVX__
-    {0, {"hvx", &qk_isa_hvx, &qk_integer_hvx}},
+    {0, {"hvx", &qk_isa_hvx, &qk_integer_hvx, NULL}},
 #else
-    {0, {"portable", &qk_isa_portable, &qk_integer_portable}},
+    {0, {"portable", &qk_isa_portable, &qk_integer_portable, NULL}},
 #endif
 };
 
@@ -31,6 +33,17 @@ static const struct {
 #include <cpuid.h>
 
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/* Linux gives tiles only to a process that asks, since they make its signal frames larger. */
+static bool is_granted_tiles(void) {
+  enum { ARCH_PRCTL = 158, ARCH_REQ_XCOMP_PERM = 0x1023, XFEATURE_XTILEDATA = 18 };
+  long result = ARCH_PRCTL;
+  __asm__ volatile("syscall"
+                   : "+a"(result)
+                   : "D"((long)ARCH_REQ_XCOMP_PERM), "S"((long)XFEATURE_XTILEDATA)
+                   : "rcx", "r11", "memory");
+  return result == 0;
+}
 
 /* Not __builtin_cpu_supports: that needs a constructor which a shared library built without libgcc lacks. */
 static unsigned detect_features(void) {
@@ -41,6 +54,7 @@ static unsigned detect_features(void) {
   if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has_all(b, bit_AVX2) || !has_all(saved_state, YMM_STATE)) return 0;
   bool wide = has_all(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL) && has_all(saved_state, ZMM_STATE);
   unsigned features = HAS_AVX2 | (wide ? HAS_AVX512 : 0) | (has_all(c, bit_AVX512VNNI) ? HAS_AVX512_VNNI : 0);
+  if (has_all(d, bit_AMXTILE | bit_AMXBF16 | bit_AMXINT8) && is_granted_tiles()) features |= HAS_AMX;
   bool has_second_leaf = a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d);
   return features | (has_second_leaf && has_all(a, bit_AVXVNNI) ? HAS_AVX_VNNI : 0);
 }

@@ -11,41 +11,42 @@ typedef struct job {
   uint32_t norm;
   float constant;
   const qk_tensor *out;
-  size_t pitch, bands, count, bands_per_task;
+  size_t pitch, band_rows, bands, count, bands_per_task;
 } job;
 
+/* Normalized scores in scratch memory, which are weighed as they are fetched. */
 typedef struct band {
-  const qk_isa *isa;
-  qk_view scores;
+  const job *job;
+  size_t first_row;
+  qk_scratch *scratch;
 } band;
 
-static void fetch_scores(const void *source, const qk_region *region, float *to) {
+static void fetch_weights(const void *source, const qk_region *region, float *to) {
   const band *b = source;
-  qk_view view = b->scores;
-  view.offset = (ptrdiff_t)region->column;
-  b->isa->widen(to, QK_BLOCK_PITCH, &view, region->rows, region->columns);
+  const qk_region part = {0, region->batch * b->job->scores.gemm.rows + region->row, region->column, region->rows,
+                          region->columns};
+  qk_run_epilogue(&b->job->weighing, &part,
+                  b->scratch->tile + (region->row - b->first_row) * b->job->pitch + region->column, b->job->pitch,
+                  (qk_view){to, QK_FLOAT32, 0, QK_BLOCK_PITCH, 1}, b->scratch);
 }
 
 static void run_band(const job *j, qk_region region, qk_scratch *scratch) {
   const size_t length = j->scores.gemm.columns;
-  const band b = {j->weighing.isa, {scratch->tile, QK_FLOAT32, 0, (ptrdiff_t)j->pitch, 1}};
 
   qk_weights keys = qk_weights_of_batch(&j->scores, region.batch);
   for (region.column = 0; region.column < length; region.column += QK_BLOCK_COLUMNS) {
     region.columns = qk_min(length - region.column, QK_BLOCK_COLUMNS);
-    qk_destination in_place = {&j->scores.epilogue, region, b.scores};
-    in_place.out.offset = (ptrdiff_t)region.column;
+    qk_destination in_place = {
+        &j->scores.epilogue, region, {scratch->tile, QK_FLOAT32, (ptrdiff_t)region.column, (ptrdiff_t)j->pitch, 1}};
     qk_gemm_region(&j->scores.gemm, &keys, &region, scratch->tile + region.column, j->pitch, &in_place, scratch);
   }
 
   for (size_t row = 0; length && row < region.rows; row++)
-    b.isa->normalize(j->norm, j->constant, scratch->tile + row * j->pitch, length);
-  qk_region rows = {0, region.batch * j->scores.gemm.rows + region.row, 0, region.rows, length};
-  qk_run_epilogue(&j->weighing, &rows, scratch->tile, j->pitch, b.scores, scratch);
+    j->weighing.isa->normalize(j->norm, j->constant, scratch->tile + row * j->pitch, length);
 
   qk_gemm mixing = j->mixing.gemm;
-  mixing.fetch = fetch_scores;
-  mixing.source = &b;
+  mixing.fetch = fetch_weights;
+  mixing.source = &(band){j, region.row, scratch};
   qk_weights values = qk_weights_of_batch(&j->mixing, region.batch);
   for (region.column = 0; region.column < mixing.columns; region.column += QK_SPARE_COLUMNS) {
     region.columns = qk_min(mixing.columns - region.column, QK_SPARE_COLUMNS);
@@ -59,13 +60,13 @@ static void run_bands(void *context, size_t task, void *scratch) {
   const job *j = context;
   const size_t rows = j->scores.gemm.rows;
   for (size_t i = task * j->bands_per_task; i < qk_min((task + 1) * j->bands_per_task, j->count); i++) {
-    size_t first = qk_boundary(i % j->bands, j->bands, rows), end = qk_boundary(i % j->bands + 1, j->bands, rows);
-    run_band(j, (qk_region){i / j->bands, first, 0, end - first, 0}, scratch);
+    const size_t first = i % j->bands * j->band_rows;
+    run_band(j, (qk_region){i / j->bands, first, 0, qk_min(rows - first, j->band_rows), 0}, scratch);
   }
 }
 
 qk_status qk_attention(const qk_call *call) {
-  enum { CACHED_SCORES = 24 * 1024, LEAST_ROWS = 24, MOST_ROWS = 48 };
+  enum { CACHED_SCORES = 24 * 1024, LEAST_ROWS = 24, MOST_ROWS = 48, TILED_ROWS = 128 };
   qk_reader reader = qk_parameters(call, 5, 1);
   if (!reader.ok || call->float_count != 1) return QK_INVALID;
   job j;
@@ -83,8 +84,17 @@ qk_status qk_attention(const qk_call *call) {
     return QK_INVALID;
   if (!j.out->count) return QK_OK;
 
-  j.pitch = qk_round_up(first->columns, QK_PANEL_WIDTH) + QK_MAX_LANES;
-  size_t rows = qk_min(qk_min(qk_max(CACHED_SCORES / j.pitch, LEAST_ROWS), MOST_ROWS), QK_TILE / j.pitch);
+  const qk_instruction *weight = &j.weighing.program.instructions[j.weighing.program.length - 1];
+  const bool weights_are_halves = weight->rounds || weight->op == QK_OP_ROUND_TO_HALF;
+  qk_choose_tiles(call, call->inputs[0].dtype, call->inputs[1].dtype, &j.scores.gemm);
+  qk_choose_tiles(call, weights_are_halves ? QK_FLOAT16 : QK_FLOAT32, call->inputs[3].dtype, &j.mixing.gemm);
+
+  /* Short rows adjoin, so that epilogues take several in place. Long ones are staggered across the cache's sets. */
+  j.pitch = qk_round_up(qk_max(first->columns, 1), QK_PANEL_WIDTH) + (first->columns > QK_CHUNK / 2 ? QK_MAX_LANES : 0);
+  size_t rows = first->tiles ? TILED_ROWS : qk_min(qk_max(CACHED_SCORES / j.pitch, LEAST_ROWS), MOST_ROWS);
+  rows = qk_min(rows, QK_TILE / j.pitch);
+  const size_t unit = first->tiles ? 2 * QK_TILE_SIDE : first->isa->tile_rows;
+  j.band_rows = rows = rows > unit ? rows - rows % unit : rows;
   j.bands = qk_ceil_div(first->rows, rows);
   j.count = first->batches * j.bands;
   size_t scores = qk_max(qk_min(rows, first->rows), 8) * j.pitch;

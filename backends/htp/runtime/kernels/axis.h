@@ -30,4 +30,11 @@ static inline ptrdiff_t qk_line_start(const qk_along *along, size_t i) {
   return (ptrdiff_t)(i / along->inner * along->length * along->inner + i % along->inner);
 }
 
+/* Single elements are worth no call. */
+static inline void qk_copy_row(void *to, const void *from, size_t bytes) {
+  if (bytes == 2) qk_copy(to, from, 2);
+  else if (bytes == 4) qk_copy(to, from, 4);
+  else qk_copy(to, from, bytes);
+}
+
 #endif

@@ -47,7 +47,7 @@ static void read_convolution(qk_reader *reader, const qk_call *call, const qk_te
   size_t groups = (size_t)qk_read_between(reader, 1, QK_SIZE_LIMIT), outputs = j->epilogue.space.columns;
   j->group_channels = j->geometry.channels / groups;
   size_t k = qk_times(reader, j->geometry.taps, j->group_channels);
-  j->gemm = (qk_gemm){j->epilogue.isa, groups, j->geometry.pixels, outputs / groups, k, fetch_windows, j};
+  j->gemm = (qk_gemm){j->epilogue.isa, groups, j->geometry.pixels, outputs / groups, k, fetch_windows, j, NULL};
   qk_expect(reader, qk_is_real(j->x->dtype) && j->epilogue.space.batches == 1 &&
                         j->epilogue.space.rows == j->geometry.pixels && outputs % groups == 0 &&
                         j->geometry.channels % groups == 0 && qk_is_bias(j->bias, outputs));
@@ -57,6 +57,7 @@ static bool read_job(const qk_call *call, qk_conv_job *j) {
   qk_reader reader = qk_parameters(call, 3, 1);
   if (!reader.ok) return false;
   read_convolution(&reader, call, &call->inputs[2], j);
+  qk_choose_tiles(call, j->x->dtype, j->panels->dtype, &j->gemm);
   size_t packed = qk_times(&reader, j->gemm.batches, qk_packed_count(&reader, j->gemm.k, j->gemm.columns));
   return reader.ok && qk_is_real(j->panels->dtype) && j->panels->count == packed;
 }

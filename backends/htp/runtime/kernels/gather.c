@@ -19,9 +19,7 @@ static void gather_rows(void *context, size_t task, void *scratch) {
     }
     const char *from = (const char *)j->x->data + (outer * j->along.length + index) * bytes;
     char *to = (char *)j->out->data + i * bytes;
-    if (bytes == 2) qk_copy(to, from, 2); /* Single elements are worth no call. */
-    else if (bytes == 4) qk_copy(to, from, 4);
-    else qk_copy(to, from, bytes);
+    qk_copy_row(to, from, bytes);
     if (++position == j->indices->count) position = 0, outer++;
   }
 }

@@ -12,6 +12,7 @@ typedef struct qk_gemm {
   size_t batches, rows, columns, k;
   qk_fetch *fetch;
   const void *source;
+  const qk_tile_isa *tiles; /* If not NULL, it multiplies in the place of `isa`. */
 } qk_gemm;
 
 /* One packed matrix, and its bias if it has one. */
@@ -37,6 +38,10 @@ typedef struct qk_destination {
   qk_region placed;
   qk_view out;
 } qk_destination;
+
+/* Gives a GEMM to the matrix unit, if there is one and it pays. That must not depend on the rows, or a sample's result
+ * would depend on its batch. */
+void qk_choose_tiles(const qk_call *call, uint32_t a_dtype, uint32_t b_dtype, qk_gemm *gemm);
 
 /* Computes a region, which starts at a panel and is no larger than a block. With no destination, the sums stay in
  * `sums`. */

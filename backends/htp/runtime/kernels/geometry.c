@@ -54,8 +54,11 @@ static bool has_taps(const qk_axis *axis, ptrdiff_t taps) {
   return axis->taps == taps && axis->stride == 1 && axis->dilation == 1;
 }
 
+bool qk_is_flat(const qk_geometry *geometry) {
+  const qk_axis *depth = &geometry->axes[QK_DEPTH];
+  return has_taps(depth, 1) && depth->input == 1 && depth->output == 1 && depth->pad_before == 0;
+}
+
 bool qk_is_plain_3x3(const qk_geometry *geometry) {
-  const qk_axis *axes = geometry->axes, *depth = &axes[QK_DEPTH];
-  return has_taps(&axes[QK_HEIGHT], 3) && has_taps(&axes[QK_WIDTH], 3) && has_taps(depth, 1) && depth->input == 1 &&
-         depth->output == 1 && depth->pad_before == 0;
+  return qk_is_flat(geometry) && has_taps(&geometry->axes[QK_HEIGHT], 3) && has_taps(&geometry->axes[QK_WIDTH], 3);
 }

@@ -18,6 +18,9 @@ typedef struct qk_geometry {
 
 void qk_read_geometry(qk_reader *reader, const qk_tensor *input, qk_geometry *geometry);
 
+/* Whether it slides over an image or a sequence, and not a volume. */
+bool qk_is_flat(const qk_geometry *geometry);
+
 /* Whether it is 3 x 3 over an image, with no stride or dilation. */
 bool qk_is_plain_3x3(const qk_geometry *geometry);
 

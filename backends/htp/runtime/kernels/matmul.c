@@ -68,6 +68,7 @@ qk_status qk_matmul(const qk_call *call) {
   qk_read_matmul_stage(&reader, call, &call->inputs[1], &call->inputs[2], j.out = call->outputs, &j.stage);
   qk_read_a_operand(&reader, &call->inputs[0], &j.stage, &j.a);
   if (!reader.ok) return QK_INVALID;
+  qk_choose_tiles(call, call->inputs[0].dtype, call->inputs[1].dtype, &j.stage.gemm);
   qk_for_each_region(call, &j.stage.gemm, run_region, &j);
   return QK_OK;
 }

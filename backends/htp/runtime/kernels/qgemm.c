@@ -1,9 +1,12 @@
 #include "qgemm.h"
 
+enum { LEAST_TILE_ROWS = 8, LEAST_TILE_K = 32 }; /* With less, a matrix unit would mostly multiply padding. */
+
 void qk_read_qgemm(qk_reader *reader, const qk_call *call, size_t column_sets, qk_qgemm *gemm) {
   const qk_tensor *inputs = gemm->inputs = call->inputs;
   const qk_tensor *zeros = &inputs[QK_QGEMM_B_ZEROS], *factors = &inputs[QK_QGEMM_FACTORS];
   gemm->isa = qk_step_of(call)->integers;
+  gemm->tiles = gemm->sizes.rows >= LEAST_TILE_ROWS && gemm->sizes.k >= LEAST_TILE_K ? qk_step_of(call)->tiles : NULL;
   gemm->a_zero = qk_read_element(reader, inputs[QK_QGEMM_A].dtype);
   gemm->nibbles = qk_read_weight_bits(reader) == 4;
   gemm->block = qk_read_size(reader);
@@ -76,7 +79,7 @@ static void multiply_panels(const summing *s, size_t done, qk_integer_scratch *s
     block.b_sums = done ? NULL : s->block.b_sums + at;
     block.sums = s->block.sums + at;
     block.high = s->block.high ? s->block.high + at : NULL;
-    gemm->isa->gemm(&block, scratch);
+    (gemm->tiles ? gemm->tiles->integer_gemm : gemm->isa->gemm)(&block, scratch);
   }
 }
 
@@ -85,7 +88,7 @@ static bool sum_region(summing *s, bool as_bytes, qk_integer_scratch *scratch) {
   const qk_qgemm *gemm = s->gemm;
   const qk_region *region = s->region;
   const size_t all_k = gemm->sizes.k, most_k = as_bytes ? QK_BYTES_K : QK_PAIRS_K;
-  const size_t block_k = qk_round_up(qk_ceil_div(all_k, qk_max(qk_ceil_div(all_k, most_k), 1)), 32);
+  const size_t block_k = qk_round_up(qk_ceil_div(all_k, qk_max(qk_ceil_div(all_k, most_k), 1)), 64);
   const int32_t flip = (int32_t)(s->staging.flip = flip_of(gemm, as_bytes));
   s->block.a_as_bytes = s->staging.as_bytes = as_bytes;
   s->block.a_zero = gemm->a_zero + (qk_is_signed(gemm->inputs[QK_QGEMM_A].dtype) ? flip : -flip);
@@ -98,6 +101,7 @@ static bool sum_region(summing *s, bool as_bytes, qk_integer_scratch *scratch) {
       gemm->stage(gemm->source, &(qk_region){region->batch, region->row, done, region->rows, k}, &s->staging, scratch);
     s->block.a_is_safe = as_bytes && s->hopes_for_safe_rows && gemm->isa->make_rows_safe(region->rows, k, scratch);
     if (as_bytes && s->needs_safe_rows && !s->block.a_is_safe && !done) return false;
+    if (gemm->tiles && !as_bytes) gemm->tiles->split_int16(scratch->a, region->rows, k);
     multiply_panels(s, done, scratch);
   } while ((done += s->block.k) < all_k);
   return true;
@@ -141,6 +145,7 @@ void qk_qgemm_region(const qk_qgemm *gemm, const qk_region *region, size_t matri
 }
 
 void qk_for_each_qgemm_region(const qk_call *call, const qk_qgemm *gemm, qk_region_task *run, const void *job) {
-  const qk_blocking blocking = {gemm->isa->tile_rows, QK_INTEGER_ROWS, QK_BLOCK_COLUMNS, QK_INTEGER_SUMS};
+  const qk_blocking blocking = {gemm->tiles ? QK_TILE_SIDE : gemm->isa->tile_rows, QK_INTEGER_ROWS, QK_BLOCK_COLUMNS,
+                                QK_INTEGER_SUMS};
   qk_for_each_block(call, gemm->sizes, blocking, run, job);
 }

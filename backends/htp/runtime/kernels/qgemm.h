@@ -13,6 +13,7 @@ typedef void qk_stage(const void *source, const qk_region *region, const qk_stag
 
 typedef struct qk_qgemm {
   const qk_integer_isa *isa;
+  const qk_tile_isa *tiles;
   const qk_tensor *inputs;
   qk_gemm_sizes sizes;
   size_t matrices, padded_columns, panel_bytes, block, blocks;

@@ -56,7 +56,7 @@ static void gemm_region(const void *context, const qk_region *at, qk_scratch *sc
 static void multiply(const layer *l, float *to, size_t pitch, size_t columns, rows from, size_t k, size_t which) {
   const qk_tensor *panels = &l->call->inputs[which], *bias = &l->call->inputs[SECOND_BIAS];
   const recurrent_gemm p = {
-      {l->isa, 1, l->batch, columns, k, fetch_rows, &from},
+      {l->isa, 1, l->batch, columns, k, fetch_rows, &from, NULL},
       {panels->data, panels->dtype, {bias->data, which == WEIGHTS ? QK_ABSENT : bias->dtype, 0, 0, 1}},
       to,
       pitch};
@@ -65,7 +65,7 @@ static void multiply(const layer *l, float *to, size_t pitch, size_t columns, ro
 
 static void activate(const layer *l, uint8_t op, float *to, const float *from, size_t count) {
   qk_program program;
-  program.length = 2;
+  program.length = 2, program.padded_operands = 0, program.table = NULL;
   program.instructions[0] = (qk_instruction){.op = QK_OP_LOAD};
   program.instructions[1] = (qk_instruction){.op = op};
   const qk_view operand = {(void *)from, QK_FLOAT32, 0, 0, 1}, result = {to, QK_FLOAT32, 0, 0, 1};

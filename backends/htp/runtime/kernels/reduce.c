@@ -54,16 +54,18 @@ static void fold_neighbours(const job *j, size_t item, qk_scratch *scratch) {
   for (size_t i = 0; i < columns; i++) qk_set_integer(j->out->data, j->out->dtype, (ptrdiff_t)(first + i), where[i]);
 }
 
-/* One long row, folded as a table of COLUMNS columns and a remainder. */
+/* One long row, as sums of sums. */
 static void fold_row(const job *j, size_t item, qk_scratch *scratch) {
-  size_t rows = j->along.length / COLUMNS, rest = j->along.length % COLUMNS;
-  qk_view view = {j->x->data, j->x->dtype, qk_line_start(&j->along, item), COLUMNS, 1};
-  float *partial = scratch->bias, total = qk_fold_identity(j->fold);
-  fold_view(j, view, rows, COLUMNS, partial, scratch);
-  view.offset += (ptrdiff_t)(rows * COLUMNS);
-  j->isa->widen(partial + COLUMNS, 0, &view, 1, rest);
-  for (size_t i = 0; i < COLUMNS + rest; i++) total = qk_fold_floats(j->fold, total, partial[i]);
-  ((float *)j->out->data)[item] = total;
+  enum { PIECE = 2048 };
+  qk_view view = {j->x->data, j->x->dtype, qk_line_start(&j->along, item), 0, 1};
+  size_t pieces = 0;
+  float *totals = scratch->bias;
+  for (size_t left = j->along.length, count; left; left -= count, view.offset += PIECE) {
+    j->isa->widen(scratch->tile, 0, &view, 1, count = qk_min(left, PIECE));
+    totals[pieces++] = j->isa->fold_row(j->fold, scratch->tile, count);
+    if (pieces == QK_BLOCK_COLUMNS) *totals = j->isa->fold_row(j->fold, totals, pieces), pieces = 1;
+  }
+  ((float *)j->out->data)[item] = pieces > 1 ? j->isa->fold_row(j->fold, totals, pieces) : *totals;
 }
 
 static void fold_integers(const job *j, size_t item, qk_scratch *scratch) {
@@ -122,7 +124,7 @@ qk_status qk_reduce(const qk_call *call) {
   if (finds ? !qk_is_integer(j.out->dtype) : j.out->dtype != (real ? QK_FLOAT32 : j.x->dtype)) return QK_INVALID;
 
   j.in_vectors = real && (!finds || j.along.length <= INT32_MAX);
-  if (j.in_vectors && (j.along.inner > 1 || j.along.length < LONG_ROW)) j.run = fold_neighbours;
+  if (j.in_vectors && (j.along.inner > 1 || j.along.length < (finds ? LONG_ROW : COLUMNS))) j.run = fold_neighbours;
   else j.run = finds ? find_in_line : real ? fold_row : fold_integers;
   if (j.run == fold_neighbours && j.count)
     j.count =

@@ -1,7 +1,7 @@
 /* scan: running sums along an axis, in float32 for floats. Input: x. Parameters: the axis; exclusive; reverse. */
 #include "axis.h"
 
-enum { LINES = 256 }; /* Neighbouring lines are summed together, so that memory is read in order. */
+enum { LINES = QK_BLOCK_COLUMNS }; /* Neighbouring lines are summed together, so that memory is read in order. */
 
 typedef struct job {
   const qk_isa *isa;
@@ -18,10 +18,10 @@ static void sum_floats(const job *j, ptrdiff_t at, ptrdiff_t step, size_t lines,
     float *out = (float *)j->out->data + at;
     if (lines == 1) *terms = qk_get_float(j->x->data, j->x->dtype, at);
     else j->isa->widen(terms, 0, &(qk_view){j->x->data, j->x->dtype, at, 0, 1}, 1, lines);
-    for (size_t i = 0; i < lines; i++) {
-      out[i] = (float)(j->exclusive ? sums[i] : sums[i] + terms[i]);
-      sums[i] += terms[i];
-    }
+    if (j->exclusive)
+      for (size_t i = 0; i < lines; i++) out[i] = (float)sums[i], sums[i] += terms[i];
+    else
+      for (size_t i = 0; i < lines; i++) out[i] = (float)(sums[i] += terms[i]);
   }
 }
 

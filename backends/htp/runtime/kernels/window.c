@@ -93,6 +93,39 @@ static void run_line(worker *w, qk_line line, float *out) {
   }
 }
 
+/* Each line is finished at once, while it is in the first-level cache. */
+static void run_depthwise_lines(const worker *w, const qk_region *region) {
+  const job *j = w->job;
+  const qk_axis *height = &j->geometry.axes[QK_HEIGHT], *width = &j->geometry.axes[QK_WIDTH];
+  const ptrdiff_t channels = (ptrdiff_t)j->geometry.channels;
+  qk_depthwise d = {(size_t)width->taps,
+                    (size_t)width->stride,
+                    .channels = w->channels,
+                    .pixel_stride = channels,
+                    .line_stride = height->dilation * width->input * channels,
+                    .width = width->input,
+                    .bias = w->scratch->bias,
+                    .out = w->scratch->tile,
+                    .pitch = w->pitch};
+  for (qk_region part = *region; part.row < region->row + region->rows; part.row += part.rows) {
+    const qk_line line = qk_line_at(&j->geometry, part.row, region->row + region->rows - part.row);
+    const qk_range lines = qk_taps_inside(height, line.origin[QK_HEIGHT], false);
+    const ptrdiff_t y = lines.end ? line.origin[QK_HEIGHT] + lines.begin * height->dilation : 0;
+    d.pixels = part.rows = (size_t)line.count, d.lines = (size_t)(lines.end - lines.begin),
+    d.origin = line.origin[QK_WIDTH];
+    d.input = (const uint16_t *)j->x->data + qk_offset_of(&j->geometry, line.image, 0, y, 0) + w->channel;
+    d.weights = w->scratch->a + (size_t)lines.begin * d.taps * w->pitch;
+    j->epilogue.isa->convolve_line(&d);
+    qk_run_epilogue(&j->epilogue, &part, d.out, d.pitch, qk_dense_view(j->out, &j->epilogue.space, &part), w->scratch);
+  }
+}
+
+static bool is_usual_depthwise(const job *j) {
+  const qk_axis *width = &j->geometry.axes[QK_WIDTH];
+  return j->mode == QK_WINDOW_WEIGHTED && j->x->dtype == QK_FLOAT16 && j->x->count && j->terms <= MAX_TAPS &&
+         qk_is_flat(&j->geometry) && width->dilation == 1 && qk_has_depthwise_loop(width->taps, width->stride);
+}
+
 static void run_tile(const job *j, const qk_region *region, qk_scratch *scratch) {
   worker w;
   w.job = j, w.scratch = scratch, w.channel = region->column, w.channels = region->columns, w.first_widened = 0;
@@ -100,9 +133,10 @@ static void run_tile(const job *j, const qk_region *region, qk_scratch *scratch)
   qk_widen_bias(j->epilogue.isa, (qk_view){j->bias->data, j->bias->dtype, 0, 0, 1}, w.channel, w.channels, scratch);
   for (size_t i = 0; j->mode == QK_WINDOW_MAX && i < w.pitch; i++) scratch->bias[i] = -QK_INFINITY;
   if (qk_has_weights(j->mode)) widen_weights(&w, 0);
+  if (w.channels >= QK_MAX_LANES && is_usual_depthwise(j)) return run_depthwise_lines(&w, region);
   qk_view out = qk_dense_view(j->out, &j->epilogue.space, region);
   w.in_registers = !is_mean(j->mode) && w.channels >= QK_MAX_LANES && j->terms <= MAX_TAPS &&
-                   qk_fits_in_registers(&j->epilogue, region, out, &w.registers);
+                   qk_fits_in_registers(&j->epilogue, region, out, &w.registers) && !w.registers.activation;
   for (size_t row = 0; row < region->rows;) {
     qk_line line = qk_line_at(&j->geometry, region->row + row, region->rows - row);
     run_line(&w, line, scratch->tile + row * w.pitch);
@@ -148,6 +182,8 @@ qk_status qk_window(const qk_call *call) {
   j.tile_channels = qk_round_up(qk_ceil_div(channels, qk_ceil_div(channels, MAX_CHANNELS)), 32);
   j.channel_tiles = qk_ceil_div(channels, j.tile_channels);
   j.tile_pixels = qk_min(space->rows, TILE / j.tile_channels);
+  const size_t line = (size_t)j.geometry.axes[QK_WIDTH].output;
+  if (j.tile_pixels > line) j.tile_pixels -= j.tile_pixels % line;
   j.tile_count = qk_ceil_div(space->rows, j.tile_pixels) * j.channel_tiles;
   j.tiles_per_task =
       qk_items_per_task(call, j.tile_count, j.tile_pixels * j.tile_channels * qk_min(j.terms + 4, TILE) / 8);

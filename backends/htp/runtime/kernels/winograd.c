@@ -41,8 +41,8 @@ size_t qk_winograd_bytes(const qk_call *call, const qk_conv_job *conv) {
                qk_step_of(call)->constant_inputs & 2 && qk_is_plain_3x3(&conv->geometry) &&
                channels % QK_PANEL_WIDTH == 0 && outputs % QK_PANEL_WIDTH == 0;
   /* The choice ignores the batch, so that an image's result does not depend on its company. */
-  bool pays = channels >= 32 && outputs >= 32 && axes[QK_HEIGHT].output >= 3 && axes[QK_WIDTH].output >= 3 &&
-              conv->geometry.pixels &&
+  bool pays = !conv->gemm.tiles && channels >= 32 && outputs >= 32 && axes[QK_HEIGHT].output >= 3 &&
+              axes[QK_WIDTH].output >= 3 && conv->geometry.pixels &&
               patches_along(conv, QK_HEIGHT) * patches_along(conv, QK_WIDTH) >= LEAST_PATCHES &&
               conv->geometry.channels * outputs <= MOST_BYTES / (QK_PATCH_POINTS * sizeof(float));
   return suits && pays ? QK_PATCH_POINTS * point_stride_of(conv) * sizeof(float) : 0;

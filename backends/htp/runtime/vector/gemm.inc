@@ -104,8 +104,7 @@ static void gemm(const qk_block *block, qk_scratch *scratch) {
               .upcoming = (uintptr_t)following, panel_bytes, prefetch_step};
     if ((t.finishes = block->registers)) {
       t.epilogue = *block->registers;
-      t.epilogue.out += panel * QK_PANEL_WIDTH;
-      if (t.epilogue.addend) t.epilogue.addend += panel * QK_PANEL_WIDTH;
+      qk_skip_columns(&t.epilogue, panel * QK_PANEL_WIDTH);
     }
     if (widened) {
       qk_view stored = {(void *)b, QK_FLOAT16, 0, (ptrdiff_t)block->panel_stride, 1};

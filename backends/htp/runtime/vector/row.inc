@@ -13,10 +13,13 @@
 #include "simd.inc"
 
 #include "functions.inc"
+
+#include "finish.inc"
 #include "integers.inc"
 #include "move.inc"
 #include "transfer.inc"
 
+#include "depthwise.inc"
 #include "evaluate.inc"
 #include "gemm.inc"
 #include "rows.inc"
@@ -26,6 +29,22 @@
 #define NAMED(isa) qk_isa_##isa
 #define EXPANDED_NAME(isa) NAMED(isa)
 
-const qk_isa EXPANDED_NAME(ISA) = {TILE_ROWS,       widen,            move,            evaluate,     gemm,
-                                   dequantize,      sweep,            normalize,       fold_columns, find_in_columns,
-                                   transform_filter, transform_patch, restore_patch};
+const qk_isa EXPANDED_NAME(ISA) = {
+    .tile_rows = TILE_ROWS,
+    .widen = widen,
+    .move = move,
+    .evaluate = evaluate,
+    .finish = finish,
+    .gemm = gemm,
+    .dot = dot,
+    .dequantize = dequantize,
+    .sweep = sweep,
+    .convolve_line = convolve_line,
+    .normalize = normalize,
+    .fold_row = fold_row,
+    .fold_columns = fold_columns,
+    .find_in_columns = find_in_columns,
+    .transform_filter = transform_filter,
+    .transform_patch = transform_patch,
+    .restore_patch = restore_patch,
+};

@@ -16,6 +16,12 @@ INLINE reals absolute(reals x) { return __builtin_elementwise_abs(x); }
 INLINE reals with_sign_of(reals magnitude, reals x) { return __builtin_elementwise_copysign(magnitude, x); }
 INLINE reals larger(reals a, reals b) { return a != a ? a : QK_KEEPING_NAN(b, a > b ? a : b); }
 INLINE reals smaller(reals a, reals b) { return a != a ? a : QK_KEEPING_NAN(b, a < b ? a : b); }
+/* NaN fails both comparisons, and stays. */
+INLINE reals within(reals x, float lowest, float highest) {
+  x = QK_KEEPING_NAN(x, lowest > x ? splat(lowest) : x);
+  return QK_KEEPING_NAN(x, highest < x ? splat(highest) : x);
+}
+
 INLINE reals truth(ints mask) { return AS(reals, mask & AS(ints, splat(1))); }
 
 INLINE reals multiply_add(reals a, reals b, reals c) {
@@ -50,10 +56,12 @@ CONVERSION halves to_halves(reals x) {
   /* Beside 0.5, a float32's last bit is worth a float16 subnormal's, so the addition does the rounding. */
   bits subnormal = AS(bits, absolute(x) + 0.5f) - AS(bits, splat(0.5f));
   bits finite = absolute(x) < 0x1p-14f ? subnormal : normal;
-  bits rounded = x != x ? (bits)0x7e00 : absolute(x) >= 65520.0f ? (bits)0x7c00 : finite;
-  return CONVERT(halves, rounded | (AS(bits, x) >> 16 & 0x8000));
+  bits nearest = x != x ? (bits)0x7e00 : absolute(x) >= 65520.0f ? (bits)0x7c00 : finite;
+  return CONVERT(halves, nearest | (AS(bits, x) >> 16 & 0x8000));
 }
 #endif
+
+INLINE reals rounded(reals x) { return from_halves(to_halves(x)); }
 
 INLINE reals load(const float *from) {
   reals x;

@@ -79,15 +79,6 @@ static void widen(float *to, size_t pitch, const qk_view *from, size_t rows, siz
   }
 }
 
-/* Applies a register epilogue to one vector of sums. */
-INLINE void finish_vector(const qk_register_epilogue *e, size_t row, size_t column, reals x) {
-  if (e->rounds) x = from_halves(to_halves(x));
-  if (e->addend) x += load_real(e->addend, true, (ptrdiff_t)row * e->addend_pitch + (ptrdiff_t)column);
-  x = QK_KEEPING_NAN(x, e->lowest > x ? splat(e->lowest) : x); /* NaN fails both comparisons, and stays. */
-  x = QK_KEEPING_NAN(x, e->highest < x ? splat(e->highest) : x);
-  store_real(e->out, true, (ptrdiff_t)(row * e->out_pitch + column), x);
-}
-
 INLINE void narrow_row(void *data, ptrdiff_t at, const float *from, size_t columns, bool half) {
   if (columns < LANES) {
     char stored[sizeof(reals)];

@@ -14,10 +14,10 @@ static void scale_rows(const qk_scaled_rows *to, const float *from, size_t pitch
       const float peak = qk_float_from_bits((uint32_t)__builtin_reduce_max(peaks)), inverse = peak > 0 ? 32767 / peak : 0;
       for (size_t i = 0; i < count; i += LANES) {
         /* Beside 1.5 * 2^23, a float's low bits are the nearest integer. */
-        ints rounded = AS(ints, AS(reals, ELEMENTS(i)) * inverse + 0x1.8p23f) << 16 >> 16;
-        halves narrow = CONVERT(halves, rounded);
+        ints nearest = AS(ints, AS(reals, ELEMENTS(i)) * inverse + 0x1.8p23f) << 16 >> 16;
+        halves narrow = CONVERT(halves, nearest);
         qk_copy(whole + first + i, &narrow, sizeof narrow);
-        sums += rounded;
+        sums += nearest;
       }
 #undef ELEMENTS
       to->scales[at] = peak * (1.0f / 32767);

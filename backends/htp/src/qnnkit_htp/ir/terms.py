@@ -6,6 +6,7 @@ A term is float32 (booleans are 0 and 1), or an integer that wraps like its type
 import math
 import struct
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -69,7 +70,13 @@ class Term:
 
     def rounded(self, dtype: DType) -> "Term":
         """The value that a tensor of this type would hold. This is the mark that fusion never drops."""
-        return self.apply("ROUND_TO_HALF") if dtype is DType.FLOAT16 and not self._is_half else self
+        if dtype is not DType.FLOAT16 or self._is_half:
+            return self
+        if self.op == "DIVIDE":
+            dividend, divisor = self.arguments
+            if dividend._is_half and divisor.op == "CONSTANT" and _has_exact_reciprocal(divisor._number):
+                return (dividend * (1 / divisor._number)).apply("ROUND_TO_HALF")  # Several times as fast.
+        return self.apply("ROUND_TO_HALF")
 
     def equals(self, other: Value) -> "Term":
         """1 where the two are equal."""
@@ -167,6 +174,17 @@ class Term:
             return all(argument._is_half for argument in self.arguments)
         source = self.read and self.read.source
         return self.op == "ROUND_TO_HALF" or (isinstance(source, Tensor) and source.dtype is DType.FLOAT16)
+
+
+@lru_cache
+def _has_exact_reciprocal(divisor: float) -> bool:
+    """Whether multiplying by it rounds every float16 to the same float16 that dividing does."""
+    if not 2**-20 < abs(divisor) < 2**20:
+        return False
+    halves = np.arange(1 << 15, dtype=np.uint16).view(np.float16)
+    x = halves[np.isfinite(halves)].astype(np.float32)
+    with np.errstate(all="ignore"):
+        return np.array_equal((x * np.float32(1 / divisor)).astype(np.float16), (x / divisor).astype(np.float16))
 
 
 def stored_type(dtype: DType) -> DType:

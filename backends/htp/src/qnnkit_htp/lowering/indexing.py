@@ -24,12 +24,14 @@ def offsets(access: Access) -> Term:
     return load(Read(POSITION, access))
 
 
-def scattered(g: Builder, x: Tensor, around: Sequence[Size], indices: Tensor, updates: Tensor, fold: str) -> Any:
+def scattered(
+    g: Builder, x: Tensor, around: Sequence[Size], indices: Tensor, updates: Tensor, fold: str, kernel: str = "scatter"
+) -> Any:
     """x, seen as (outer, length, inner), with updates folded in at indices along its length."""
     if fold != "REPLACE" and x.dtype is DType.FLOAT16:
         x, updates = (elementwise(g, value(each), each.type.with_dtype(REAL)) for each in (x, updates))
     inputs = [same_type(x), dense(indices), same_type(updates)]
-    return primitive(g, "scatter", inputs, x.type, parameters=(tuple(around), Mode("FOLD", fold)))
+    return primitive(g, kernel, inputs, x.type, parameters=(tuple(around), Mode("FOLD", fold)))
 
 
 def best_positions(g: Builder, x: Tensor, count: Size, *, largest: bool) -> Any:
@@ -82,8 +84,18 @@ def _slice_offsets(g: Builder, node: ops.GatherNd | ops.ScatterNd, shared: int =
     return along(node.x.shape, 0, end), flat
 
 
+def _indexes_all_lines(node: ops.GatherElements | ops.ScatterElements) -> bool:
+    """Whether the indices have the data's size on every axis but their own, as they nearly always do."""
+    pairs = enumerate(zip(node.x.shape, node.indices.shape, strict=True))
+    return all(size == indexed for axis, (size, indexed) in pairs if axis != node.axis)
+
+
 @lowers(ops.GatherElements)
-def gather_elements(g: Builder, node: ops.GatherElements) -> Tensor:
+def gather_elements(g: Builder, node: ops.GatherElements) -> Any:
+    if _indexes_all_lines(node):
+        parameters = (along(node.x.shape, node.axis), node.indices.shape[node.axis])
+        inputs = [same_type(node.x), dense(node.indices)]
+        return primitive(g, "gather_elements", inputs, node.x.type.with_shape(node.out.shape), parameters=parameters)
     return taken(g, node.x, (1, node.x.size, 1), _element_offsets(g, node), node.out.shape)
 
 
@@ -95,6 +107,9 @@ def gather_nd(g: Builder, node: ops.GatherNd) -> Tensor:
 @lowers(ops.ScatterElements, widen=False)
 def scatter_elements(g: Builder, node: ops.ScatterElements) -> Any:
     fold = _FOLDS[node.reduction.name]
+    if _indexes_all_lines(node):
+        around = (*along(node.x.shape, node.axis), node.indices.shape[node.axis])
+        return scattered(g, node.x, around, node.indices, node.updates, fold, "scatter_elements")
     return scattered(g, node.x, (1, node.x.size, 1), _element_offsets(g, node), node.updates, fold)
 
 

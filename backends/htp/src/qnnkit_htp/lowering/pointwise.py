@@ -59,6 +59,9 @@ _TERMS: dict[type[OpDef], Callable[..., Term]] = {
     ops.ElementWiseSquareRoot: lambda x: x.apply("SQRT"),
     ops.Elu: _elu,
     ops.Gelu: lambda x: x.apply("GELU"),
+    ops.HardSwish: lambda x: (
+        x * (clamp(x + 3, 0, 6) * (1 / 6))
+    ),  # The runtime knows this form, and keeps it in registers.
     ops.Relu: lambda x: maximum(x, 0),
     ops.Sigmoid: lambda x: x.apply("SIGMOID"),
     ops.Tanh: lambda x: x.apply("TANH"),
