@@ -62,10 +62,12 @@ class Checkpoint:
 
 
 def _download(name: str, patterns: list[str]) -> Path:
-    from huggingface_hub import snapshot_download
+    """Files of one commit, which is that of config.json: a mirror may list a newer one than it serves."""
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     try:
-        return Path(snapshot_download(name, allow_patterns=patterns))
+        commit = Path(hf_hub_download(name, "config.json")).parent.name
+        return Path(snapshot_download(name, revision=commit, allow_patterns=patterns))
     except Exception as error:  # Its own errors share no base with those of its HTTP client.
         remedy = "check the name and the network; for a gated model, run `hf auth login`."
         cause = str(error).strip().partition("\n")[0]
