@@ -146,6 +146,15 @@ INLINE void evaluate_chunk(const qk_program *program, size_t length, const qk_vi
   }
 }
 
+/* Asks for the lines that a chunk will be stored in, so that they come while it is being computed. */
+INLINE void prefetch_destination(const qk_view *to, const chunk *at) {
+  const ptrdiff_t size = (ptrdiff_t)qk_element_size(to->dtype);
+  for (ptrdiff_t row = 0; LANES > 1 && to->column_stride == 1 && row < (ptrdiff_t)at->rows; row++) {
+    const char *first = (const char *)to->data + (to->offset + row * to->row_stride) * size;
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)at->columns * size; i += CACHE_LINE) __builtin_prefetch(first + i, 1);
+  }
+}
+
 static void evaluate(const qk_program *program, const qk_view *operands, const qk_view *out, size_t rows,
                      size_t columns, qk_scratch *scratch) {
   const void *values[QK_MAX_INSTRUCTIONS] = {scratch->registers};
@@ -162,6 +171,7 @@ static void evaluate(const qk_program *program, const qk_view *operands, const q
       at.rows = qk_min(rows - at.row, rows_that_fit);
       const size_t count = at.rows * at.pitch;
       const qk_view to = part_of(*out, &at);
+      prefetch_destination(&to, &at);
       const bool stores_itself = may_store_itself && lies_as_register(&to, &at, false);
       evaluate_chunk(program, program->length - (saturates || stores_itself), operands, &at, at.row == 0, values, scratch->registers);
       if (program->table) {

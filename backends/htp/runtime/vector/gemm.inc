@@ -1,6 +1,6 @@
 /* The GEMM's inner loops. Each sum grows in the order of K, so tiling never changes a result. */
 
-enum { PANEL_VECTORS = QK_PANEL_WIDTH / LANES, MOST_VECTORS = 4 * TILE_PANELS * PANEL_VECTORS, CACHE_LINE = 64 };
+enum { PANEL_VECTORS = QK_PANEL_WIDTH / LANES, MOST_VECTORS = 4 * TILE_PANELS * PANEL_VECTORS };
 
 #ifndef PIN
 #define PIN(vector) (void)0

@@ -4,6 +4,8 @@ typedef int32_t ints __attribute__((ext_vector_type(LANES)));
 typedef uint32_t bits __attribute__((ext_vector_type(LANES)));
 typedef uint16_t halves __attribute__((ext_vector_type(LANES)));
 
+enum { CACHE_LINE = 64 };
+
 #define INLINE static inline __attribute__((always_inline))
 /* For a function of many branches that a loop calls: the compiler would try a copy of the loop for each. */
 #define OUT_OF_LINE static __attribute__((noinline))
@@ -120,13 +122,24 @@ INLINE reals sum_of_lanes(reals x) {
   return x;
 }
 
-/* Transposes a square: interleaving its two halves, once for each bit of an index, turns rows into columns. */
+/* Hides where a vector came from. */
+#if defined(__x86_64__) && NATIVE_FMA && !defined(QK_PORTABLE_MODELS)
+#define OPAQUE(vector) __asm__("" : "+v"(vector))
+#else
+#define OPAQUE(vector) (void)0
+#endif
+
+/* Transposes a square by swapping the off-diagonal blocks of ever smaller squares. */
 INLINE void transpose(bits *square) {
-  EACH_HALVING(pass) {
-    bits mixed[LANES];
-    UNROLLED for (int row = 0; row < LANES; row++) UNROLLED for (int lane = 0; lane < LANES; lane++)
-      mixed[row][lane] = square[row / 2 + lane % 2 * LANES / 2][lane / 2 + row % 2 * LANES / 2];
-    UNROLLED for (int row = 0; row < LANES; row++) square[row] = mixed[row];
+  EACH_HALVING(distance) UNROLLED for (int row = 0; row < LANES; row++) {
+    if (row & distance) continue;
+    OPAQUE(square[row]); /* Or the compiler merges the passes into far slower shuffles. */
+    OPAQUE(square[row + distance]);
+    const bits upper = square[row], lower = square[row + distance];
+    UNROLLED for (int lane = 0; lane < LANES; lane++) {
+      square[row][lane] = lane & distance ? lower[lane ^ distance] : upper[lane];
+      square[row + distance][lane] = lane & distance ? lower[lane] : upper[lane ^ distance];
+    }
   }
 }
 

@@ -7,7 +7,6 @@ enum {
   FEW_ROWS = 2, /* With no more rows than this, weights are used as they are read, a whole panel abreast. */
   MOST_SPILLS = QK_BYTES_K / 4,
   CHAIN_ROWS = 3, /* Chains take more registers, and so have a lower tile. */
-  CACHE_LINE = 64
 };
 
 /* How a tile finds its weights. */

@@ -1,6 +1,6 @@
 /* AMX's eight registers, each of 16 rows of 64 bytes, and a portable model of them. */
 
-enum { ROW_BYTES = 64, TILE_BYTES = QK_TILE_SIDE * ROW_BYTES, CACHE_LINE = 64 };
+enum { ROW_BYTES = 64, TILE_BYTES = QK_TILE_SIDE * ROW_BYTES };
 
 /* The instructions want literal numbers. Registers 0 to 3 are the sums: the upper two, and then the lower two. */
 #define UPPER_A 4
