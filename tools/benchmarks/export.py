@@ -120,12 +120,14 @@ def vision_transformer(path: Path, source: str) -> Arrays:
 
 
 def mobilenet(path: Path, source: str) -> Arrays:
-    weights = load_file(hf_hub_download(source, "model.safetensors"))
+    stored = load_file(hf_hub_download(source, "model.safetensors"))
+    weights = {name: torch.nn.Parameter(tensor, requires_grad=False) for name, tensor in stored.items()}
 
     def call(pixel_values: Any) -> dict[str, Any]:
         return {"logits": mobilenet_v3(weights, pixel_values)}
 
-    return export(path, None, photograph(224), ["logits"], dynamo=False, call=call)
+    parameters = torch.nn.ParameterList(weights.values())  # So that they become initializers.
+    return export(path, parameters, photograph(224), ["logits"], dynamo=False, call=call)
 
 
 def quantized_classifier(path: Path, source: str) -> Arrays:

@@ -1,4 +1,4 @@
-"""Continues a prompt in Qualcomm's Genie runtime, and prints the text. Run it in the bundle's folder.
+"""Continues a prompt in Qualcomm's Genie runtime, and writes the pieces to reply.json. Run it in the bundle's folder.
 
 usage: python genie.py LIBRARY PROMPT COUNT
 """
@@ -19,4 +19,4 @@ if __name__ == "__main__":
     assert genie.GenieDialog_create(config, ctypes.byref(dialog)) == 0
     assert genie.GenieDialog_query(dialog, prompt.encode(), 0, callback, None) == 0
     genie.GenieDialog_free(dialog)
-    print(json.dumps([piece for piece in pieces if piece]))
+    Path("reply.json").write_text(json.dumps([piece for piece in pieces if piece]))

@@ -22,7 +22,7 @@ def genie_continues(bundle, prompt, count):
     environment = os.environ | {"LD_LIBRARY_PATH": str(LIBRARIES)}
     run = subprocess.run(command, cwd=bundle, env=environment, capture_output=True, text=True, timeout=200)
     assert run.returncode == 0, run.stdout + run.stderr
-    return [piece.strip() for piece in json.loads(run.stdout.splitlines()[-1])]
+    return [piece.strip() for piece in json.loads((bundle / "reply.json").read_text())]
 
 
 @pytest.mark.parametrize(

@@ -224,7 +224,8 @@ static void gemm(const qk_block *block, qk_scratch *scratch) {
   const size_t bands = qk_ceil_div(block->rows, BAND_ROWS), panel_bytes = block->panel_stride * sizeof(uint16_t);
   _Alignas(ROW_BYTES) products p;
   p.block.rows = p.finished = 0;
-  claim_tiles(block->rows);
+  tile_shapes found;
+  claim_tiles(block->rows, &found);
   for (size_t panel = 0; panel < block->panels; panel += 2) {
     strip s = {(const uint16_t *)block->b + panel * block->panel_stride, qk_min(block->panels - panel, 2),
                block->panel_stride, block->k, (char *)scratch->b, .ring = bands > 1 ? SIZE_MAX : 3};
@@ -239,6 +240,6 @@ static void gemm(const qk_block *block, qk_scratch *scratch) {
       place_products(&p, block, &s, row, panel * LANES);
     }
   }
-  release_tiles();
+  release_tiles(&found);
   if (p.block.rows) finish_rows(&p, BAND_ROWS);
 }

@@ -71,7 +71,8 @@ static void integer_gemm(const qk_integer_block *given, qk_integer_scratch *scra
   const size_t whole = (block.k - 1) / ROW_BYTES * ROW_BYTES, rest = qk_round_up(block.k - whole, 4);
   const char *last_step = block.b + whole * QK_INTEGER_PANEL;
   if (rest < ROW_BYTES) last_step = qk_copy(scratch->strip, last_step, rest * QK_INTEGER_PANEL);
-  claim_tiles(QK_TILE_SIDE);
+  tile_shapes found;
+  claim_tiles(QK_TILE_SIDE, &found);
   block.a_as_bytes ? multiply_panel(&block, last_step, true) : multiply_panel(&block, last_step, false);
-  release_tiles();
+  release_tiles(&found);
 }

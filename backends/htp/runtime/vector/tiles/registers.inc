@@ -8,20 +8,23 @@ enum { ROW_BYTES = 64, TILE_BYTES = QK_TILE_SIDE * ROW_BYTES };
 #define LEFT_B 6
 #define RIGHT_B 7
 
+typedef struct tile_shapes {
+  uint8_t palette, reserved[15];
+  uint16_t row_bytes[16];
+  uint8_t rows[16];
+} tile_shapes;
+
 #ifndef QK_PORTABLE_MODELS
 /* With fewer rows than a tile has, the upper sums and both tiles of A have just those, and take less time. */
-INLINE void claim_tiles(size_t rows) {
+INLINE void claim_tiles(size_t rows, tile_shapes *found) {
   const uint8_t height = (uint8_t)qk_min(rows, QK_TILE_SIDE);
-  const struct {
-    uint8_t palette, reserved[15];
-    uint16_t row_bytes[16];
-    uint8_t rows[16];
-  } shapes = {1, {0}, {64, 64, 64, 64, 64, 64, 64, 64}, {height, height, 16, 16, height, height, 16, 16}};
+  const tile_shapes shapes = {1, {0}, {64, 64, 64, 64, 64, 64, 64, 64}, {height, height, 16, 16, height, height, 16, 16}};
+  _tile_storeconfig(found);
   _tile_loadconfig(&shapes);
 }
 
-/* Idle tiles cost a thread nothing when it is switched, and other libraries expect to find them so. */
-#define release_tiles _tile_release
+/* Some libraries, llama.cpp among them, shape a thread's tiles once and crash if that is undone. */
+#define release_tiles _tile_loadconfig
 #define zero_tile _tile_zero
 #define load_tile _tile_loadd
 #define store_tile _tile_stored
@@ -32,8 +35,8 @@ INLINE void claim_tiles(size_t rows) {
 #else
 static _Thread_local ints modelled_tiles[8][QK_TILE_SIDE];
 
-#define claim_tiles(rows) (void)0
-#define release_tiles() (void)0
+#define claim_tiles(rows, found) (void)(found)
+#define release_tiles(found) (void)0
 #define zero_tile(tile) qk_fill(modelled_tiles[tile], 0, TILE_BYTES)
 #define multiply_unsigned(sums, a, b) multiply_bytes(sums, a, b, false)
 #define multiply_signed(sums, a, b) multiply_bytes(sums, a, b, true)
