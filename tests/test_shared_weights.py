@@ -69,3 +69,15 @@ def test_qualcomm_shares_only_when_asked_and_says_why_it_cannot_run_the_binary()
             backend.load_context(binary)
         with pytest.raises(qnnkit.QnnError, match="needs V73"):
             two_graphs(backend, "SM8450")
+
+
+def test_weights_that_differ_in_one_element_are_told_apart_and_each_is_held_once():
+    other = WEIGHT.copy()
+    other[500, 501] += 1
+    with qnnkit.open_backend("htp") as backend:
+        context = backend.create_context()
+        graphs = [context.import_graph(f"g{i}", product(weight)) for i, weight in enumerate([WEIGHT, other] * 2)]
+        results = [graph.execute({"x": np.ones((1, 1024), np.float32)})["y"][0, 501] for graph in graphs]
+        np.testing.assert_allclose(results, WEIGHT[:, 501].sum() + np.array([0, 1, 0, 1]), atol=1e-2)
+        held = [max(graph._finalized().executable.plan.constants, key=np.size) for graph in graphs]
+        assert held[0] is held[2] and held[1] is held[3]

@@ -44,6 +44,7 @@ INTERNAL = {
     "Node": {"built_by", "keeps_precision", "moves_data", "own_extent", "with_inputs"},
     "OpDef": {"infer_outputs", "reads_encodings"},
     "OpPackage": {"origin"},
+    "OpPattern": {"all_inputs"},
     "Piece": {"g"},
     "Plugins": {"backend", "commands", "describe_failures", "importers", "op_package", "references"},
     "Program": {"after", "before", "copy", "insert", "redirect", "remove_unused", "set_output", "unique_name"},

@@ -4,12 +4,12 @@ import subprocess
 import sys
 
 LEFT_OPEN = """
-import qnnkit
+import qnnkit.extend
 
 graph = qnnkit.open_backend("htp", threads=2).create_context().create_graph("left open")
 graph.output("y", graph.op("Relu", graph.input("x", (4,))))
 graph.finalize()
-qnnkit.Graph.kept = lambda: graph  # Python's last collection finds it, after the modules have been cleared.
+qnnkit.extend.Program.kept = lambda: graph  # Python's last collection finds it, after the modules have been cleared.
 """
 
 

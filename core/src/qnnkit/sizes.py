@@ -97,6 +97,9 @@ class Expr:
                 raise too_intricate()
         self.terms = terms
         self._hash = hash(terms)
+        # A graph multiplies the same few sizes in every layer. A factor is kept, so that its `id` stays its own.
+        self._multiples: dict[int, Size] = {0: 0}
+        self._products: dict[int, tuple[Expr, Size]] = {}
 
     @property
     def symbol(self) -> Symbol | None:
@@ -118,11 +121,19 @@ class Expr:
         return self if other == 0 else _sum([*self.terms, *_terms(other)])
 
     def __mul__(self, other: "Size") -> "Size":
-        if not _is_size(other):
+        if isinstance(other, Expr):
+            if id(other) not in self._products:
+                self._products[id(other)] = other, self._times(other)
+            return self._products[id(other)][1]
+        if not isinstance(other, (int, Integral)):
             return NotImplemented
-        if not isinstance(other, Expr):  # The commonest case by far, and it leaves the terms in order.
-            scaled = self if other == 1 else Expr(tuple((atoms, factor * int(other)) for atoms, factor in self.terms))
-            return scaled if other else 0
+        if other == 1:
+            return self
+        if other not in self._multiples:
+            self._multiples[other] = Expr(tuple((atoms, factor * int(other)) for atoms, factor in self.terms))
+        return self._multiples[other]
+
+    def _times(self, other: "Expr") -> "Size":
         if len(self.terms) * len(other.terms) > limits.MAX_FORMULA_TERMS:
             raise too_intricate()
         return _sum((tuple(sorted(a + b, key=str)), m * n) for a, m in self.terms for b, n in other.terms)
@@ -174,7 +185,7 @@ class Expr:
     __index__ = __int__ = __float__ = __bool__ = _unknown
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms
+        return self is other or (isinstance(other, Expr) and self._hash == other._hash and self.terms == other.terms)
 
     def __hash__(self) -> int:
         return self._hash
@@ -183,6 +194,10 @@ class Expr:
         return Expr, (self.terms,)  # The cached hash holds only in this process.
 
     def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         products = [[*([factor] if factor != 1 or not atoms else []), *atoms] for atoms, factor in self.terms]
         return " + ".join("*".join(map(str, product)) for product in products).replace("+ -", "- ")
 
@@ -289,6 +304,8 @@ def exact_quotient(dividend: Size, divisor: Size) -> Size | None:
         return None
     if isinstance(dividend, int) and isinstance(divisor, int):
         return None if dividend % divisor else dividend // divisor
+    if dividend == 0 or dividend == divisor:
+        return int(dividend != 0)
     leading_atoms, leading_factor = _terms(divisor)[0]
     quotient: Size = 0
     while dividend != 0:

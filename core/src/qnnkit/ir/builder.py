@@ -85,10 +85,10 @@ class Builder:
                 "split it into several graphs, or run a repeated part as a graph of its own.",
             )
         definition = self.catalog.op(op_type) if isinstance(op_type, str) else op_type
-        encoding = {
-            key: params.pop(key)
-            for key in {"dtype", "quantization"} & params.keys() - definition.declared_params.keys()
-        }
+        encoding = {}
+        for key in ("dtype", "quantization"):
+            if key in params and key not in definition.declared_params:
+                encoding[key] = params.pop(key)
         name = self._node_name(definition, name)
         node = definition(self._operands(inputs), params, self.source or name)
         node.name = name
@@ -118,14 +118,17 @@ class Builder:
         return self.program.unique_name(name or (f"{self.source}/" if self.source else "") + definition.op_name)
 
     def _insert(self, node: OpDef, types: Sequence[TensorType]) -> Tensor | tuple[Tensor, ...]:
-        for tensor_type in types:
+        outputs = []
+        for position, tensor_type in enumerate(types):
             if fault := _variable_fault(tensor_type):
                 node.refuse(f"its output cannot exist: {fault}")
-        node.outputs = tuple(Tensor(self.program, f"{node.name}:{i}", each) for i, each in enumerate(types))
+            outputs.append(Tensor(self.program, f"{node.name}:{position}", tensor_type))
+        node.outputs = tuple(outputs)
         node.keeps_precision = bool(self._replacing and self._replacing.keeps_precision)
-        self.program.guards.update(dict.fromkeys(node.guards))
+        for guard in node.guards:
+            self.program.guards[guard] = None
         self.program.insert(node, before=self._replacing)
-        return node.out if len(types) == 1 else node.outputs
+        return outputs[0] if len(outputs) == 1 else node.outputs
 
     def _tensor(self, name: str, tensor_type: TensorType, data: Array | None = None) -> Tensor:
         if fault := _variable_fault(tensor_type) if data is None else tensor_type.fault():
@@ -133,27 +136,29 @@ class Builder:
         return Tensor(self.program, name, tensor_type, data)
 
     def _operands(self, inputs: Sequence[Operand]) -> list[Tensor | None]:
-        tensors = [operand for operand in inputs if isinstance(operand, Tensor)]
-        for tensor in tensors:
-            if tensor.program is not self.program:
+        operands = []
+        for operand in inputs:
+            if operand is not None and not isinstance(operand, Tensor):
+                operand = self.constant(operand, _number_type(inputs) if type(operand) in (int, float) else None)
+            elif operand and operand.program is not self.program:
                 raise QnnError(
                     ErrorCode.GRAPH_ERROR_INVALID_TENSOR,
-                    f"tensor '{tensor.name}' belongs to another graph.",
+                    f"tensor '{operand.name}' belongs to another graph.",
                     remedy="make it an output there and an input here.",
                 )
-        numeric = (tensor.dtype for tensor in tensors if tensor.dtype.is_float or tensor.dtype.is_integer)
-        number_type = next(numeric, None)
-        return [
-            operand
-            if operand is None or isinstance(operand, Tensor)
-            else self.constant(operand, number_type if type(operand) in (int, float) else None)
-            for operand in inputs
-        ]
+            operands.append(operand)
+        return operands
 
 
 def results_of(built: Tensor | Sequence[Tensor]) -> list[Tensor]:
     """What a builder returned for a node, as a list, whether that was one tensor or several."""
     return [built] if isinstance(built, Tensor) else list(built)
+
+
+def _number_type(inputs: Sequence[Operand]) -> DType | None:
+    """The element type that a Python number takes among these."""
+    dtypes = (operand.dtype for operand in inputs if isinstance(operand, Tensor))
+    return next((dtype for dtype in dtypes if dtype.is_float or dtype.is_integer), None)
 
 
 def _variable_fault(tensor_type: TensorType) -> str | None:

@@ -74,7 +74,7 @@ class DType(Enum):
 
     def __eq__(self, other: object) -> bool:
         """A type also equals its numpy spelling, so that `tensor.dtype == np.float32` holds."""
-        if isinstance(other, type | np.dtype):
+        if type(other) is not DType and isinstance(other, type | np.dtype):
             return not self.is_quantized and self.numpy == other
         return self is other
 

@@ -3,7 +3,7 @@
 import inspect
 import reprlib
 import typing
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar, overload
 
@@ -47,9 +47,6 @@ class Slot:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name
 
-    def _position(self, node: "OpDef") -> int:
-        return node.slots.index(self)
-
 
 class Input(Slot):
     """A mandatory input. On a node it reads as the tensor."""
@@ -59,7 +56,7 @@ class Input(Slot):
     @overload
     def __get__(self, node: "OpDef", owner: type) -> Tensor: ...
     def __get__(self, node: "OpDef | None", owner: type) -> Any:
-        return self if node is None else node.inputs[self._position(node)]
+        return self if node is None else node.inputs[node.slots.index(self)]
 
 
 class OptionalInput(Slot):
@@ -70,7 +67,7 @@ class OptionalInput(Slot):
     @overload
     def __get__(self, node: "OpDef", owner: type) -> Tensor | None: ...
     def __get__(self, node: "OpDef | None", owner: type) -> Any:
-        return self if node is None else node.inputs[self._position(node)]
+        return self if node is None else node.inputs[node.slots.index(self)]
 
 
 class Inputs(Slot):
@@ -81,7 +78,7 @@ class Inputs(Slot):
     @overload
     def __get__(self, node: "OpDef", owner: type) -> list[Tensor]: ...
     def __get__(self, node: "OpDef | None", owner: type) -> Any:
-        return self if node is None else node.inputs[self._position(node) :]
+        return self if node is None else node.inputs[node.slots.index(self) :]
 
 
 class OpDef(Node):
@@ -138,9 +135,9 @@ class OpDef(Node):
         """Check the inputs against the declaration, then infer."""
         self.guards = []
         named_sizes: dict[str, Size] = {}
-        for position, tensor in enumerate(self.inputs):
+        for slot, tensor in self._filled_slots():
             if tensor is not None:
-                self._check_input(self.slots[min(position, len(self.slots) - 1)], tensor, named_sizes)
+                self._check_input(slot, tensor, named_sizes)
         inferred = self.infer() if self.package == STANDARD_PACKAGE else self._checked_inference()
         return [inferred] if isinstance(inferred, TensorType) else list(inferred)
 
@@ -158,6 +155,8 @@ class OpDef(Node):
     def require_at_least(self, size: Size, lowest: Size, cause: str) -> None:
         """Demand `size >= lowest`: now if that can be decided, otherwise on every run."""
         margin = size - lowest
+        if isinstance(margin, int) and margin >= 0:
+            return
         low, high = sizes.bounds(margin)
         self.require(high >= 0, cause)
         if isinstance(margin, Expr) and low < 0:
@@ -172,6 +171,8 @@ class OpDef(Node):
 
     def broadcast(self, *shapes: Shape) -> Shape:
         """The shape that numpy's broadcasting gives."""
+        if shapes.count(shapes[0]) == len(shapes):
+            return tuple(shapes[0])
         result: list[Size] = [1] * max(map(len, shapes))
         for shape in shapes:
             for axis, size in enumerate(shape, len(result) - len(shape)):
@@ -221,16 +222,22 @@ class OpDef(Node):
     def _inference_failure(self, cause: str, remedy: str) -> QnnError:
         return QnnError(ErrorCode.COMMON_ERROR_GENERAL, f"`infer` failed on {self}.", cause, remedy)
 
+    def _filled_slots(self) -> Iterator[tuple[Slot, Tensor | None]]:
+        """Each input with its declaration. The last of those takes all that remain."""
+        slots, surplus = self.slots, len(self.inputs) - len(self.slots)
+        return zip(slots + slots[-1:] * surplus, self.inputs, strict=False)
+
+    def _slot_names(self) -> str:
+        return listed(slot.name for slot in self.slots)
+
     def _check_input_count(self) -> None:
         variadic = bool(self.slots) and isinstance(self.slots[-1], Inputs)
-        names = listed(slot.name for slot in self.slots)
-        if not variadic:
-            self.require(len(self.inputs) <= len(self.slots), f"it has {len(self.inputs)} inputs, and takes {names}.")
+        if not variadic and len(self.inputs) > len(self.slots):
+            self.refuse(f"it has {len(self.inputs)} inputs, and takes {self._slot_names()}.")
         self.inputs += [None] * (len(self.slots) - variadic - len(self.inputs))
-        for position, tensor in enumerate(self.inputs):
-            slot = self.slots[min(position, len(self.slots) - 1)]
+        for slot, tensor in self._filled_slots() if None in self.inputs else ():
             if tensor is None and not isinstance(slot, OptionalInput):
-                self.refuse(f"input '{slot.name}' is missing.", f"pass its inputs in this order: {names}.")
+                self.refuse(f"input '{slot.name}' is missing.", f"pass its inputs in this order: {self._slot_names()}.")
 
     def _convert(self, given: Mapping[str, object]) -> dict[str, Any]:
         for name in given:
@@ -259,27 +266,38 @@ class OpDef(Node):
         return is_real and dtype is DType.FLOAT32
 
     def _check_input(self, slot: Slot, tensor: Tensor, named_sizes: dict[str, Size]) -> None:
-        def fault(demand: str) -> str:
-            return f"input '{slot.name}' ('{tensor.name}') is {tensor.type}, and must {demand}."
-
-        if not self._takes(slot, tensor.dtype):
+        shape, dtype = tensor.type.shape, tensor.type.dtype
+        if not self._takes(slot, dtype):
             allowed = ", ".join(str(dtype) for dtype in DType if dtype in (slot.dtypes or ()))
-            self.refuse(fault(f"be one of {allowed}"), "insert a Cast.")
-        other = getattr(self, slot.like).dtype if slot.like else tensor.dtype
-        if other is not tensor.dtype and not (other.is_quantized or tensor.dtype.is_quantized):
-            self.refuse(fault(f"be {other}, like '{slot.like}'"), "insert a Cast, or give the constant that type.")
+            self.refuse(_misfit(slot, tensor, f"be one of {allowed}"), "insert a Cast.")
+        other = getattr(self, slot.like).dtype if slot.like else dtype
+        if other is not dtype and not (other.is_quantized or dtype.is_quantized):
+            remedy = "insert a Cast, or give the constant that type."
+            self.refuse(_misfit(slot, tensor, f"be {other}, like '{slot.like}'"), remedy)
         if tensor.type.sparsity and not slot.sparse:
-            self.refuse(fault("be dense"), "insert a SparseToDense.")
-        if tensor.rank < slot.min_rank:
-            self.refuse(fault(f"have rank {slot.min_rank} or more"))
+            self.refuse(_misfit(slot, tensor, "be dense"), "insert a SparseToDense.")
+        if len(shape) < slot.min_rank:
+            self.refuse(_misfit(slot, tensor, f"have rank {slot.min_rank} or more"))
         if slot.shape is not None:
-            known = [named_sizes.get(size, size) if isinstance(size, str) else size for size in slot.shape]
-            cause = fault(f"have the shape [{', '.join(map(str, known))}]")
-            self.require(tensor.rank == len(slot.shape), cause)
-            for size, wanted in zip(tensor.shape, slot.shape, strict=True):
-                self.require_equal(
-                    size, named_sizes.setdefault(wanted, size) if isinstance(wanted, str) else wanted, cause
-                )
+            self._check_shape(slot, slot.shape, tensor, named_sizes)
+
+    def _check_shape(
+        self, slot: Slot, declared: Sequence[str | int], tensor: Tensor, named_sizes: dict[str, Size]
+    ) -> None:
+        def cause() -> str:
+            known = [earlier.get(size, size) if isinstance(size, str) else size for size in declared]
+            return _misfit(slot, tensor, f"have the shape [{', '.join(map(str, known))}]")
+
+        earlier = dict(named_sizes)
+        if tensor.rank != len(declared):
+            self.refuse(cause())
+        for size, entry in zip(tensor.shape, declared, strict=True):
+            if size != (wanted := named_sizes.setdefault(entry, size) if isinstance(entry, str) else entry):
+                self.require_equal(size, wanted, cause())
+
+
+def _misfit(slot: Slot, tensor: Tensor, demand: str) -> str:
+    return f"input '{slot.name}' ('{tensor.name}') is {tensor.type}, and must {demand}."
 
 
 def check_op_class(given: object, usage: str) -> None:

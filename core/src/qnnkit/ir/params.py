@@ -34,6 +34,7 @@ Number: TypeAlias = int | float
 
 Converter: TypeAlias = Callable[[Any, int], Any]
 
+_NUMPY = (np.ndarray, np.generic)
 _SCALAR_TYPES = {bool: DType.BOOL, int: DType.INT32, Size: DType.INT32, float: DType.FLOAT32}
 
 
@@ -144,7 +145,7 @@ def _converter(annotation: Any) -> Converter:
 def _convert_other(kind: Any, value: Any, _rank: int) -> Any:
     if kind is DType:
         return DType.of(value)
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, _NUMPY):
         value = value.tolist()
     if kind is bool and value in (0, 1):
         return bool(value)
@@ -167,18 +168,18 @@ def _convert_other(kind: Any, value: Any, _rank: int) -> Any:
 
 def _convert_tuple(items: list[Converter], repeats: bool, value: Any, rank: int) -> tuple[Any, ...]:
     values = value.tolist() if isinstance(value, np.ndarray) else value
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    if isinstance(values, str) or not isinstance(values, (tuple, list, Iterable)):
         raise ValueError("must be a sequence")
     values = tuple(values)
     if not repeats and len(values) != len(items):
         raise ValueError(f"must have {len(items)} entries")
-    return tuple(items[0 if repeats else i](entry, rank) for i, entry in enumerate(values))
+    return tuple([items[0 if repeats else i](entry, rank) for i, entry in enumerate(values)])
 
 
 def _convert_integer(marks: tuple[str, ...], dynamic: bool, value: Any, rank: int) -> Size:
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, _NUMPY):
         value = value.tolist()
-    if not isinstance(value, int | Expr):
+    if not isinstance(value, (int, Expr)):
         raise ValueError("must be made of integers")
     size: Size = value if dynamic and isinstance(value, Expr) else int(operator.index(value))
     if isinstance(size, int) and not -(1 << 63) <= size < 1 << 63:

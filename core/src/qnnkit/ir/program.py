@@ -100,12 +100,18 @@ class Node:
     @property
     def operands(self) -> list[Tensor]:
         """The inputs that are present."""
-        return [tensor for tensor in self.inputs if tensor is not None]
+        return [*filter(None, self.inputs)]
 
     @property
     def out(self) -> Tensor:
         """The first output."""
         return self.outputs[0]
+
+    def _is_read(self) -> bool:
+        for tensor in self.outputs:  # noqa: SIM110 - every edit asks, and `any` takes three times as long.
+            if tensor.consumers or tensor.output_names:
+                return True
+        return False
 
     def with_inputs(self, inputs: Sequence[Tensor | None]) -> Self:
         """The same op and parameters on other inputs, not yet in any program."""
@@ -145,10 +151,9 @@ class Program:
         return node._previous._next is node
 
     def __iter__(self) -> Iterator[Node]:
-        node = self.after(None)
-        while node:
+        node = self._end
+        while (node := node._next) is not self._end:
             yield node
-            node = self.after(node)
 
     def after(self, node: Node | None) -> Node | None:
         """The node that follows another; `None` stands for both ends."""
@@ -175,7 +180,7 @@ class Program:
         node._previous, node._next = following._previous, following
         node._previous._next = following._previous = node
         self._count += 1
-        for tensor in node.operands:
+        for tensor in filter(None, node.inputs):
             tensor.consumers[node] = None
         for tensor in node.outputs:
             tensor.producer = node
@@ -204,20 +209,22 @@ class Program:
         pending = list(nodes)
         while pending:
             node = pending.pop()
-            if node not in self or any(tensor.uses for tensor in node.outputs):
+            if node._is_read() or node not in self:
                 continue
             if node.own_extent is not None and node is not replaced and self._needs_extent(node):
                 continue
             self.remove(node)
-            pending += [tensor.producer for tensor in node.operands if tensor.producer]
+            pending += [tensor.producer for tensor in node.inputs if tensor and tensor.producer]
 
     def remove(self, node: Node) -> None:
         """Unlink one node that nothing reads."""
         node._previous._next, node._next._previous = node._next, node._previous
         node._previous = self._end  # Its `_next` stays, so that a walk can step off it.
         self._count -= 1
-        for tensor in node.operands:
+        for tensor in filter(None, node.inputs):
             tensor.consumers.pop(node, None)
+        for tensor in node.outputs:
+            tensor.producer = None  # With no cycle, the node is freed at once, and so are weights that only it held.
 
     def _needs_extent(self, finder: Node) -> bool:
         """This takes a walk, but only for the rare node whose size is wanted and whose data is not."""

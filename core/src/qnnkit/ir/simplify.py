@@ -13,18 +13,17 @@ Evaluate: TypeAlias = Callable[[Node], Sequence[Array] | None]
 def clean_up(program: Program, evaluate: Evaluate | None = None) -> None:
     """Simplify a program in one walk."""
     program.remove_unused(program)
-    seen: dict[object, Node] = {}
-    for node in list(program):
+    seen = _Seen()
+    for node in program:
         if node.stateful:
             continue
         results: Sequence[Tensor] | None = None
-        if (original := seen.setdefault(_identity(node), node)) is not node and _is_live(original):
-            results = original.outputs
-        elif evaluate and is_constant(node) and (arrays := evaluate(node)) is not None:
-            del seen[_identity(node)]
+        if evaluate and is_constant(node) and (arrays := evaluate(node)) is not None:
             results = [
                 Tensor(program, old.name, old.type, data) for old, data in zip(node.outputs, arrays, strict=True)
             ]
+        elif (original := seen.first_like(node)) is not node and original._is_read():
+            results = original.outputs
         if results:
             for old, new in zip(node.outputs, results, strict=True):
                 program.redirect(old, new)
@@ -33,15 +32,25 @@ def clean_up(program: Program, evaluate: Evaluate | None = None) -> None:
 
 def is_constant(node: Node) -> bool:
     """Whether a node's result is the same dense arrays on every run."""
-    return (
-        not node.stateful
-        and all(tensor.data is not None for tensor in node.operands)
-        and not any(any(tensor.type.dynamic) or tensor.type.sparsity for tensor in node.outputs)
-    )
+    for tensor in node.inputs:
+        if tensor and tensor.data is None:
+            return False
+    return not node.stateful and not any(any(tensor.type.dynamic) or tensor.type.sparsity for tensor in node.outputs)
 
 
-def _is_live(node: Node) -> bool:
-    return any(tensor.uses for tensor in node.outputs)
+class _Seen:
+    """Finds duplicates. Few nodes share an op and inputs, and only those have their parameters compared."""
+
+    def __init__(self) -> None:
+        self._by_inputs: dict[object, Node] = {}
+        self._by_identity: dict[object, Node] = {}
+
+    def first_like(self, node: Node) -> Node:
+        """The first node that computes the same, which may be this one."""
+        if (similar := self._by_inputs.setdefault((type(node), *node.inputs), node)) is node:
+            return node
+        self._by_identity.setdefault(_identity(similar), similar)
+        return self._by_identity.setdefault(_identity(node), node)
 
 
 def _identity(node: Node) -> tuple[object, ...]:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -169,7 +169,7 @@ class Sparsity:
     dimensions: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class TensorType:
     """A tensor's shape and element type."""
 
@@ -178,12 +178,15 @@ class TensorType:
     quantization: Quantization | None = None
     sparsity: Sparsity | None = None
 
-    def __post_init__(self) -> None:
-        """Take a shape and a type in any of numpy's spellings."""
-        if type(self.dtype) is not DType:
-            object.__setattr__(self, "dtype", DType.of(self.dtype))
-        if type(self.shape) is not tuple or not _SIZE_TYPES.issuperset(map(type, self.shape)):
-            object.__setattr__(self, "shape", _as_shape(self.shape))
+    def __init__(
+        self, shape: Shape, dtype: DType, quantization: Quantization | None = None, sparsity: Sparsity | None = None
+    ) -> None:
+        # A shape and a type may come in any of numpy's spellings.
+        if type(dtype) is not DType:
+            dtype = DType.of(dtype)
+        if type(shape) is not tuple or not _SIZE_TYPES.issuperset(map(type, shape)):
+            shape = _as_shape(shape)
+        self.__dict__.update(shape=shape, dtype=dtype, quantization=quantization, sparsity=sparsity)
 
     @property
     def rank(self) -> int:
@@ -193,12 +196,12 @@ class TensorType:
     @property
     def size(self) -> Size:
         """The number of elements."""
-        return sizes.product(self.shape)
+        return math.prod(self.shape)
 
     @property
     def dynamic(self) -> tuple[bool, ...]:
         """For each axis, whether its size varies from run to run."""
-        return tuple(isinstance(size, Expr) for size in self.shape)
+        return tuple([type(size) is Expr for size in self.shape])
 
     @property
     def max_shape(self) -> tuple[int | None, ...]:
@@ -216,14 +219,14 @@ class TensorType:
 
     def substitute(self, known: Mapping[Symbol, Size]) -> "TensorType":
         """This type with values in place of symbols."""
-        return replace(self, shape=tuple(sizes.substitute(size, known) for size in self.shape))
+        return self.with_shape(tuple(sizes.substitute(size, known) for size in self.shape)) if known else self
 
     def fault(self) -> str | None:
         """Why no tensor can have this type, if so."""
         fixed = [size for size in self.shape if isinstance(size, int)]
         if len(self.shape) > MAX_RANK:
             return f"its rank is {self.rank}, and the limit is {MAX_RANK}."
-        if min(fixed, default=0) < 0:
+        if fixed and min(fixed) < 0:
             return f"its shape {format_shape(self.shape)} has a negative size."
         count = max(fixed, default=1) if self.sparsity else math.prod(filter(None, fixed))  # Even if it is empty.
         if count * self.dtype.numpy.itemsize > MAX_TENSOR_BYTES:

@@ -21,6 +21,8 @@ def divide(node: OpDef, size: Size, divisor: Size, what: str) -> Size:
 
 def same_shape(node: OpDef, a: Shape, b: Shape, what: str) -> Shape:
     """The plainer of two shapes that must be equal."""
+    if a == b:
+        return tuple(a)
     cause = f"{what} must match, and are {format_shape(a)} and {format_shape(b)}."
     node.require(len(a) == len(b), cause)
     return tuple(node.require_equal(m, n, cause) for m, n in zip(a, b, strict=True))

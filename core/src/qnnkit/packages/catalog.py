@@ -44,7 +44,7 @@ class Catalog:
 
     def op(self, op_type: str) -> type[OpDef]:
         """The declaration of `"Relu"` or `"Package::Op"`."""
-        if definition := self.ops.get(op_type.removeprefix(f"{STANDARD_PACKAGE}::")):
+        if definition := self.ops.get(op_type) or self.ops.get(op_type.removeprefix(f"{STANDARD_PACKAGE}::")):
             return definition
         package = op_type.rpartition("::")[0]
         if package not in ("", STANDARD_PACKAGE) and not self.has_package(package):

@@ -37,7 +37,7 @@ class Observer:
         """A pass starts. `rules` includes those whose flag is off."""
 
     def fired(self, rule: "CompiledRule", firing: Firing, node: Node, results: Sequence[Tensor]) -> None:
-        """A node has left the program, and `results` have taken its outputs' place."""
+        """`results` have taken the place of a node's outputs, and it is about to leave the program."""
 
     def end_pass(self, program: Program) -> None:
         """None of the pass's rules applies any more."""
@@ -74,17 +74,17 @@ def replace_node(
     program: Program, catalog: OpRegistry, node: Node, build: Callable[[Builder], Any], author: str
 ) -> list[Node]:
     """Put what `build` returns in the place of a node's outputs, and return the new nodes in order."""
-    return _replace(program, catalog, node, build, author)[1]
+    return _remove_replaced(program, node, _substitute(program, catalog, node, build, author)[1])
 
 
-def _replace(
+def _substitute(
     program: Program, catalog: OpRegistry, node: Node, build: Callable[[Builder], Any], author: str
-) -> tuple[list[Tensor], list[Node]]:
+) -> tuple[list[Tensor], Collection[Node]]:
     anchor = program.before(node)
     try:
         g = Builder(program, catalog, replacing=node)
         built = build(g)
-        results = list(built) if isinstance(built, Sequence) else [built]
+        results = [built] if isinstance(built, Tensor) or not isinstance(built, (list, Sequence)) else list(built)
         results[: len(node.outputs)] = map(partial(_restated, g), results, node.outputs)
     except UnknownSizeError as error:
         raise error.asked_by(f"{author}, on {node},") from error
@@ -92,32 +92,34 @@ def _replace(
         if isinstance(error, QnnError) and error.code == ErrorCode.GRAPH_ERROR_DYNAMIC_TENSOR_SHAPE:
             raise
         raise _failure(author, node, str(error) if isinstance(error, QnnError) else repr(error)) from error
-    added = dict.fromkeys(itertools.takewhile(lambda other: other is not node, _walk(program, anchor)))
+    added: dict[Node, None] = {}
+    while (anchor := program.after(anchor)) and anchor is not node:
+        added[anchor] = None
     _check_replacement(node, results, added, author)
     for old, new in zip(node.outputs, results, strict=True):
         if new.producer in added:
             new.name = old.name
         program.redirect(old, new)
+    return results, added
+
+
+def _remove_replaced(program: Program, node: Node, added: Collection[Node]) -> list[Node]:
+    """Returns those of the new nodes that stay."""
     program.remove_unused([*added, node], replaced=node)
-    return results, [other for other in added if any(tensor.uses for tensor in other.outputs)]
+    return [*filter(Node._is_read, added)]
 
 
 def _restated(g: Builder, new: Any, old: Tensor) -> Any:
     """One dynamic size has many forms, such as `n - 1` and `max(n - 1, 0)`. Readers keep the form that they know."""
-    if not isinstance(new, Tensor) or new.rank != old.rank or new.type.sparsity:
+    if not isinstance(new, Tensor) or new.type.shape == old.type.shape or new.rank != old.rank or new.type.sparsity:
         return new
     differing = [(a, b) for a, b in zip(new.shape, old.shape, strict=True) if a != b]
-    if not differing or any(isinstance(a - b, int) for a, b in differing):
+    if any(isinstance(a - b, int) for a, b in differing):
         return new
     reason = f"{old.producer} was replaced by something of another shape."
     margins = [margin for a, b in differing for margin in (a - b, b - a) if isinstance(margin, Expr)]
     g.program.guards.update(dict.fromkeys(Guard(margin, reason) for margin in margins))
     return g.Reshape(new, shape=old.shape)
-
-
-def _walk(program: Program, start: Node | None) -> Iterable[Node]:
-    while start := program.after(start):
-        yield start
 
 
 def _check_replacement(node: Node, results: list[Any], added: dict[Node, None], author: str) -> None:
@@ -126,7 +128,7 @@ def _check_replacement(node: Node, results: list[Any], added: dict[Node, None], 
     for old, new in zip(node.outputs, results, strict=True):
         if new.program is not old.program:
             raise _failure(author, node, f"the replacement '{new.name}' belongs to another graph.")
-        if new.type != old.type:
+        if new.type is not old.type and new.type != old.type:
             encoded = " with another encoding" if str(new.type) == str(old.type) else ""
             raise _failure(author, node, f"the replacement is {new.type}{encoded}, and '{old.name}' is {old.type}.")
         if new.producer is node or not added.keys().isdisjoint(old.consumers.keys()):
@@ -159,8 +161,10 @@ class CompiledRule:
         ]
         built = self._rule.match(Pattern(catalog), *captures)
         self.patterns: list[OpPattern] = list(built) if built and isinstance(built, list | tuple) else [built]
-        self._constraint = wanted_names(self._rule.constraint) if rule.constraint is not Rule.constraint else []
-        self._replace = wanted_names(self._rule.replace, skip=1)
+        for_constraint = wanted_names(self._rule.constraint) if rule.constraint is not Rule.constraint else []
+        for_replace = wanted_names(self._rule.replace, skip=1)
+        self._constraint = _taking_captures(self._rule.constraint, for_constraint)
+        self._replace = _taking_captures(self._rule.replace, for_replace)
         for pattern in self.patterns:
             if not isinstance(pattern, OpPattern):
                 raise TypeError(f"`match` must return a pattern such as `g.Relu(x)`, and returned {pattern!r}")
@@ -169,7 +173,7 @@ class CompiledRule:
             offered = [*dict.fromkeys(pattern.names()), "out", "node"]
             if (first := wanted_names(self._rule.replace)[0].name) in offered:
                 raise TypeError(f"`replace` must take the builder, `g`, before '{first}'")
-            for wanted in (*self._constraint, *self._replace):
+            for wanted in (*for_constraint, *for_replace):
                 if wanted.name not in offered and wanted.default is wanted.empty:
                     raise TypeError(f"it asks for '{wanted.name}', and its pattern offers {listed(offered)}")
 
@@ -186,7 +190,12 @@ class CompiledRule:
         for pattern in self.patterns:
             if not isinstance(node, pattern.ops) or (misses is None and not pattern.may_fit_inputs(node)):
                 continue
-            for captures in match_node(pattern, node, {"node": node, "out": node.out}, misses):
+            matches: Iterable[Captures]
+            if pattern.all_inputs and not node.commutative:
+                matches = [{"node": node, "out": node.outputs[0], pattern.all_inputs: tuple(node.inputs)}]
+            else:
+                matches = match_node(pattern, node, {"node": node, "out": node.out}, misses)
+            for captures in matches:
                 if self._allows(node, captures):
                     return captures
                 if misses is not None:
@@ -196,7 +205,7 @@ class CompiledRule:
 
     def build(self, captures: Captures, g: Builder) -> Any:
         """The replacement for a match."""
-        return _call(partial(self._rule.replace, g), self._replace, captures)
+        return self._replace(captures, g)
 
     def author(self, node: Node) -> str:
         """Whom to name if the replacement of a node that has just matched fails."""
@@ -204,7 +213,7 @@ class CompiledRule:
 
     def _allows(self, node: Node, captures: Captures) -> bool:
         try:
-            return bool(_call(self._rule.constraint, self._constraint, captures))
+            return bool(self._constraint(captures))
         except UnknownSizeError as error:
             raise error.asked_by(f"rule {self.name}, on {node},") from error
         except QnnError:
@@ -213,19 +222,22 @@ class CompiledRule:
             raise _failure(f"rule {self.name}", node, f"its constraint raised {error!r}.") from error
 
 
-def _call(function: Callable[..., Any], wanted: list[inspect.Parameter], captures: Captures) -> Any:
-    """Pass a function the captures that it names. One that only another alternative has takes its default."""
-    arguments: list[Any] = []
-    keywords = {}
-    for parameter in wanted:
-        value = captures.get(parameter.name, parameter.default)
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            arguments += value
-        elif parameter.kind is parameter.KEYWORD_ONLY:
-            keywords[parameter.name] = value
-        else:
-            arguments.append(value)
-    return function(*arguments, **keywords)
+def _taking_captures(function: Callable[..., Any], wanted: list[inspect.Parameter]) -> Callable[..., Any]:
+    """A function that is passed the captures that it names. One that only another alternative has takes its default."""
+    parameters = [(each.name, each.default, each.kind) for each in wanted]
+
+    def call(captures: Captures, *first: object) -> Any:
+        arguments, keywords = [*first], {}
+        for name, default, kind in parameters:
+            if kind is inspect.Parameter.VAR_POSITIONAL:
+                arguments += captures.get(name, default)
+            elif kind is inspect.Parameter.KEYWORD_ONLY:
+                keywords[name] = captures.get(name, default)
+            else:
+                arguments.append(captures.get(name, default))
+        return function(*arguments, **keywords)
+
+    return call
 
 
 class _Pass:
@@ -279,8 +291,9 @@ class _Pass:
             if generation > self._generation_limit:
                 raise self._endless(node)
             build = partial(rule.build, captures)
-            results, added = _replace(self._program, self._catalog, node, build, author)
+            results, built = _substitute(self._program, self._catalog, node, build, author)
             self._observer.fired(rule, self._firings[-1], node, results)
+            added = _remove_replaced(self._program, node, built)
             self._generation.update(dict.fromkeys(added, generation))
             return added
         return []

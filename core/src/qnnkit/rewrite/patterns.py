@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -40,15 +40,26 @@ class OpPattern:
     params: Mapping[str, object] = field(default_factory=dict)
     name: str | None = None
 
+    @cached_property
+    def all_inputs(self) -> str | None:
+        """If it asks nothing of a node but its op: the name under which it captures the inputs."""
+        match self.operands:
+            case [Rest(name)] if not self.params:
+                return name
+        return None
+
+    @cached_property
+    def _inner(self) -> "list[OpPattern]":
+        return [operand for operand in self.operands if isinstance(operand, OpPattern)]
+
     def may_fit_inputs(self, node: Node) -> bool:
         """A quick test that spares most nodes a match: each inner op computes one of their inputs."""
-        for operand in self.operands:
-            if isinstance(operand, OpPattern):
-                for tensor in node.inputs:
-                    if tensor and isinstance(tensor.producer, operand.ops):
-                        break
-                else:
-                    return False
+        for inner in self._inner:
+            for tensor in node.inputs:
+                if tensor and isinstance(tensor.producer, inner.ops) and inner.may_fit_inputs(tensor.producer):
+                    break
+            else:
+                return False
         return True
 
     def names(self) -> Iterator[str]:

@@ -3,12 +3,12 @@
 The order of each record's fields is that of docs/file-format.md.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self, TypeAlias, cast
+from collections.abc import Sequence
+from typing import NamedTuple, Self, TypeAlias
 
 from qnnkit import Size
 from qnnkit.extend import Window
-from qnnkit.sizes import Shape
+from qnnkit.sizes import Expr, Shape
 from qnnkit_htp.ir.formulas import Formula
 from qnnkit_htp.ir.strides import Access, merged
 from qnnkit_htp.ir.terms import RESULT
@@ -57,19 +57,21 @@ class Geometry(NamedTuple):
 Parameters: TypeAlias = "Size | Mode | Epilogue | Access | Sequence[Parameters]"
 
 
-def serialized(parameters: Parameters) -> Iterator[Size]:
+def serialized(*parameters: Parameters) -> list[Size]:
     """The integers that a kernel reads."""
-    if isinstance(parameters, Mode):
-        yield getattr(lib, f"QK_{parameters.family}_{parameters.name}")
-    elif isinstance(parameters, Epilogue):
-        yield from serialized(_program(*parameters))
-    elif isinstance(parameters, Access):
-        yield from (parameters.offset, *parameters.strides)
-    elif isinstance(parameters, Sequence):
-        for part in cast(Sequence[Parameters], parameters):
-            yield from serialized(part)
-    else:
-        yield int(parameters) if isinstance(parameters, int) else parameters
+    words: list[Size] = []
+    for part in parameters:
+        if isinstance(part, (int, Expr)):
+            words.append(part)
+        elif isinstance(part, Mode):
+            words.append(getattr(lib, f"QK_{part.family}_{part.name}"))
+        elif isinstance(part, Access):
+            words += part.offset, *part.strides
+        elif isinstance(part, Epilogue):
+            words += serialized(*_program(*part))
+        else:
+            words += serialized(*part) if isinstance(part, (tuple, list, Sequence)) else [part]
+    return words
 
 
 def space(shape: Shape) -> Parameters:
@@ -77,7 +79,7 @@ def space(shape: Shape) -> Parameters:
     return len(shape), shape
 
 
-def _program(formula: Formula, first_input: int, merges_axes: bool) -> Parameters:
+def _program(formula: Formula, first_input: int, merges_axes: bool) -> Sequence[Parameters]:
     """As runtime/kernels/epilogue.h reads it."""
     shape, accesses = formula.shape, [access for _, access in formula.operands]
     if merges_axes:
@@ -90,6 +92,6 @@ def _program(formula: Formula, first_input: int, merges_axes: bool) -> Parameter
         for (source, _), access in zip(formula.operands, accesses, strict=True)
     ]
     instructions: list[Parameters] = [
-        (Mode("OP", op), (*arguments, 0, 0, 0)[:3], immediate) for op, _, arguments, immediate in formula.instructions
+        (Mode("OP", op), *(*arguments, 0, 0, 0)[:3], immediate) for op, _, arguments, immediate in formula.instructions
     ]
     return space(shape), len(operands), operands, len(instructions), instructions

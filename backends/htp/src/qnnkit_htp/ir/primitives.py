@@ -45,7 +45,7 @@ class Primitive(OpDef):
     @property
     def reads(self) -> list[Read]:
         """What its epilogue reads."""
-        return self.epilogue.reads([tensor for tensor in self.inputs[self.arity :] if tensor]) if self.epilogue else []
+        return self.epilogue.reads([*filter(None, self.inputs[self.arity :])]) if self.epilogue else []
 
     @property
     def term(self) -> Term:
@@ -65,7 +65,7 @@ class Primitive(OpDef):
     def integers(self) -> list[Size]:
         """Its epilogue and parameters, as the kernel reads them."""
         epilogue = Epilogue(self.epilogue, self.arity, merges_axes=self.kernel == "map") if self.epilogue else ()
-        return [*serialized((epilogue, self.parameters))]
+        return serialized(epilogue, *self.parameters)
 
 
 @op("Htp::StatefulPrimitive")

@@ -1,15 +1,13 @@
 """Strided reads: how transposes, slices and broadcasts are done without moving anything."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 from qnnkit import Size, sizes
 from qnnkit.sizes import Shape
 
 
-@dataclass(frozen=True)
-class Access:
+class Access(NamedTuple):
     """Element `index` of `shape` lies at `offset + sum(index * strides)` in a dense tensor."""
 
     shape: Shape
@@ -25,11 +23,15 @@ class Access:
             strides[axis - 1] = strides[axis] * shape[axis]
         return cls(shape, tuple(strides))
 
-    @cached_property
+    @property
     def is_dense(self) -> bool:
         """Whether it reads elements 0, 1, 2... in order."""
-        axes = zip(self.shape, self.strides, Access.dense(self.shape).strides, strict=True)
-        return self.offset == 0 and all(size == 1 or stride == dense for size, stride, dense in axes)
+        dense: Size = 1
+        for size, stride in zip(self.shape[::-1], self.strides[::-1], strict=True):
+            if stride != dense and size != 1:
+                return False
+            dense *= size
+        return self.offset == 0
 
     @property
     def repeats(self) -> bool:

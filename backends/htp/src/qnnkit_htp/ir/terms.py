@@ -7,7 +7,7 @@ import math
 import struct
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,8 +25,7 @@ RESULT = "RESULT"
 Value: TypeAlias = "Term | Size | float"
 
 
-@dataclass(frozen=True)
-class Read:
+class Read(NamedTuple):
     """A tensor, `POSITION` or `RESULT`, and which of its elements are read."""
 
     source: Tensor | str
@@ -39,7 +38,7 @@ class Read:
         return self.source
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Term:
     """One instruction of qnnkit_plan.h, applied to other terms."""
 

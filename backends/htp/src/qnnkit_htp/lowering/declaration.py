@@ -43,8 +43,7 @@ def built_in(
         return [new if new.dtype is old.dtype else elementwise(g, value(new), old.type) for new, old in pairs]
 
     def fits(node: OpDef) -> bool:
-        has_doubles = any(tensor.dtype is DType.FLOAT64 for tensor in (*node.operands, *node.outputs))
-        return (not has_doubles or _only_stores_doubles(node)) and (not accepts or accepts(node))
+        return (not accepts or accepts(node)) and (not _has_doubles(node) or _only_stores_doubles(node))
 
     return Kernel(op, Lowering(rounded_once), cost=cost, accepts=fits)
 
@@ -57,6 +56,10 @@ def kernels_of(*modules: ModuleType) -> list[Kernel]:
 def _with_outputs(duplicate: OpDef, node: OpDef) -> OpDef:
     duplicate.outputs = node.outputs
     return duplicate
+
+
+def _has_doubles(node: OpDef) -> bool:
+    return any(tensor.dtype is DType.FLOAT64 for tensor in (*node.operands, *node.outputs))
 
 
 def _only_stores_doubles(node: OpDef) -> bool:

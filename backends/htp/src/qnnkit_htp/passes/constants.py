@@ -1,22 +1,25 @@
 """Computes constant nodes at prepare time. Weights are narrowed and packed by the runtime, which is much faster."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
-from qnnkit import Array, Builder, DType, KernelFlag, Node, Tensor, TensorType, ops
-from qnnkit.extend import Program
+from qnnkit import Array, Builder, Description, DType, KernelFlag, Node, Tensor, TensorType, ops
+from qnnkit.extend import Program, symbol
 from qnnkit.passes import replace_node
 from qnnkit.sizes import Expr
 from qnnkit_htp.execution.executable import HostExecutable
 from qnnkit_htp.execution.machine import Machine
 from qnnkit_htp.ir.primitives import Primitive, elementwise, memory_order, value
+from qnnkit_htp.ir.terms import stored_type
 from qnnkit_htp.passes.selection import KernelChooser
+from qnnkit_htp.plan.plan import Plan
 from qnnkit_htp.plan.planner import plan_program
 
 _FREE_GROWTH_BYTES = 1 << 16
 _WORTH_THE_RUNTIME = 1 << 14  # Elements.
+_UNDESCRIBED = Description(())  # With none at all, a plan is taken to be a file's, and has its outputs cleared.
 
 
 class ConstantFolder:
@@ -26,6 +29,7 @@ class ConstantFolder:
         self._chooser = chooser
         self._catalog = chooser.catalog
         self._machine = machine
+        self._packings: dict[object, Plan] = {}
 
     def among_rules(self, node: Node) -> Sequence[Array] | None:
         """Fold a node by its reference, unless it narrows a constant."""
@@ -37,9 +41,11 @@ class ConstantFolder:
     def among_steps(self, node: Node) -> Sequence[Array] | None:
         """Run a step now, unless its result would make the plan much larger."""
         assert isinstance(node, Primitive)
-        if node.kernel != "pack" and _bytes(node.outputs) > 2 * _bytes(node.operands) + _FREE_GROWTH_BYTES:
-            return None
         if any(isinstance(parameter, Expr) for parameter in node.integers()):
+            return None
+        if node.kernel == "pack":
+            return self._pack(node)
+        if _bytes(node.outputs) > 2 * _bytes(node.operands) + _FREE_GROWTH_BYTES:
             return None
         return self._run(self._alone(node))
 
@@ -53,8 +59,8 @@ class ConstantFolder:
             if choice and KernelFlag.IS_CONST in choice.kernel.flags and (arrays := self._run(self._alone(node))):
                 replace_node(program, self._catalog, node, partial(_constants, node, arrays), f"kernel '{choice.name}'")
 
-    def _alone(self, node: Node) -> Program:
-        """A program of one node, lowered. Its inputs that are not constant are zeros."""
+    def _alone(self, node: Node) -> Plan:
+        """A plan of one node. Its inputs that are not constant are zeros."""
         g = self._catalog.builder()
         inputs = [
             x and _constant(g, x, np.zeros(x.shape, x.dtype.numpy) if x.data is None else x.data) for x in node.inputs
@@ -64,22 +70,40 @@ class ConstantFolder:
             g.output(tensor.name, tensor)
         if not isinstance(node, Primitive):
             self._chooser.lower(g.program)
-        return g.program
+        return plan_program(g.program)
 
     def _narrow(self, wide: Array) -> Array:
         if wide.size < _WORTH_THE_RUNTIME:
             with np.errstate(over="ignore"):
                 return wide.astype(np.float16)
         order = memory_order(wide)
-        g = self._catalog.builder()
-        x = g.constant(wide.transpose(order))
-        g.output("narrow", elementwise(g, value(x), TensorType(x.shape, DType.FLOAT16)))
-        return self._run(g.program)[0].transpose(np.argsort(order))
+        stored = wide.transpose(order)
+        (narrow,) = self._run(self._narrowing, stored.reshape(-1))
+        return narrow.reshape(stored.shape).transpose(np.argsort(order))
 
-    def _run(self, program: Program) -> list[Array]:
-        executable = HostExecutable(plan_program(program), None, self._machine)
+    @cached_property
+    def _narrowing(self) -> Plan:
+        g = self._catalog.builder()
+        x = g.input("wide", TensorType((symbol("count"),), DType.FLOAT32))
+        g.output("narrow", elementwise(g, value(x), x.type.with_dtype(DType.FLOAT16)))
+        return plan_program(g.program)
+
+    def _pack(self, step: Primitive) -> list[Array]:
+        """Weights of one shape share a plan."""
+        (weights,) = step.operands
+        assert weights.data is not None
+        stored = TensorType(weights.shape, stored_type(weights.dtype))
+        if (key := (stored, step.parameters, step.out.shape)) not in self._packings:
+            g = self._catalog.builder()
+            g.output("packed", g.like(step, g.input("weights", stored)))
+            self._packings[key] = plan_program(g.program)
+        return self._run(self._packings[key], weights.data)
+
+    def _run(self, plan: Plan, *inputs: Array) -> list[Array]:
+        executable = HostExecutable(plan, _UNDESCRIBED, self._machine)
         try:
-            return list(executable.run([], {}, None).values())
+            arrays = [np.require(array, requirements=("C", "A")) for array in inputs]
+            return list(executable.run(arrays, {}, None).values())
         finally:
             executable.close()
 

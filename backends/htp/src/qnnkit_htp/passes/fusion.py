@@ -19,10 +19,11 @@ class MapIntoEpilogue(Rule):
         return g.op(Primitive, *inputs)
 
     def constraint(self, node: Primitive) -> bool:
-        return _fusion_into(node) is not None
+        self._fusion = _fusion_into(node)
+        return self._fusion is not None
 
     def replace(self, g: Builder, node: Primitive) -> Tensor:
-        fusion = _fusion_into(node)
+        fusion = self._fusion
         assert fusion and fusion.host.epilogue and node.epilogue
         producer, host, term = fusion
         if host is producer or len(node.epilogue.instructions) == 1:

@@ -84,8 +84,11 @@ class KernelChooser:
 
     def cheapest(self, node: Node) -> Choice | None:
         """The cheapest kernel that accepts a node, if any does."""
-        priced = [(cost, each) for each in self._candidates(node) if (cost := self._offer(each, node).cost) is not None]
-        return min(priced, key=lambda pair: pair[0])[1] if priced else None
+        best, lowest = None, math.inf
+        for choice in self._candidates(node):
+            if not isinstance(price := self._price(choice, node), str) and (best is None or price < lowest):
+                best, lowest = choice, price
+        return best
 
     def choose(self, node: Node) -> Choice:
         """The cheapest kernel that accepts a node."""
@@ -165,12 +168,17 @@ class KernelChooser:
         return self._by_op[type(node)]
 
     def _offer(self, choice: Choice, node: Node) -> Offer:
+        price = self._price(choice, node)
+        return Offer(choice.name, None, price) if isinstance(price, str) else Offer(choice.name, price)
+
+    def _price(self, choice: Choice, node: Node) -> float | str:
+        """What a kernel costs on a node, or why it cannot be used."""
         kernel = choice.kernel
         if not self._vector and KernelFlag.RESOURCE_HVX in kernel.flags:
-            return Offer(choice.name, None, "needs the vector unit, which is not in use")
+            return "needs the vector unit, which is not in use"
         try:
             if objection := kernel.objection(node):
-                return Offer(choice.name, None, objection)
+                return objection
             if math.isnan(cost := kernel.cost_for(node)):
                 raise ValueError("the cost is NaN")
         except UnknownSizeError as error:
@@ -184,7 +192,7 @@ class KernelChooser:
                 f"its `accepts` or `cost` raised {error!r}.",
                 "have them return a bool and a number for every node of the op.",
             ) from error
-        return Offer(choice.name, cost)
+        return cost
 
 
 def _takes_fixed_point(choice: Choice, node: Node) -> bool:

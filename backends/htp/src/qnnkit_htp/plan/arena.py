@@ -2,7 +2,7 @@
 
 import bisect
 
-from qnnkit import TensorType, sizes
+from qnnkit import Size, TensorType, sizes
 
 _TYPICAL_SIZE = 64
 
@@ -12,6 +12,7 @@ class Slots:
 
     def __init__(self) -> None:
         self._bytes: list[int] = []
+        self._typical: dict[Size, int] = {}
         self._free: list[tuple[int, int]] = []  # Bytes and slot, in order.
 
     def __len__(self) -> int:
@@ -19,7 +20,9 @@ class Slots:
 
     def take(self, tensor_type: TensorType) -> int:
         """The smallest free slot that is large enough; or else the largest, which grows; or else a new one."""
-        needed = _typical_bytes(tensor_type)
+        if (count := tensor_type.size) not in self._typical:
+            self._typical[count] = _typical_value(count)
+        needed = self._typical[count] * tensor_type.dtype.numpy.itemsize
         if not self._free:
             self._bytes.append(needed)
             return len(self._bytes) - 1
@@ -32,10 +35,9 @@ class Slots:
         bisect.insort(self._free, (self._bytes[slot], slot))
 
 
-def _typical_bytes(tensor_type: TensorType) -> int:
-    size = tensor_type.size
+def _typical_value(size: Size) -> int:
     typical = {symbol: int(min(_TYPICAL_SIZE, _highest(symbol))) for symbol in sizes.symbols_of(size)}
-    return int(sizes.substitute(size, typical)) * tensor_type.dtype.numpy.itemsize
+    return int(sizes.substitute(size, typical))
 
 
 def _highest(symbol: sizes.Symbol) -> float:

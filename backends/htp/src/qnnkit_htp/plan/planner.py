@@ -144,7 +144,7 @@ class _Planner:
                     self._slots.release(self._memories[owner] - first)
 
     def _tensor(self, memory: int, tensor_type: TensorType) -> int:
-        shape = (self._sizes[size] for size in tensor_type.shape)
+        shape = map(self._sizes.__getitem__, tensor_type.shape)
         record = (memory, stored_type(tensor_type.dtype).value, tensor_type.rank, *shape)
         return self._tensors.setdefault(record, len(self._tensors))
 
@@ -159,7 +159,7 @@ class _Planner:
     def _add_copy(self, tensor: Tensor, output: int) -> None:
         copy, _ = Formula.of(load(Read(tensor, Access.dense(tensor.shape))), tensor.shape)
         self._emit(
-            tensor.name, "map", [self._number(tensor)], [output], [*serialized(Epilogue(copy, 0, merges_axes=True))]
+            tensor.name, "map", [self._number(tensor)], [output], serialized(Epilogue(copy, 0, merges_axes=True))
         )
 
     def _emit(
@@ -177,12 +177,14 @@ class _Planner:
             *map(len, (inputs, outputs, parameters, floats)),
             -1 if finds is None else self._sizes[finds],
         ]
-        self._step_words += [*inputs, *outputs, *(self._sizes[parameter] for parameter in parameters)]
+        self._step_words += [*inputs, *outputs, *map(self._sizes.__getitem__, parameters)]
         self._step_words += floats
         self._step_names.append((source, kernel_name(kernel)))
 
 
 def _float_words(step: Primitive) -> list[int]:
     """The bits of its floats and then, after a word that is no float, of any encodings."""
+    if not step.floats and not step.encodings:
+        return []
     floats, encodings = (np.array(part, np.float32).view(np.uint32).tolist() for part in (step.floats, step.encodings))
     return [*floats, *([ENCODINGS_FOLLOW, *encodings] if encodings else [])]

@@ -9,6 +9,7 @@ from qnnkit import Array
 from qnnkit_htp.native import ffi, lib
 
 _SMALLEST_BYTES = 1 << 10
+_SAMPLED_BYTES = 64
 
 
 class WeightPool:
@@ -23,10 +24,14 @@ class WeightPool:
         if array.nbytes < _SMALLEST_BYTES:
             return array
         content = _bytes_of(array)
-        key = array.dtype, array.shape, lib.qk_checksum(ffi.from_buffer(content), len(content))
-        with self._lock:
-            earlier = self._arrays.setdefault(key, array)
-        return earlier if earlier is array or np.array_equal(_bytes_of(earlier), content) else array
+        # A few bytes tell most weights apart. The others are looked up again, by all of theirs.
+        for part in (content[:: len(content) // _SAMPLED_BYTES | 1].copy(), content):
+            key = array.dtype, array.shape, len(part), lib.qk_checksum(ffi.from_buffer(part), len(part))
+            with self._lock:
+                earlier = self._arrays.setdefault(key, array)
+            if earlier is array or np.array_equal(_bytes_of(earlier), content):
+                return earlier
+        return array
 
 
 def _bytes_of(array: Array) -> Array:
