@@ -49,7 +49,7 @@ def component(name, deps = [], data = [], visibility = []):
         deps = [name],
     )
 
-def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], shards = {}):
+def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], shards = {}, outside_bazel = []):
     """Declares a test for each test_*.py under a folder. Tests may use all of //:testing.
 
     The folder's other files, helpers and data, make the library `test_support`. A component's is part of //:testing.
@@ -60,6 +60,7 @@ def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], shard
       deps: More libraries.
       data: Files from elsewhere that the tests read.
       shards: File -> the number of parts to run it in, so that each stays far below Bazel's five minutes.
+      outside_bazel: Files that need a package which Bazel's Python lacks. `.ci/run` runs them.
     """
     prefix = folder + "/**/" if folder else "**/"
     files = native.glob([prefix + "test_*.py"], allow_empty = True)
@@ -70,7 +71,7 @@ def pytest_suite(name = "pytests", folder = "tests", deps = [], data = [], shard
         data = data + native.glob([prefix + "*"], exclude = ["**/*.py"] + _BYTECODE, allow_empty = True),
         visibility = [Label("//:__subpackages__")],
     )
-    tests = {file.removesuffix(".py").removeprefix(folder + "/"): file for file in files}
+    tests = {file.removesuffix(".py").removeprefix(folder + "/"): file for file in files if file not in outside_bazel}
     for test, file in tests.items():
         py_test(
             name = test,

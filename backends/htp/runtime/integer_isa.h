@@ -6,7 +6,7 @@
 #ifndef QK_INTEGER_ISA_H
 #define QK_INTEGER_ISA_H
 
-#include "tile_isa.h"
+#include "isa.h"
 
 /* out = clamp((((sum << shift) * multiplier >> 31) + offset) >> fraction_bits) */
 typedef struct qk_requantization {
@@ -25,7 +25,7 @@ typedef struct qk_staging {
 } qk_staging;
 
 /* sums[rows][columns] += A[rows][K] * B[K][columns], for one panel of 8-bit weights. */
-struct qk_integer_block {
+typedef struct qk_integer_block {
   size_t rows, columns, k;
   const char *a;
   bool a_as_bytes, a_is_safe; /* See `make_rows_safe`. */
@@ -35,7 +35,7 @@ struct qk_integer_block {
   int32_t *sums;
   int32_t *high; /* If not NULL, it gathers each block's sums >> 16, from which those that wrap are restored. */
   size_t pitch;
-};
+} qk_integer_block;
 
 /* What a GEMM's sums may still need: sums = (sums - b_zeros[column] * row_sums[row]) >> shift. */
 typedef struct qk_correction {
@@ -129,6 +129,8 @@ typedef struct qk_integer_isa {
 
 extern const qk_integer_isa qk_integer_avx512_vnni, qk_integer_avx_vnni, qk_integer_avx2, qk_integer_neon_dot,
     qk_integer_neon, qk_integer_hvx, qk_integer_portable;
+
+typedef struct qk_tile_isa qk_tile_isa;
 
 /* A choice of one row from each family. */
 typedef struct qk_kernel_set {

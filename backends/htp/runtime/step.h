@@ -4,7 +4,7 @@
 #ifndef QK_STEP_H
 #define QK_STEP_H
 
-#include "integer_isa.h"
+#include "tile_isa.h"
 #include "reader.h"
 
 typedef struct qk_step {

@@ -142,3 +142,20 @@ def test_elements_are_gathered_and_scattered_along_any_axis(htp, cpu, data, axis
         arrays[1].flat[-1] = shape[axis]
         with pytest.raises(qnnkit.QnnError, match="index"):
             run(htp, build, *arrays)
+
+
+@pytest.mark.parametrize(("bits", "block", "offset"), [(4, 32, 0), (4, 64, 3), (8, 32, 0), (8, 128, 0), (8, 64, 3)])
+def test_many_rows_on_blocked_weights_give_the_bits_of_one_at_a_time(each_integer_isa, cpu, bits, block, offset):
+    random, depth = np.random.default_rng(0), 448
+    stored = random.integers(-(1 << bits - 1), 1 << bits - 1, (70, depth), np.int8)
+    scales = random.uniform(0.01, 0.02, (70, -(-depth // block))).astype(np.float16)
+    encoding = qnnkit.BlockQuantization(scales, offset=np.full(scales.shape, offset), axis=1, block_size=block)
+
+    def build(g, x):
+        return g.op("FullyConnected", x, g.constant(stored, f"sfixed{bits}", quantization=encoding))
+
+    x = normal(0, 101, depth)
+    (whole,) = run(each_integer_isa, build, x)
+    assert_close(whole, run(cpu, build, x)[0], noise=1e-4)
+    for rows in (1, 9):
+        np.testing.assert_array_equal(run(each_integer_isa, build, x[-rows:])[0], whole[-rows:])

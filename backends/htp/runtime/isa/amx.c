@@ -1,5 +1,5 @@
 /* x86 with AMX: four tiles of sums, two of A and two of B. AVX-512 feeds them. */
-#include "integer_isa.h"
+#include "tile_isa.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
@@ -21,8 +21,9 @@
 
 #include "vector/tiles/float_gemm.inc"
 #include "vector/tiles/integer_gemm.inc"
+#include "vector/tiles/scaled_gemm.inc"
 
-const qk_tile_isa qk_tiles_amx = {gemm, split_int16, integer_gemm};
+const qk_tile_isa qk_tiles_amx = {gemm, split_int16, integer_gemm, scaled_gemm};
 #pragma clang attribute pop
 #pragma clang attribute pop
 #endif

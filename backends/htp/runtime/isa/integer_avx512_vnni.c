@@ -21,7 +21,12 @@
 #define BYTE_DOT UNSIGNED_BYTE_DOT
 #ifndef QK_PORTABLE_MODELS
 #define ZMM(vector) AS(__m512i, vector)
-#define dot2(sums, weights, a) AS(ints, _mm512_dpwssd_epi32(ZMM(sums), _mm512_set1_epi32(a), ZMM(weights)))
+#define dot2 dot2
+/* The compiler would split the intrinsic into a multiplication and an addition. */
+INLINE ints dot2(ints sums, ints weights, int32_t a) {
+  __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"((ints)a));
+  return sums;
+}
 #define dot4(sums, weights, a) AS(ints, _mm512_dpbusd_epi32(ZMM(sums), _mm512_set1_epi32(a), ZMM(weights)))
 #define multiply_bytes(x, weights) AS(ints, _mm512_madd_epi16(ZMM(x), ZMM(weights)))
 #endif

@@ -18,7 +18,12 @@
 #define TILE_VECTORS 2
 #define BYTE_DOT UNSIGNED_BYTE_DOT
 #ifndef QK_PORTABLE_MODELS
-#define dot2(sums, weights, a) AS(ints, _mm256_dpwssd_avx_epi32(YMM(sums), _mm256_set1_epi32(a), YMM(weights)))
+#define dot2 dot2
+/* The compiler would split the intrinsic into a multiplication and an addition. */
+INLINE ints dot2(ints sums, ints weights, int32_t a) {
+  __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(weights), "x"((ints)a));
+  return sums;
+}
 #define dot4(sums, weights, a) AS(ints, _mm256_dpbusd_avx_epi32(YMM(sums), _mm256_set1_epi32(a), YMM(weights)))
 #endif
 

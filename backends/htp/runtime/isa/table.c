@@ -1,5 +1,5 @@
 /* Chooses among the instruction sets when a graph is opened. */
-#include "integer_isa.h"
+#include "tile_isa.h"
 
 #ifdef QK_PORTABLE_MODELS
 enum { HAS_AVX2 = 1, HAS_AVX512 = 0, HAS_AVX_VNNI = 0, HAS_AVX512_VNNI = 0, HAS_AMX = 0, HAS_DOT_PRODUCT = 16 };

@@ -8,6 +8,8 @@ typedef struct qk_blocked {
   qk_blocked_panel first;
   size_t panels, panel_bytes, panel_scales; /* The panels of one matrix, and the size of each. */
   const qk_integer_isa *integers;           /* NULL if the weights are to be dequantized. */
+  const qk_tile_isa *tiles;                 /* NULL unless it can multiply those integers. */
+  size_t group;                             /* The activations that share a scale. */
 } qk_blocked;
 
 /* Parameters: the weights' bits; the block size. Inputs: the panels, the scales and optional zero points. */

@@ -30,7 +30,9 @@ static void run_regions(void *context, size_t task, void *scratch) {
 
 void qk_for_each_block(const qk_call *call, qk_gemm_sizes gemm, qk_blocking blocking, qk_region_task *run,
                        const void *job) {
-  enum { REGIONS_PER_THREAD = 3, WORTH_SPLITTING = 1 << 19 };
+  enum { WORTH_SPLITTING = 1 << 19 };
+  /* A row or two wait for memory, which serves every thread alike, and best in long runs. */
+  const size_t regions_per_thread = gemm.rows <= 2 ? 1 : 3;
   if (!gemm.batches || !gemm.rows || !gemm.columns) return;
   const size_t row_unit = blocking.tile_rows;
   grid g = {
@@ -49,8 +51,7 @@ void qk_for_each_block(const qk_call *call, qk_gemm_sizes gemm, qk_blocking bloc
     g.count = gemm.batches * g.row_blocks * g.column_blocks;
     g.regions_per_task = qk_items_per_task(call, g.count, work / 16);
     size_t per_thread = g.count / call->threads;
-    bool balanced =
-        per_thread >= 4 * REGIONS_PER_THREAD || (per_thread >= REGIONS_PER_THREAD && g.count % call->threads == 0);
+    bool balanced = per_thread >= 12 || (per_thread >= regions_per_thread && g.count % call->threads == 0);
     if (call->threads == 1 || balanced || work < WORTH_SPLITTING) break;
     if (g.column_blocks < g.column_units && (columns > rows || g.row_blocks == g.row_units)) g.column_blocks++;
     else if (g.row_blocks < g.row_units && rows > 4 * row_unit) g.row_blocks++;

@@ -1,6 +1,6 @@
 #include "gemm.h"
 
-enum { LEAST_TILE_K = 32, LEAST_DOT_K = 32 };
+enum { LEAST_DOT_K = 32 };
 
 void qk_widen_bias(const qk_isa *isa, qk_view bias, size_t column, size_t columns, qk_scratch *scratch) {
   qk_fill(scratch->bias, 0, qk_round_up(columns, QK_PANEL_WIDTH) * sizeof(float));
@@ -10,7 +10,7 @@ void qk_widen_bias(const qk_isa *isa, qk_view bias, size_t column, size_t column
 
 void qk_choose_tiles(const qk_call *call, uint32_t a_dtype, uint32_t b_dtype, qk_gemm *gemm) {
   gemm->tiles =
-      a_dtype == QK_FLOAT16 && b_dtype == QK_FLOAT16 && gemm->k >= LEAST_TILE_K ? qk_step_of(call)->tiles : NULL;
+      a_dtype == QK_FLOAT16 && b_dtype == QK_FLOAT16 && gemm->k >= QK_LEAST_TILE_K ? qk_step_of(call)->tiles : NULL;
 }
 
 /* One column would use a sixteenth of each vector, so the vectors run along K instead. */

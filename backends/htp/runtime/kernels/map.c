@@ -84,6 +84,9 @@ qk_status qk_map(const qk_call *call) {
   const qk_strided *transposed = transposed_operand(&j.epilogue);
   for (size_t axis = 0; transposed && axis + 2 < space->rank; axis++)
     if (transposed->strides[axis] == 1 && space->shape[axis] >= QK_MAX_LANES) swap_rows_with(&j, axis);
+  /* A few short rows would not fill a chunk, and a longer axis may. */
+  for (size_t axis = space->rank - 2; !transposed && axis-- > 0;)
+    if (space->rows * space->columns < QK_CHUNK && space->shape[axis] > space->rows) swap_rows_with(&j, axis);
   /* A few columns, such as an image's three channels, would waste most of each vector. The rows take their place. */
   const bool allows_gaps = j.out.dtype == QK_FLOAT16 || qk_ends_in_saturation(&j.epilogue.program, j.out.dtype);
   const bool sideways = !j.moves && allows_gaps && space->columns <= FEW_COLUMNS && space->rows >= QK_MAX_LANES;

@@ -1,12 +1,11 @@
 #include "qgemm.h"
 
-enum { LEAST_TILE_ROWS = 8, LEAST_TILE_K = 32 }; /* With less, a matrix unit would mostly multiply padding. */
-
 void qk_read_qgemm(qk_reader *reader, const qk_call *call, size_t column_sets, qk_qgemm *gemm) {
   const qk_tensor *inputs = gemm->inputs = call->inputs;
   const qk_tensor *zeros = &inputs[QK_QGEMM_B_ZEROS], *factors = &inputs[QK_QGEMM_FACTORS];
   gemm->isa = qk_step_of(call)->integers;
-  gemm->tiles = gemm->sizes.rows >= LEAST_TILE_ROWS && gemm->sizes.k >= LEAST_TILE_K ? qk_step_of(call)->tiles : NULL;
+  gemm->tiles =
+      gemm->sizes.rows >= QK_LEAST_TILE_ROWS && gemm->sizes.k >= QK_LEAST_TILE_K ? qk_step_of(call)->tiles : NULL;
   gemm->a_zero = qk_read_element(reader, inputs[QK_QGEMM_A].dtype);
   gemm->nibbles = qk_read_weight_bits(reader) == 4;
   gemm->block = qk_read_size(reader);

@@ -43,6 +43,16 @@ INLINE void add_products(ints *sums, const ints *weights, const char *a, size_t 
   EACH_VECTOR PIN(sums[v]);
 }
 
+/* For each quad of weights that are read once, in order. Memory is quicker in several streams than in one, so the next
+ * four pages are fetched side by side. */
+INLINE void prefetch_stream(uintptr_t at) {
+  enum { PAGE = 4096, PAGES = 4, WINDOW = PAGES * PAGE, NEAR = 512 };
+  const uintptr_t quad = at % WINDOW / QUAD_BYTES;
+  const uintptr_t far = (at | (WINDOW - 1)) + 1 + quad % PAGES * PAGE + quad / PAGES * QUAD_BYTES;
+  UNROLLED for (size_t line = 0; line < QUAD_BYTES; line += CACHE_LINE)
+    __builtin_prefetch((const void *)(at + NEAR + line)), __builtin_prefetch((const void *)(far + line), 0, 2);
+}
+
 /* `rows`, `vectors` and `format` are constants, so the sums live in registers. */
 INLINE void accumulate(tile_sums sums, const char *a, const char *b, size_t quads, size_t rows, size_t vectors,
                        int format) {
@@ -50,11 +60,7 @@ INLINE void accumulate(tile_sums sums, const char *a, const char *b, size_t quad
   const size_t parts = format == BYTES ? 1 : format == PACKED_NIBBLES ? 4 : 2;
   const size_t b_step = in_scratch ? parts * vectors * VECTOR_BYTES : QUAD_BYTES;
   _Pragma("nounroll") for (const char *end = a + 4 * quads; a < end; a += parts == 4 ? 8 : 4, b += b_step) {
-    if (format >= PACKED_BYTES) {
-      enum { AHEAD = 2048 };
-      UNROLLED for (size_t line = 0; line < QUAD_BYTES; line += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)b + AHEAD + line));
-    }
+    if (format >= PACKED_BYTES) prefetch_stream((uintptr_t)b);
     UNROLLED for (size_t part = 0; part < parts; part++) {
       ints weights[PANEL_VECTORS];
       EACH_VECTOR {

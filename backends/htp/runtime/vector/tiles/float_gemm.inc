@@ -225,7 +225,7 @@ static void gemm(const qk_block *block, qk_scratch *scratch) {
   _Alignas(ROW_BYTES) products p;
   p.block.rows = p.finished = 0;
   tile_shapes found;
-  claim_tiles(block->rows, &found);
+  claim_tiles(block->rows, ROW_BYTES, &found);
   for (size_t panel = 0; panel < block->panels; panel += 2) {
     strip s = {(const uint16_t *)block->b + panel * block->panel_stride, qk_min(block->panels - panel, 2),
                block->panel_stride, block->k, (char *)scratch->b, .ring = bands > 1 ? SIZE_MAX : 3};

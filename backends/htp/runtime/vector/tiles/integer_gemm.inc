@@ -72,7 +72,7 @@ static void integer_gemm(const qk_integer_block *given, qk_integer_scratch *scra
   const char *last_step = block.b + whole * QK_INTEGER_PANEL;
   if (rest < ROW_BYTES) last_step = qk_copy(scratch->strip, last_step, rest * QK_INTEGER_PANEL);
   tile_shapes found;
-  claim_tiles(QK_TILE_SIDE, &found);
+  claim_tiles(QK_TILE_SIDE, ROW_BYTES, &found);
   block.a_as_bytes ? multiply_panel(&block, last_step, true) : multiply_panel(&block, last_step, false);
   release_tiles(&found);
 }

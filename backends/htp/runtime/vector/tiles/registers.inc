@@ -15,10 +15,11 @@ typedef struct tile_shapes {
 } tile_shapes;
 
 #ifndef QK_PORTABLE_MODELS
-/* With fewer rows than a tile has, the upper sums and both tiles of A have just those, and take less time. */
-INLINE void claim_tiles(size_t rows, tile_shapes *found) {
-  const uint8_t height = (uint8_t)qk_min(rows, QK_TILE_SIDE);
-  const tile_shapes shapes = {1, {0}, {64, 64, 64, 64, 64, 64, 64, 64}, {height, height, 16, 16, height, height, 16, 16}};
+/* With fewer rows than a tile has, the upper sums and both tiles of A have just those, and take less time. `depth`
+ * is the bytes in a row of A. */
+INLINE void claim_tiles(size_t rows, size_t depth, tile_shapes *found) {
+  const uint8_t height = (uint8_t)qk_min(rows, QK_TILE_SIDE), bytes = (uint8_t)depth;
+  const tile_shapes shapes = {1, {0}, {64, 64, 64, 64, bytes, bytes, 64, 64}, {height, height, 16, 16, height, height, bytes / 4, bytes / 4}};
   _tile_storeconfig(found);
   _tile_loadconfig(&shapes);
 }
@@ -34,15 +35,19 @@ INLINE void claim_tiles(size_t rows, tile_shapes *found) {
 
 #else
 static _Thread_local ints modelled_tiles[8][QK_TILE_SIDE];
+static _Thread_local size_t modelled_depth;
 
-#define claim_tiles(rows, found) (void)(found)
+#define claim_tiles(rows, depth, found) (modelled_depth = (depth), (void)(found))
 #define release_tiles(found) (void)0
 #define zero_tile(tile) qk_fill(modelled_tiles[tile], 0, TILE_BYTES)
 #define multiply_unsigned(sums, a, b) multiply_bytes(sums, a, b, false)
 #define multiply_signed(sums, a, b) multiply_bytes(sums, a, b, true)
 
 OUT_OF_LINE void load_tile(int tile, const void *from, size_t pitch) {
-  for (size_t row = 0; row < QK_TILE_SIDE; row++) modelled_tiles[tile][row] = load_vector((const char *)from + row * pitch);
+  const size_t rows = tile >= LEFT_B ? modelled_depth / 4 : QK_TILE_SIDE;
+  const size_t bytes = tile == UPPER_A || tile == LOWER_A ? modelled_depth : ROW_BYTES;
+  zero_tile(tile);
+  for (size_t row = 0; row < rows; row++) qk_copy(&modelled_tiles[tile][row], (const char *)from + row * pitch, bytes);
 }
 
 OUT_OF_LINE void store_tile(int tile, void *to, size_t pitch) {
