@@ -56,7 +56,10 @@ WITNESSES = {
     "without_narrow_integers": Op("Cast", Op("Cast", ints([300, -200, 5]), dtype=np.int8), dtype=np.int32),
     "true_unless_zero": Op("Cast", exactly([0, 0.25, -3, 256]), dtype=bool),
     "casts_through_int32": Op("Cast", whole(9, low=0, high=255, dtype=np.uint8), dtype=np.float32),
-    "integers_as_stored": Op("Dequantize", Op("Cast", whole(9, low=0, high=255, dtype=np.uint8), **fixed(0.25, -100))),
+    "integers_as_stored": Op(
+        "Dequantize",
+        Op("Cast", Op("Transpose", whole(3, 3, low=0, high=255, dtype=np.uint8), perm=(1, 0)), **fixed(0.25, -100)),
+    ),
     "stored_as_integers": Op(
         "Cast", Op("Quantize", exactly([-1, 0, 2.5]), **fixed(0.25, 10, DType.SFIXED8)), dtype=np.int32
     ),
