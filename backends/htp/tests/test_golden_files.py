@@ -7,8 +7,9 @@ import pytest
 
 import qnnkit
 from qnnkit_htp.execution.machine import ISA_VARIABLE, instruction_sets
+from qnnkit_htp.native import lib
 
-from .golden.contents import ENUMERATIONS, WORDS, features
+from .golden.contents import ENUMERATIONS, WORDS, features, version
 from .golden.files import GOLDEN, assert_results
 
 PRIMITIVES = re.findall(
@@ -29,3 +30,7 @@ def test_the_golden_files_use_every_primitive_and_every_number():
     used = {part for file in GOLDEN for feature in features(file.read_bytes()) for part in feature}
     unused = {*PRIMITIVES, *ENUMERATIONS} - used
     assert not unused, "use these in golden/candidates.py, and run `python -m backends.htp.tests.golden NAME`"
+
+
+def test_each_version_of_the_format_has_a_golden_file():
+    assert {version(file.read_bytes()) for file in GOLDEN} == set(range(1, lib.QK_BINARY_VERSION + 1))

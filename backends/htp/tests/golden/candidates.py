@@ -40,7 +40,7 @@ def purpose_made():
     typed = [
         *itertools.product(on_reals, _REALS),
         *itertools.product([_integers], INTEGER_TYPES),
-        *itertools.product([_packaged, _sizes, _doubles, _fixed_point], [np.float32]),
+        *itertools.product([_packaged, _packaged_fixed_point, _sizes, _doubles, _fixed_point], [np.float32]),
     ]
     named = {f"{build.__name__[1:]} {dtype.__name__}": partial(_with_outputs, build, dtype) for build, dtype in typed}
     return named | {"unbounded attention": _unbounded_attention}
@@ -157,6 +157,17 @@ def _random(g, given, dtype):
 def _packaged(g, given, dtype):
     x = given(normal(0, 70, scale=3))
     return [g.op("ReluFp16::Relu", x), g.op("ReluFp16::Relu1", x), g.op("ReluFp16::ReluX", x, x_val=2.5)]
+
+
+def _packaged_fixed_point(g, given, dtype):
+    """The kernels are given encodings, with and without floats before them. No result lies between two steps."""
+    narrow = given(np.arange(256, dtype=np.uint8), dtype=DType.UFIXED8, quantization=Quantization(1 / 32, -100))
+    stored = np.arange(0, 65536, 257, dtype=np.uint16)
+    wide = given(stored, dtype=DType.UFIXED16, quantization=Quantization(1 / 4096, -30000))
+    return [
+        g.op("ReluFp16::Relu", narrow, quantization=Quantization(1 / 64, -3)),
+        g.op("ReluFp16::ReluX", wide, x_val=2.5, quantization=Quantization(1 / 8192, -5)),
+    ]
 
 
 def _close_calls(g, given, dtype):

@@ -50,6 +50,12 @@ ENUMERATIONS = {
 }
 _NAMES = {("_".join(name.split("_")[:2]), number): name for name, number in ENUMERATIONS.items()}
 _FIXED_POINT_FAMILIES = (3, 4)
+_ENCODINGS_FOLLOW = 1 << 32
+
+
+def version(file):
+    """The version of the format that a file is stamped with."""
+    return struct.unpack_from("<Q", file, 8)[0]
 
 
 def features(file):
@@ -100,7 +106,8 @@ def _step(plan, kernels, dtypes, constants):
         for position, tensor in enumerate(plan.take(count)):
             yield name, role, 0 if name in ("map", "concat") else position, dtypes[tensor] if tensor >= 0 else None
     words = _Words(constants[size] for size in plan.take(word_count))
-    for position, bits in enumerate(plan.take(float_count)):
+    floats = itertools.takewhile(lambda bits: bits != _ENCODINGS_FOLLOW, plan.take(float_count))
+    for position, bits in enumerate(floats):
         yield name, "float", position, struct.unpack("<f", struct.pack("<I", bits))[0] in (0, 1, float("inf"))
     if not package:
         for position, part in enumerate(WORDS[name].split()):
