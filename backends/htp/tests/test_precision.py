@@ -85,6 +85,8 @@ KEPT_FUNCTIONS = {
     "spelt factor": (lambda g, x: g.ElementWiseBinary(x, 1e6, operation="MULTIPLY"), [1e-3]),
     "large weights": (lambda g, x: g.FullyConnected(x, f32([1e6, 3e5]), f32(700)), [[1e-3, 2e-3]]),
     "small weights": (lambda g, x: g.MatMul(x, f32([1e-8], [3e-8]), f32(1e-3)), [[6e4, 2e4]]),
+    "small slope": (lambda g, x: g.Prelu(x, f32(1e-8)), [-6e4, 0, 3]),
+    "large slope": (lambda g, x: g.Prelu(x, f32(1e6)), [-1e-3, 0, 3]),
     "logarithm": (lambda g, x: g.ElementWiseLog(g.ElementWiseMaximum(x, 1e-10)), [-1, 0, 2]),
     "root": (lambda g, x: g.ElementWiseRsqrt(g.ElementWiseAdd(x, 1e-9)), [0, 4]),
     "quotient": (lambda g, x: g.ElementWiseDivide(x, g.ElementWiseSquareRoot(g.ElementWiseAdd(x, 1e-20))), [0, 4]),

@@ -160,6 +160,11 @@ WITNESSES = {
         w=BYTES,
         b=np.arange(-4, 4, dtype=np.int32) * 80_000,
     ),
+    "factor_apart_from_weights": Op(
+        "ElementWiseMultiply",
+        Op("Conv2d", real(1, 4, 4, 8, low=-1e-3, high=1e-3), Data((1, 1, 8, 8), low=-300, high=300, constant=True)),
+        exactly(3000, constant=True),
+    ),
     "constant_on_the_right": Op(
         "Batchnorm",
         Op("Reshape", Op("MatMul", weights(5, 1), real(2, 1, 1, 1)), shape=(2, 5, 1, 1)),

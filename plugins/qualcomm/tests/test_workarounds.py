@@ -66,6 +66,32 @@ def test_powers_of_zero_and_of_small_numbers(backends, exponent):
     check(backends, Example("ElementWisePower", exactly(EVERY_SCALE[:, None]), exponent), rtol=2e-2, atol=1e-6)
 
 
+@pytest.mark.parametrize("op", ["Conv2d", "MatMul"])
+@pytest.mark.parametrize(
+    ("size", "weight", "factors"),
+    [
+        (1e-3, 300, [3000]),
+        (1e-3, 300, [50, 50]),
+        (1e4, 1e-3, [1e-4]),
+        (1e-3, 1, [1e6]),
+        (1e-3, 1e6, []),
+        (1e4, 1e-8, []),
+    ],
+)
+def test_weights_and_the_factors_after_them_may_have_any_product(backends, op, size, weight, factors):
+    matrix = np.random.default_rng(0).uniform(-1, 1, (1, 1, 8, 8) if op == "Conv2d" else (8, 8))
+    example = Example(op, real(1, 4, 4, 8, low=-size, high=size), exactly(matrix * weight, constant=True))
+    for factor in factors:
+        example = Example("ElementWiseMultiply", example, exactly(factor, constant=True))
+    check(backends, example, rtol=0, atol=5e-3 * size * weight * np.prod(factors))
+
+
+def test_small_weights_before_a_large_divisor(backends):
+    taps = exactly(np.random.default_rng(0).uniform(-0.01, 0.01, (1, 1, 8, 8)), constant=True)
+    sums = Example("Conv2d", real(1, 4, 4, 8, low=-3e4, high=3e4), taps)
+    check(backends, Example("ElementWiseDivide", sums, exactly(32768, constant=True)), rtol=0, atol=5e-5)
+
+
 @pytest.mark.parametrize("op", ["Less", "GreaterEqual", "Equal", "NotEqual"])
 @pytest.mark.parametrize("limit", [-np.inf, -20, np.inf])
 def test_comparisons_see_what_is_beyond_float16(backends, op, limit):

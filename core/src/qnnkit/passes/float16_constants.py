@@ -63,7 +63,7 @@ class _Fitter:
     def run(self) -> None:
         """Visit every node that will compute in float16."""
         for node in list(self._program):
-            if isinstance(node, Alias) and not node.keeps_precision and _has_misfits(node):
+            if isinstance(node, OpDef) and not node.keeps_precision and _hides_misfits(node):
                 self._replace(node, node.decompose)
         nodes = [node for node in self._program if isinstance(node, OpDef)]
         for node in reversed(nodes):
@@ -111,7 +111,7 @@ class _Fitter:
             return  # Its bias would not broadcast from outside.
         for position, data in _constants(node).items():
             peak = _peak(data) if position == 1 or (position == 0 and isinstance(node, ops.MatMul)) else 0
-            if FLOAT16_MAX < peak < math.inf or 0 < peak < _SMALLEST_NORMAL:
+            if _is_out_of_range(peak):
                 shift = math.frexp(peak)[1] - (15 if peak > 1 else -12)
                 self._replace(node, partial(_with_scaled_weights, node, position, shift))
                 return
@@ -153,6 +153,10 @@ def _peak(data: Array) -> float:
     return float(max(data.max(initial=0), -data.min(initial=0)))
 
 
+def _is_out_of_range(peak: float) -> bool:
+    return FLOAT16_MAX < peak < math.inf or 0 < peak < _SMALLEST_NORMAL
+
+
 def _narrowed(data: Array) -> Array:
     with np.errstate(over="ignore"):
         return data.astype(np.float16)
@@ -170,6 +174,13 @@ def _misfits(data: Array) -> Array:
 
 def _has_misfits(node: Node) -> bool:
     return any(_misfits(data).any() for data in _constants(node).values())
+
+
+def _hides_misfits(node: OpDef) -> bool:
+    """Whether a node has constants that can be fitted only once it is decomposed."""
+    if isinstance(node, ops.Prelu):
+        return any(_is_out_of_range(_peak(data)) for data in _constants(node).values())
+    return isinstance(node, Alias) and _has_misfits(node)
 
 
 def _with_input(g: Builder, node: Node, position: int, data: Array) -> Any:

@@ -1,14 +1,18 @@
 """Workarounds for matrix products, and for the layers that are made of them."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from qnnkit import REALS, Builder, DType, Quantization, Tensor, ops, sizes
+from qnnkit import REALS, Array, Builder, DType, Node, Quantization, Tensor, ops, sizes
+from qnnkit.extend import FLOAT16_MAX
 from qnnkit.passes import can_merge_axes, reshaped
 from qnnkit_qualcomm.known_bugs import PRODUCTS, sums_bytes
-from qnnkit_qualcomm.workarounds.helpers import encoding, is_float, tiled
+from qnnkit_qualcomm.workarounds.helpers import encoding, is_float, origin, tiled
 from qnnkit_qualcomm.workarounds.table import Stage, workaround
+
+_LEAST_FOLDED_PEAK = 2.0**-12  # Below this, most of the weights are subnormal.
 
 
 def _has_constant_matrix(node: ops.MatMul) -> bool:
@@ -77,6 +81,44 @@ def constant_on_the_right(g: Builder, node: ops.MatMul) -> Any:
     """
     a, b = node.a if node.transpose_in0 else _swapped(g, node.a), node.b if node.transpose_in1 else _swapped(g, node.b)
     return _swapped(g, g.MatMul(b, a))
+
+
+def _scaled_and_factor(node: Node | None) -> tuple[Tensor, float] | None:
+    """The operand of a node that scales it by a constant, and the largest magnitude of the factor."""
+    if isinstance(node, ops.ElementWiseDivide) and is_float(node) and node.b.data is not None and node.b.data.all():
+        return node.a, _peak(1 / node.b.data.astype(np.float64))
+    if isinstance(node, ops.ElementWiseMultiply) and is_float(node):
+        for x, factor in ((node.a, node.b), (node.b, node.a)):
+            if x.data is None and factor.data is not None:
+                return x, _peak(factor.data)
+    return None
+
+
+def _peak(data: Array) -> float:
+    return float(max(data.max(initial=0), -data.min(initial=0)))
+
+
+def _folds_out_of_range(node: Node | None) -> bool:
+    factors = []
+    while found := _scaled_and_factor(node):
+        factors.append(found[1])
+        node = origin(found[0])
+    if not factors or not isinstance(node, ops.Filtering | ops.MatMul | ops.FullyConnected):
+        return False
+    factor = math.prod(factors)
+    peaks = [_peak(x.data) for x in node.operands[:2] if x.data is not None and not x.quantization]
+    peaks += [1.0] * (len(factors) > 1)  # The factors are also multiplied together.
+    return any(peak * factor > FLOAT16_MAX or (factor < 1 and 0 < peak * factor < _LEAST_FOLDED_PEAK) for peak in peaks)
+
+
+@workaround((ops.ElementWiseMultiply, ops.ElementWiseDivide), _folds_out_of_range)
+def factor_apart_from_weights(g: Builder, node: ops.Binary) -> Any:
+    """Constant factors after a convolution or a matrix product are folded into its weights, even out of range.
+
+    The factor and its operand are both negated.
+    """
+    negated = (g.ElementWiseNeg(x) if x.data is None else g.constant(np.asarray(-x.data)) for x in node.operands)
+    return g.like(node, *negated)
 
 
 def _is_integer_product(x: Tensor) -> bool:
