@@ -264,7 +264,7 @@ def test_onnx_runtimes_own_files_open(cli, embedded):
             loaded.save("again.bin")
     with pytest.raises(QnnError, match="backend 'qualcomm'"):
         qnnkit.load("theirs.onnx")
-    assert "should load on SM8650" in cli("inspect theirs.onnx --soc SM8650")[1]
+    assert "\n\nIt should load on SM8650" in cli("inspect theirs.onnx --soc SM8650")[1]
     assert "compiled already" in cli("compile theirs.onnx --soc SM8650 -o again.onnx")[1]
 
 

@@ -69,7 +69,7 @@ def print_compatibility(found: dict[str, Any]) -> None:
         filter(None, [found["chip"] and f"on {found['chip']}", found["runtime"] and f"with SDK {found['runtime']}"])
     )
     verdict = {"yes": "should load", "perhaps": "may load", "no": "will not load"}[found["loads"]]
-    print(printable(f"\nIt {verdict} {place}, by what it records."))
+    print(f"\nIt {verdict} {printable(place)}, by what it records.")
     for mismatch in found["mismatches"]:
         print(f"  {mismatch['reason']}" + (f" (`qnnkit explain {mismatch['code']:d}`)" if mismatch["code"] else ""))
     if found["libraries"]:
