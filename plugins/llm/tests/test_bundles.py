@@ -96,6 +96,13 @@ def test_a_file_that_a_build_did_not_write_is_kept(source, bundle, tmp_path, nam
     assert contents(tmp_path) == before
 
 
+def test_a_build_keeps_an_earlier_bundles_file_that_it_reads(source, bundle, tmp_path):
+    shutil.copytree(bundle, tmp_path, dirs_exist_ok=True)
+    with pytest.raises(QnnError, match="tokenizer.json', which is read"):
+        qnnkit_llm.build_bundle(source, tmp_path, scheme="w8a16", text=tmp_path / "tokenizer.json")
+    assert contents(tmp_path) == contents(bundle)
+
+
 def interrupt(*arguments):
     raise KeyboardInterrupt
 

@@ -11,6 +11,7 @@ import pytest
 
 import qnnkit
 from qnnkit_accuracy import check
+from qnnkit_cli.export_folder import write_export
 
 ONES = np.ones((2, 64), np.float32)
 
@@ -47,6 +48,7 @@ def folder(tmp_path, monkeypatch):
     ("words", "victims"),
     [
         ("compile m.onnx --config_file c.json -o", "m.onnx m.data c.json"),
+        ("quantize m.onnx --input_list list.txt -o", "m.onnx m.data list.txt 1.raw"),
         ("inspect m.onnx --json_file", "m.onnx m.data"),
         ("bench m.onnx --seconds 0.01 --input_list list.txt --trace", "m.data list.txt 1.raw"),
         ("check m.onnx --input_list list.txt --fix", "m.onnx m.data list.txt 1.raw"),
@@ -64,6 +66,27 @@ def test_no_output_replaces_an_input(cli, words, victims, link):
         before, outcome = snapshot(), cli(*words.split(), target)
         assert outcome.status == 2 and "would replace" in outcome.err
         assert snapshot() == before
+
+
+def test_no_chips_file_is_written_if_anothers_would_replace_an_input(cli):
+    save_product()
+    Path("m.onnx").rename("m_SM8750.bin")
+    before, outcome = snapshot(), cli("compile", "m_SM8750.bin", "--backend=htp", "--soc=SM8650,SM8750", "-o", "m.bin")
+    assert outcome.status == 2 and "would replace" in outcome.err
+    assert snapshot() == before
+
+
+def test_an_export_replaces_an_earlier_one_and_nothing_else():
+    write_export(Path("out"), {"README.md": b"first", "lib/a.so": b"first"})
+    write_export(Path("out"), {"README.md": b"second", "lib/a.so": b"second"})
+    assert Path("out/lib/a.so").read_bytes() == b"second"
+    Path("out/README.md").write_text("changed")
+    Path("out/Ops.xml").write_text("mine")
+    before = snapshot()
+    for name in ("README.md", "Ops.xml"):
+        with pytest.raises(qnnkit.QnnError, match=f"would replace '{name}'"):
+            write_export(Path("out"), {"lib/a.so": b"third", name: b"third"})
+    assert snapshot() == before
 
 
 @pytest.mark.parametrize(

@@ -154,3 +154,5 @@ def test_export_writes_the_definition_and_vectors_that_obey_the_formula(cli):
         y = np.fromfile(case / described["outputs"]["out0"]["file"], np.float32)
         np.testing.assert_array_equal(y, x.clip(0, described["params"]["x_val"]).ravel())
     assert np.isnan(x).any()
+    Path(written["xml"]).write_text("mine")
+    assert (cli("export", "ReluFp16").status, Path(written["xml"]).read_text()) == (2, "mine")

@@ -13,6 +13,7 @@ import numpy as np
 from qnnkit import Array, Backend, DType, Inputs, OpDef, OpPackage, OptionalInput, QnnError, open_backend
 from qnnkit.extend import REQUIRED, Param, Slot, files
 from qnnkit.tooling import sanitise, to_json, usage_error
+from qnnkit_cli.export_folder import write_export
 from qnnkit_cli.op_xml import OpEntry, Operand, datatype_name, write_ops
 from qnnkit_cli.package_libraries import library_files, onnx_model
 from qnnkit_pytest import PackageConformance
@@ -44,13 +45,7 @@ def export_package(package: OpPackage, folder: Path, examples: Sequence[Example]
             entries.append(_entry(op, node))
     if entries:
         contents[f"{sanitise(package.name)}.xml"] = write_ops(package.name, entries)
-    for name, data in contents.items():
-        try:
-            (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise usage_error(f"cannot write '{path}'.", "choose another --output_dir.", f"{error.strerror}.") from None
-        with files.replacing(path) as file:
-            file.write(data)
+    write_export(folder, contents)
     return [folder / name for name in contents]
 
 

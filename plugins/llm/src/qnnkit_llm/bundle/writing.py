@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from qnnkit.extend import files, listed
+from qnnkit.extend import files, listed, overwrites
 from qnnkit.tooling import usage_error
 from qnnkit_llm.bundle.manifest import FORMAT, MANIFEST, VERSION, Manifest, json_bytes
 from qnnkit_llm.source.settings import Settings
@@ -83,7 +83,7 @@ def writing_bundle(folder: Path, names: Collection[str]) -> Iterator[BundleWrite
             descriptor = os.open(folder, os.O_DIRECTORY)
             undo.callback(os.close, descriptor)
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            writer.earlier_files()
+            overwrites.will_write(*(folder / name for name in {*writer.earlier_files(), *names, MANIFEST}))
             shutil.rmtree(writer.drafts, ignore_errors=True)  # Those of a build that was killed.
             writer.drafts.mkdir()
             undo.callback(shutil.rmtree, writer.drafts, ignore_errors=True)

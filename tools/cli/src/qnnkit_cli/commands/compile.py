@@ -88,6 +88,7 @@ def _run(arguments: Namespace) -> int:
     if backend_name == "qualcomm":
         reports = _for_npu(requests, targets, replace(config, float16=all(relaxed)), arguments)
     else:
+        overwrites.will_write(*targets.values())
         reports = [_for_backend(requests, relaxed, *target, config, arguments) for target in targets.items()]
     for report in reports:
         _describe_files(report)
@@ -173,7 +174,6 @@ def _for_backend(
     config: RunConfig,
     arguments: Namespace,
 ) -> Report:
-    overwrites.will_write(target)
     if target.suffix.lower() == ".onnx":
         summary = f"'{target}' would be an EPContext model, which is for the NPU."
         raise usage_error(summary, "pass --soc with no other --backend, or give the file a name in .qnnctx.")
