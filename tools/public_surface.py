@@ -45,6 +45,7 @@ INTERNAL = {
     "OpDef": {"infer_outputs", "reads_encodings"},
     "OpPackage": {"origin"},
     "OpPattern": {"all_inputs"},
+    "Segment": {"carriers", "region"},
     "Piece": {"g"},
     "Plugins": {"backend", "commands", "describe_failures", "importers", "op_package", "references"},
     "Program": {"after", "before", "copy", "insert", "redirect", "remove_unused", "set_output", "unique_name"},

@@ -63,5 +63,39 @@ def finalize(count: str, threads: str, backend: str) -> dict[str, float]:
     return {"ms": 1000 * (time.perf_counter() - start), "added_mb": megabytes("VmHWM") - before}
 
 
+def check(length: str, threads: str) -> dict[str, float]:
+    """One layer of attention, with eight heads."""
+    import onnx.parser
+
+    import qnnkit_accuracy
+
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21]>
+        attention (float[1, 8, n, 64] query, float[1, 8, 64, n] key, float[1, 8, n, 64] value) => (float[1, 8, n, 64] y)
+        <float scale = {0.125}> {
+            products = MatMul(query, key)
+            scores = Mul(products, scale)
+            weights = Softmax(scores)
+            y = MatMul(weights, value)
+        }""")
+
+    def sample(length: int) -> dict[str, Any]:
+        query, key, value = np.random.default_rng(0).standard_normal((3, 1, 8, length, 64), np.float32)
+        return {"query": query, "key": key.swapaxes(2, 3), "value": value}
+
+    qnnkit_accuracy.check(model, sample(4), threads=int(threads))  # Imports are not what grows.
+    inputs = sample(int(length))
+    before = megabytes("VmRSS")
+    qnnkit_accuracy.check(model, inputs, threads=int(threads))
+    return {"added_mb": megabytes("VmHWM") - before}
+
+
+JOBS: dict[str, Callable[..., dict[str, float]]] = {
+    "qnnkit": partial(run_model, "qnnkit"),
+    "onnxruntime": partial(run_model, "onnxruntime"),
+    "finalize": finalize,
+    "check": check,
+}
+
 if __name__ == "__main__":
-    print(json.dumps(finalize(*sys.argv[2:]) if sys.argv[1] == "finalize" else run_model(*sys.argv[1:])))
+    print(json.dumps(JOBS[sys.argv[1]](*sys.argv[2:])))

@@ -1,7 +1,7 @@
-"""Times loading, measures memory, and sees how both grow with threads, nodes and batch.
+"""Times loading, measures memory, and sees how both grow with threads, nodes, batch and length.
 
 tools/bazel run //tools/benchmarks:scaling -- all
-python -m tools.benchmarks.scaling threads load memory nodes batch
+python -m tools.benchmarks.scaling threads load memory nodes batch lengths sequence
 """
 
 import json
@@ -16,7 +16,8 @@ from pathlib import Path
 import numpy as np
 
 import qnnkit
-from tools.benchmarks.models import HEADLINE, fetch
+from qnnkit_accuracy import check
+from tools.benchmarks.models import HEADLINE, Arrays, fetch
 from tools.benchmarks.timing import median_milliseconds, milliseconds, onnxruntime_session, report
 
 ROUNDS = 5
@@ -98,5 +99,26 @@ def batch(backend: str, count: int) -> dict[str, float]:
     return {"time": large / small, "memory": more / less}
 
 
+def lengths(backend: str, count: int) -> dict[str, float]:
+    """`check` of MiniLM on samples that cycle through seven lengths, against the middle one. The target is 1.5."""
+    path, inputs = fetch("minilm")
+
+    def checking(*cycle: int) -> float:
+        samples = [_of_length(inputs, cycle[number % len(cycle)]) for number in range(28)]
+        return milliseconds(partial(check, path, samples, threads=count))
+
+    return {"time": ratio_of_medians(partial(checking, *range(16, 113, 16)), partial(checking, 64))}
+
+
+def sequence(backend: str, count: int) -> dict[str, float]:
+    """The memory that `check` adds, on attention over 4,096 tokens against 1,024. Their square would give 16."""
+    short, long = (in_new_process("check", length, count)["added_mb"] for length in (1024, 4096))
+    return {"short_mb": short, "long_mb": long, "memory": long / short}
+
+
+def _of_length(inputs: Arrays, length: int) -> Arrays:
+    return {name: array[:, :length] for name, array in inputs.items()}
+
+
 if __name__ == "__main__":
-    sys.exit(report("scaling", __doc__, [threads, load, memory, nodes, batch]))
+    sys.exit(report("scaling", __doc__, [threads, load, memory, nodes, batch, lengths, sequence]))

@@ -2,7 +2,7 @@
 
 from qnnkit.probing.made_up import make_up_sample
 from qnnkit.probing.outputs import with_outputs
-from qnnkit.probing.probe import Probe, probes, widen_float16
+from qnnkit.probing.probe import Probe, clamped, probes, widen_float16
 from qnnkit.probing.replay import Replay
 from qnnkit.probing.segments import RunConfig, Segment, Subgraph, Values
 from qnnkit.probing.sweeps import sweep
@@ -20,6 +20,7 @@ __all__ = [
     "Values",
     "Verdict",
     "Verification",
+    "clamped",
     "make_up_sample",
     "probes",
     "sweep",

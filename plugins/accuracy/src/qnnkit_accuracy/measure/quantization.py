@@ -41,9 +41,10 @@ class FloatOriginal:
         catalog: Catalog,
         engine: RunConfig,
     ) -> None:
-        original = Probe(reference, catalog, batches[0].inputs, fuse=False)
+        samples = [batch.inputs for batch in batches]
+        original = Probe(reference, catalog, samples[0], fuse=False, others=samples[1:])
         self._probe = probe
-        self._stream = original.stream([batch.inputs for batch in batches], replace(engine, float16=False))
+        self._stream = original.stream(samples, replace(engine, float16=False))
         outputs = dict(zip(model.graph.outputs, reference.graph.outputs, strict=True))
         pairs = {**_counterparts(Topology(model.graph), original), **outputs}
         self._pairs = {

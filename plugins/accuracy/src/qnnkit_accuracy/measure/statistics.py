@@ -46,6 +46,25 @@ class Agreement:
 
 
 @dataclass(frozen=True)
+class Errors:
+    """What a comparison has found in parts of one sample's tensor."""
+
+    signal: float
+    noise: float
+    counts: Agreement
+
+    def merged(self, other: Self) -> "Errors":
+        """The figures of both parts."""
+        return Errors(self.signal + other.signal, self.noise + other.noise, self.counts.merged(other.counts))
+
+    @property
+    def agreement(self) -> Agreement:
+        """That of the sample, once all its parts are in."""
+        failed = self.counts.broken or self.counts.shapes or (self.noise and not self.signal)
+        return replace(self.counts, sqnr=-math.inf if failed else sqnr_of_energies(self.signal, self.noise))
+
+
+@dataclass(frozen=True)
 class Range:
     """A tensor's values in float32."""
 
@@ -89,17 +108,23 @@ def range_of(array: Array, sample: int) -> Range:
 
 def compare(expected: Array, actual: Array) -> Agreement:
     """Compare two arrays wherever the expected value is finite."""
+    return errors_of(expected, actual).agreement
+
+
+def errors_of(expected: Array, actual: Array) -> Errors:
+    """The same, for arrays that may be only a part of a tensor."""
     if expected.shape != actual.shape:
-        return Agreement(-math.inf, shapes=(expected.shape, actual.shape))
-    agreement = _compare_values(expected, actual)
+        return Errors(0, 0, Agreement(-math.inf, shapes=(expected.shape, actual.shape)))
+    errors = _value_errors(expected, actual)
     if expected.dtype.kind == "f":
-        return agreement
+        return errors
     # A dump holds integers as float32, which rounds the large ones.
     differing = (expected.astype(actual.dtype) if actual.dtype.kind == "f" else expected) != actual
-    return replace(agreement, mismatches=int(np.count_nonzero(differing)), compared=expected.size)
+    counts = replace(errors.counts, mismatches=int(np.count_nonzero(differing)), compared=expected.size)
+    return replace(errors, counts=counts)
 
 
-def _compare_values(expected: Array, actual: Array) -> Agreement:
+def _value_errors(expected: Array, actual: Array) -> Errors:
     signal = noise = 0.0
     broken = zeroed = flushed = 0
     with np.errstate(all="ignore"):
@@ -113,9 +138,7 @@ def _compare_values(expected: Array, actual: Array) -> Agreement:
             if (lost := (got == 0) & (wanted != 0)).any():
                 zeroed += int(np.count_nonzero(lost))
                 flushed += int(np.count_nonzero(np.abs(wanted[lost]) < FLOAT16_SMALLEST))
-    if broken or (noise and not signal):
-        return Agreement(-math.inf, broken, zeroed, flushed)
-    return Agreement(sqnr_of_energies(signal, noise), 0, zeroed, flushed)
+    return Errors(signal, noise, Agreement(math.inf, broken, zeroed, flushed))
 
 
 def _blocks(array: Array) -> Iterator[Array]:
