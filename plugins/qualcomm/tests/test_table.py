@@ -268,6 +268,15 @@ def agree(results, expected, tolerance):
     )
 
 
+@pytest.mark.parametrize("encoded", [qdq, qdq16])
+def test_a_quantized_window_over_a_whole_transposed_input(backends, encoded):
+    """With as many outputs as rows, the library would take the Reshape for the Transpose's inverse."""
+    x = encoded(Op("Transpose", real(1, 32, 3, 1), perm=(0, 2, 3, 1)), 0.02, -128)
+    y = encoded(Op("Conv2d", x, qdq(weights(3, 1, 32, 3), 0.01, -128)), 0.1, -128)
+    witness = encoded(Op("Reshape", y, shape=(1, 3, 1, 1)), 0.1, -128)
+    assert agree(*(run(backend, witness)[0] for backend in backends), 0.2)
+
+
 def test_every_workaround_has_a_witness():
     assert WITNESSES.keys() == WORKAROUNDS.keys()
 

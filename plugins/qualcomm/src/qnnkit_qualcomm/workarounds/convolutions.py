@@ -101,15 +101,15 @@ def _has_one_unsound_window(node: ops.Conv2d) -> bool:
     return node.out.shape[1:3] == (1, 1) == node.dilation and is_unsound and is_inside
 
 
-def _is_product(node: ops.Conv2d) -> bool:
-    return is_float(node) and node.groups == 1
+def _is_product(node: ops.Conv2d | ops.DepthWiseConv2d) -> bool:
+    return node.groups == 1 and (is_float(node) or not isinstance(node, ops.DepthWiseConv2d))
 
 
 @workaround((ops.Conv2d, ops.DepthWiseConv2d), _has_one_unsound_window)
 def only_window_cropped(g: Builder, node: ops.Conv2d) -> Any:
     """A convolution whose output is one pixel can ignore its padding, or misread a transposed input.
 
-    The part of the filter that meets the input; in floats, as a MatMul.
+    The part of the filter that meets the input. Without groups, as one tap or, in floats, as a MatMul.
     """
     x, taps = node.x, node.filter
     for axis, window in enumerate(node.windows):
@@ -122,7 +122,13 @@ def only_window_cropped(g: Builder, node: ops.Conv2d) -> Any:
             taps = g.constant(
                 taps.data.take(range(first, first + count), axis), taps.dtype, quantization=taps.quantization
             )
-    if _is_product(node):
+    if _is_product(node) and is_float(node):
         rows, matrix = g.Reshape(x, shape=(x.shape[0], -1)), g.Reshape(taps, shape=(-1, taps.shape[-1]))
         return g.Reshape(g.MatMul(rows, matrix, node.bias), shape=node.out.shape)
+    if _is_product(node):
+        x, shape = g.Reshape(x, shape=(x.shape[0], 1, 1, -1)), (1, 1, -1, int(taps.shape[-1]))
+        if taps.data is None:
+            taps = g.Reshape(taps, shape=shape)
+        else:
+            taps = g.constant(taps.data.reshape(shape), taps.dtype, quantization=taps.quantization)
     return g.like(node, x, taps, node.bias, stride=(1, 1), pad_amount=((0, 0), (0, 0)))
