@@ -7,6 +7,7 @@ Bazel loads this file and make.py runs it as Python, so it holds only what both 
 COPTS = [
     "-std=c11",
     "-O3",
+    "-fno-unroll-loops",  # Loops that gain from it ask for it. The rest would make the library larger, and no faster.
     "-Wall",
     "-Wextra",
     "-Werror",

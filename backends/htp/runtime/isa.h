@@ -80,7 +80,7 @@ typedef struct qk_block {
   size_t start_pitch; /* 0 repeats one row, as for a bias. */
   float *sums;
   size_t sums_pitch;
-  const qk_register_epilogue *registers; /* If not NULL, it takes the sums instead. Only tiles take an activation. */
+  const qk_register_epilogue *registers; /* If not NULL, it takes the sums instead. */
 } qk_block;
 
 static inline bool qk_has_weights(uint32_t mode) { return mode == QK_WINDOW_WEIGHTED || mode == QK_WINDOW_GROUPED; }
@@ -102,8 +102,6 @@ typedef struct qk_sweep {
   size_t start_pitch;
   float *out;
   size_t pitch;
-  /* If not NULL, it takes the results instead. It has no activation, and needs QK_MAX_LANES channels or more. */
-  const qk_register_epilogue *registers;
 } qk_sweep;
 
 enum { QK_MAX_DEPTHWISE_TAPS = 7 };

@@ -69,7 +69,8 @@ PACKAGE = OpPackage(
 
 
 def exported(package, folder):
-    return ElementTree.parse(export_package(package, Path(folder))[0]).getroot()
+    (definition,) = (path for path in export_package(package, Path(folder)) if path.suffix == ".xml")
+    return ElementTree.parse(definition).getroot()
 
 
 @pytest.mark.parametrize("name", ["Every", "ReluFp16"])

@@ -43,9 +43,8 @@ void qk_gemm_region(const qk_gemm *gemm, const qk_weights *weights, const qk_reg
   const size_t element = qk_element_size(weights->dtype), panels = qk_ceil_div(region->columns, QK_PANEL_WIDTH);
   const char *first = (const char *)weights->panels + region->column * gemm->k * element;
   qk_register_epilogue registers;
-  bool in_registers = to && gemm->columns % QK_PANEL_WIDTH == 0 &&
-                      qk_fits_in_registers(to->epilogue, &to->placed, to->out, &registers) &&
-                      (gemm->tiles || !registers.activation);
+  bool in_registers =
+      to && gemm->columns % QK_PANEL_WIDTH == 0 && qk_fits_in_registers(to->epilogue, &to->placed, to->out, &registers);
   qk_widen_bias(gemm->isa, weights->bias, region->column, region->columns, scratch);
   if (gemm->columns == 1 && gemm->k >= LEAST_DOT_K) {
     multiply_by_column(gemm, weights, region, sums, pitch, scratch);

@@ -21,8 +21,6 @@ typedef struct worker {
   qk_scratch *scratch;
   size_t channel, channels, pitch;
   size_t first_widened; /* The first of the MAX_TAPS taps whose weights are in scratch memory. */
-  bool in_registers;    /* Whether the epilogue is `registers`, which moves on from pixel to pixel. */
-  qk_register_epilogue registers;
   qk_tap taps[MAX_TAPS];
 } worker;
 
@@ -55,8 +53,8 @@ static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside,
   const qk_axis *axes = j->geometry.axes;
   qk_view input = {j->x->data, j->x->dtype, (ptrdiff_t)w->channel,
                    axes[QK_WIDTH].stride * (ptrdiff_t)j->geometry.channels, 1};
-  qk_sweep sweep = {j->mode,  j->group, (size_t)line->count, w->channels, 0, w->taps, input, w->scratch->bias, 0, out,
-                    w->pitch, NULL};
+  qk_sweep sweep = {j->mode, j->group, (size_t)line->count, w->channels, 0, w->taps, input, w->scratch->bias, 0,
+                    out,     w->pitch};
   for (ptrdiff_t z = inside[QK_DEPTH].begin; z < inside[QK_DEPTH].end; z++) {
     for (ptrdiff_t y = inside[QK_HEIGHT].begin; y < inside[QK_HEIGHT].end; y++) {
       ptrdiff_t x = inside[QK_WIDTH].begin;
@@ -68,9 +66,7 @@ static void sweep_pixels(worker *w, const qk_line *line, const qk_range *inside,
         for (uint32_t member = 0; member < j->group; member++) add_tap(w, &sweep, term++, offset, member);
     }
   }
-  sweep.registers = w->in_registers ? &w->registers : NULL;
   j->epilogue.isa->sweep(&sweep);
-  if (w->in_registers) qk_skip_rows(&w->registers, sweep.pixels);
 }
 
 static void divide_by_count(const worker *w, const qk_line *line, float *out) {
@@ -93,31 +89,28 @@ static void run_line(worker *w, qk_line line, float *out) {
   }
 }
 
-/* Each line is finished at once, while it is in the first-level cache. */
-static void run_depthwise_lines(const worker *w, const qk_region *region) {
+static void convolve_line(const worker *w, const qk_line *line, float *out) {
   const job *j = w->job;
   const qk_axis *height = &j->geometry.axes[QK_HEIGHT], *width = &j->geometry.axes[QK_WIDTH];
+  const qk_range lines = qk_taps_inside(height, line->origin[QK_HEIGHT], false);
   const ptrdiff_t channels = (ptrdiff_t)j->geometry.channels;
-  qk_depthwise d = {(size_t)width->taps,
-                    (size_t)width->stride,
-                    .channels = w->channels,
-                    .pixel_stride = channels,
-                    .line_stride = height->dilation * width->input * channels,
-                    .width = width->input,
-                    .bias = w->scratch->bias,
-                    .out = w->scratch->tile,
-                    .pitch = w->pitch};
-  for (qk_region part = *region; part.row < region->row + region->rows; part.row += part.rows) {
-    const qk_line line = qk_line_at(&j->geometry, part.row, region->row + region->rows - part.row);
-    const qk_range lines = qk_taps_inside(height, line.origin[QK_HEIGHT], false);
-    const ptrdiff_t y = lines.end ? line.origin[QK_HEIGHT] + lines.begin * height->dilation : 0;
-    d.pixels = part.rows = (size_t)line.count, d.lines = (size_t)(lines.end - lines.begin),
-    d.origin = line.origin[QK_WIDTH];
-    d.input = (const uint16_t *)j->x->data + qk_offset_of(&j->geometry, line.image, 0, y, 0) + w->channel;
-    d.weights = w->scratch->a + (size_t)lines.begin * d.taps * w->pitch;
-    j->epilogue.isa->convolve_line(&d);
-    qk_run_epilogue(&j->epilogue, &part, d.out, d.pitch, qk_dense_view(j->out, &j->epilogue.space, &part), w->scratch);
-  }
+  const ptrdiff_t y = lines.end ? line->origin[QK_HEIGHT] + lines.begin * height->dilation : 0;
+  j->epilogue.isa->convolve_line(&(qk_depthwise){
+      .taps = (size_t)width->taps,
+      .stride = (size_t)width->stride,
+      .pixels = (size_t)line->count,
+      .channels = w->channels,
+      .lines = (size_t)(lines.end - lines.begin),
+      .input = (const uint16_t *)j->x->data + qk_offset_of(&j->geometry, line->image, 0, y, 0) + w->channel,
+      .pixel_stride = channels,
+      .line_stride = height->dilation * width->input * channels,
+      .width = width->input,
+      .origin = line->origin[QK_WIDTH],
+      .weights = w->scratch->a + (size_t)(lines.begin * width->taps) * w->pitch,
+      .bias = w->scratch->bias,
+      .out = out,
+      .pitch = w->pitch,
+  });
 }
 
 static bool is_usual_depthwise(const job *j) {
@@ -133,16 +126,20 @@ static void run_tile(const job *j, const qk_region *region, qk_scratch *scratch)
   qk_widen_bias(j->epilogue.isa, (qk_view){j->bias->data, j->bias->dtype, 0, 0, 1}, w.channel, w.channels, scratch);
   for (size_t i = 0; j->mode == QK_WINDOW_MAX && i < w.pitch; i++) scratch->bias[i] = -QK_INFINITY;
   if (qk_has_weights(j->mode)) widen_weights(&w, 0);
-  if (w.channels >= QK_MAX_LANES && is_usual_depthwise(j)) return run_depthwise_lines(&w, region);
-  qk_view out = qk_dense_view(j->out, &j->epilogue.space, region);
-  w.in_registers = !is_mean(j->mode) && w.channels >= QK_MAX_LANES && j->terms <= MAX_TAPS &&
-                   qk_fits_in_registers(&j->epilogue, region, out, &w.registers) && !w.registers.activation;
-  for (size_t row = 0; row < region->rows;) {
-    qk_line line = qk_line_at(&j->geometry, region->row + row, region->rows - row);
-    run_line(&w, line, scratch->tile + row * w.pitch);
-    row += (size_t)line.count;
+  const bool is_depthwise = w.channels >= QK_MAX_LANES && is_usual_depthwise(j);
+  /* Lines are finished while they are in the first-level cache. */
+  enum { WORTH_FINISHING = 1024 };
+  qk_region part = {0, region->row, region->column, 0, region->columns};
+  for (size_t left = region->rows; left;) {
+    const qk_line line = qk_line_at(&j->geometry, part.row + part.rows, left);
+    float *out = scratch->tile + part.rows * w.pitch;
+    is_depthwise ? convolve_line(&w, &line, out) : run_line(&w, line, out);
+    part.rows += (size_t)line.count, left -= (size_t)line.count;
+    if (left && part.rows * w.pitch < WORTH_FINISHING) continue;
+    qk_run_epilogue(&j->epilogue, &part, scratch->tile, w.pitch, qk_dense_view(j->out, &j->epilogue.space, &part),
+                    scratch);
+    part.row += part.rows, part.rows = 0;
   }
-  if (!w.in_registers) qk_run_epilogue(&j->epilogue, region, scratch->tile, w.pitch, out, scratch);
 }
 
 static void run_tiles(void *context, size_t task, void *scratch) {

@@ -25,7 +25,7 @@ INLINE void activate_vector(const qk_register_epilogue *e, size_t row, size_t co
     default: call(QK_NO_ACTIVATION);                \
   }
 
-static inline void finish(const qk_register_epilogue *given, const float *sums, size_t pitch, size_t rows, size_t columns) {
+__attribute__((unused)) OUT_OF_LINE void finish(const qk_register_epilogue *given, const float *sums, size_t pitch, size_t rows, size_t columns) {
   const qk_register_epilogue e = *given; /* A copy, which the stores cannot alias. */
 #define FINISH(activation)                 \
   for (size_t row = 0; row < rows; row++) \

@@ -48,8 +48,9 @@ INLINE void gemm_tile(const tile *t, size_t rows, size_t panels, bool half) {
     EACH_SUM sums[r][v] = multiply_add(splat(a[r * QK_BLOCK_PITCH + (step)]), weights[v], sums[r][v]);       \
     EACH_SUM PIN(sums[r][v]);                                                                                \
   }
-  for (; end - a >= 4; a += 4, b += 4 * QK_PANEL_WIDTH * element) {
-    UNROLLED for (size_t step = 0; step < 4; step++) {
+  enum { STEPS = TILE_ROWS > 8 ? 2 : 4 };
+  for (; end - a >= STEPS; a += STEPS, b += STEPS * QK_PANEL_WIDTH * element) {
+    UNROLLED for (size_t step = 0; step < STEPS; step++) {
       if (step * QK_PANEL_WIDTH * element % CACHE_LINE == 0) {
         UNROLLED for (size_t p = 0; p < panels; p++) __builtin_prefetch((void *)(upcoming + p * upcoming_stride), 0, 2);
         upcoming += prefetch_step;
@@ -63,8 +64,13 @@ INLINE void gemm_tile(const tile *t, size_t rows, size_t panels, bool half) {
   float *out = t->sums;
   const size_t sums_pitch = t->sums_pitch;
   const qk_register_epilogue epilogue = t->epilogue; /* A copy, which the stores cannot alias. */
-  if (t->finishes) EACH_SUM finish_vector(&epilogue, r, v * LANES, sums[r][v]);
-  else EACH_SUM store(out + r * sums_pitch + v * LANES, sums[r][v]);
+  /* Only the common tiles have an epilogue of their own, which is most of their code. */
+  if (4 * rows > 3 * TILE_ROWS && t->finishes && !epilogue.activation) {
+    EACH_SUM finish_vector(&epilogue, r, v * LANES, sums[r][v]);
+    return;
+  }
+  EACH_SUM store(out + r * sums_pitch + v * LANES, sums[r][v]);
+  if (t->finishes) finish(&t->epilogue, out, sums_pitch, rows, vectors * LANES);
 }
 
 #undef EACH_SUM

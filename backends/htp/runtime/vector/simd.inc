@@ -39,13 +39,15 @@ typedef _Float16 native_halves __attribute__((ext_vector_type(LANES)));
 INLINE reals from_halves(halves x) { return CONVERT(reals, AS(native_halves, x)); }
 INLINE halves to_halves(reals x) { return AS(halves, CONVERT(native_halves, x)); }
 #else
-#if LANES == 1 /* A copy in every unrolled step would triple the code. */
-#define CONVERSION OUT_OF_LINE
-#else
-#define CONVERSION INLINE
-#endif
+/* A copy in every unrolled step would triple the code. */
+#define CONVERSION __attribute__((unused)) OUT_OF_LINE
 
-CONVERSION reals from_halves(halves x) {
+#if LANES > 1 /* It is in the GEMM's innermost loop, whose vectors a call would spill. */
+INLINE
+#else
+CONVERSION
+#endif
+reals from_halves(halves x) {
   ints all = CONVERT(ints, x), magnitude = all & 0x7fff;
   ints normal = (magnitude << 13) + (magnitude >= 0x7c00 ? (ints)(224 << 23) : (ints)(112 << 23));
   ints subnormal = AS(ints, CONVERT(reals, magnitude) * 0x1p-24f);

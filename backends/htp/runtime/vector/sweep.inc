@@ -3,7 +3,7 @@
 enum { SWEPT_VECTORS = LANES > 1 ? 8 : 1 }; /* The totals that are kept in registers. */
 
 /* `pixels` by `vectors` totals, both constants. If `partial` is not 0, a vector has only that many channels. */
-INLINE void sweep_block(const qk_sweep *s, const qk_register_epilogue *epilogue, size_t pixel, size_t channel, uint32_t mode,
+INLINE void sweep_block(const qk_sweep *s, size_t pixel, size_t channel, uint32_t mode,
                         bool half, size_t pixels, size_t vectors, size_t partial) {
 #define EACH_TOTAL UNROLLED for (size_t v = 0; v < vectors; v++) UNROLLED for (size_t p = 0; p < pixels; p++)
 #define TOTAL totals[v * pixels + p]
@@ -21,29 +21,27 @@ INLINE void sweep_block(const qk_sweep *s, const qk_register_epilogue *epilogue,
       else TOTAL = mode == QK_WINDOW_MAX ? larger(TOTAL, x) : TOTAL + x;
     }
   }
-  if (s->registers) EACH_TOTAL finish_vector(epilogue, pixel + p, channel + v * LANES, TOTAL);
-  else EACH_TOTAL store(s->out + (pixel + p) * s->pitch + channel + v * LANES, TOTAL);
+  EACH_TOTAL store(s->out + (pixel + p) * s->pitch + channel + v * LANES, TOTAL);
 #undef TOTAL
 #undef EACH_TOTAL
 }
 
 /* The channels before `end` of some pixels, `vectors` at a time while there are that many. */
-INLINE void sweep_pixels(const qk_sweep *s, const qk_register_epilogue *epilogue, size_t pixel, size_t end, uint32_t mode,
+INLINE void sweep_pixels(const qk_sweep *s, size_t pixel, size_t end, uint32_t mode,
                          bool half, size_t pixels, size_t vectors) {
   size_t channel = 0;
   for (; vectors > 1 && channel + vectors * LANES <= end; channel += vectors * LANES)
-    sweep_block(s, epilogue, pixel, channel, mode, half, pixels, vectors, 0);
+    sweep_block(s, pixel, channel, mode, half, pixels, vectors, 0);
   for (; channel < end; channel += LANES)
-    sweep_block(s, epilogue, pixel, qk_min(channel, end - LANES), mode, half, pixels, 1, 0);
+    sweep_block(s, pixel, qk_min(channel, end - LANES), mode, half, pixels, 1, 0);
 }
 
 INLINE void sweep_in_mode(const qk_sweep *s, size_t end, uint32_t mode, bool half) {
-  const qk_register_epilogue epilogue = s->registers ? *s->registers : (qk_register_epilogue){0};
   const size_t abreast = qk_ceil_div(SWEPT_VECTORS, 2);
   size_t pixel = 0;
   for (; abreast > 1 && pixel + abreast <= s->pixels; pixel += abreast)
-    sweep_pixels(s, &epilogue, pixel, end, mode, half, abreast, SWEPT_VECTORS / abreast);
-  for (; pixel < s->pixels; pixel++) sweep_pixels(s, &epilogue, pixel, end, mode, half, 1, abreast);
+    sweep_pixels(s, pixel, end, mode, half, abreast, SWEPT_VECTORS / abreast);
+  for (; pixel < s->pixels; pixel++) sweep_pixels(s, pixel, end, mode, half, 1, abreast);
 }
 
 INLINE void sweep_in_type(const qk_sweep *s, size_t end, bool half) {
@@ -60,5 +58,5 @@ static void sweep(const qk_sweep *given) {
   const size_t end = s.channels >= LANES && s.start != s.out ? s.channels : s.channels / LANES * LANES;
   half ? sweep_in_type(&s, end, true) : sweep_in_type(&s, end, false);
   for (size_t pixel = 0; end < s.channels && pixel < s.pixels; pixel++)
-    sweep_block(&s, s.registers, pixel, end, s.mode, half, 1, 1, s.channels - end);
+    sweep_block(&s, pixel, end, s.mode, half, 1, 1, s.channels - end);
 }
