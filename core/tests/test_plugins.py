@@ -1,6 +1,8 @@
 """Finding plugins, and keeping one's faults from the others."""
 
 import sys
+import zipfile
+from importlib import metadata
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +10,7 @@ import pytest
 import qnnkit
 import qnnkit_cpu
 from qnnkit import ErrorCode, OpPackage, Plugins, QnnError, hookimpl
+from qnnkit.plugin.entry_points import entry_points
 
 GOOD = """
 import qnnkit
@@ -34,6 +37,28 @@ def install(tmp_path, monkeypatch):
     yield installed
     for name in [name for name in sys.modules if name.startswith("sample_")]:
         del sys.modules[name]
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_entry_points_are_those_that_the_standard_library_finds(tmp_path, monkeypatch, zipped):
+    projects = {
+        "later/My.Plugin-1.dist-info": "[sample]\nshadowed = os",
+        "first/my_plugin-2.dist-info": "[other]\na = b\n\n[sample]\n# c = d\n dotted=os.path : join.__name__ [extra]",
+        "first/legacy.egg-info": "[sample]\r\nplain = json\r\n[last]\r\ne = f",
+    }
+    for folder, text in projects.items():
+        (tmp_path / folder).mkdir(parents=True)
+        (tmp_path / folder / "entry_points.txt").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path / "later")
+    monkeypatch.syspath_prepend(tmp_path / "first")
+    if zipped:
+        with zipfile.ZipFile(tmp_path / "app.zip", "w") as archive:
+            archive.writestr("packed-1.dist-info/METADATA", "Name: packed")
+            archive.writestr("packed-1.dist-info/entry_points.txt", "[sample]\npacked = sys")
+        monkeypatch.syspath_prepend(tmp_path / "app.zip")
+    found = {entry.name: entry.load() for entry in entry_points("sample")}
+    assert found == {entry.name: entry.load() for entry in metadata.entry_points(group="sample")}
+    assert found["dotted"] == "join" and len(found) == 2 + zipped
 
 
 def test_the_built_ins_arrive_through_the_hooks():

@@ -64,8 +64,12 @@ def test_a_loaded_model_outlives_its_file(tmp_path):
     assert_close(model.run(inputs), oracle(linear(), inputs), 1e-5)
 
 
-def test_the_plugin_imports_onnx_only_when_used():
-    subprocess.run([sys.executable, "-c", "import sys, qnnkit_onnx; assert 'onnx' not in sys.modules"], check=True)
+def test_an_ordinary_file_loads_without_the_libraries_that_are_slow_to_import(tmp_path):
+    onnx.save(linear(), path := tmp_path / "model.onnx")
+    program = "import sys, qnnkit; qnnkit.load(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", program, path], check=True, capture_output=True).stdout.split()
+    assert b"qnnkit_onnx.model" in modules
+    assert {b"onnx", b"google.protobuf", b"pycparser", b"importlib.metadata"}.isdisjoint(modules)
 
 
 def test_external_data_loads(tmp_path):

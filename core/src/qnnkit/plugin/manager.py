@@ -13,6 +13,7 @@ from qnnkit.ir.references import Reference
 from qnnkit.packages.package import OpPackage
 from qnnkit.plugin import hookspecs
 from qnnkit.plugin.driver import Driver
+from qnnkit.plugin.entry_points import entry_points
 from qnnkit.plugin.hookspecs import PROJECT, Command
 from qnnkit.plugin.importers import Importer
 
@@ -49,10 +50,8 @@ class Plugins:
     @functools.cache
     def installed() -> "Plugins":
         """The plugins in the `qnnkit` entry-point group."""
-        from importlib.metadata import entry_points
-
         plugins = Plugins()
-        for entry in sorted(entry_points(group=PROJECT), key=lambda entry: (entry.name, entry.value)):
+        for entry in sorted(entry_points(PROJECT)):
             taken = plugins._manager.has_plugin(entry.name)
             plugins._register(f"{entry.name} ({entry.value})" if taken else entry.name, entry.load)
         return plugins

@@ -17,7 +17,7 @@ _IR_VERSION_TAG = b"\x08"  # Every writer puts this field first.
 
 def read(source: object, *, in_place: bool = False) -> "OnnxModel":
     """Parse and check an ONNX file, its bytes or an `onnx.ModelProto`. With `in_place`, external data stays mapped."""
-    from qnnkit_onnx.model import OnnxModel  # Importing onnx would slow every command down.
+    from qnnkit_onnx.model import OnnxModel  # Importing the converters would slow every command down.
 
     with overwrites.guarding() as read_files:
         model = OnnxModel(source, in_place=in_place)

@@ -1,17 +1,16 @@
 """An ONNX model that has been read, and its translation into a QNN program."""
 
+from __future__ import annotations
+
 import contextlib
 import copy
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from typing import NamedTuple
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakSet
-
-import onnx
-from google.protobuf.message import DecodeError
-from onnx.helper import np_dtype_to_tensor_dtype
 
 from qnnkit import Array, DType, Tensor, TensorType, sizes
 from qnnkit.extend import Catalog, Program, SourceModel, Translation, ValueLocation, files, listed
@@ -23,6 +22,7 @@ from qnnkit_onnx.importer.translator import Translator
 from qnnkit_onnx.passes.float64 import narrow_detours
 from qnnkit_onnx.passes.fusions import FUSIONS
 from qnnkit_onnx.passes.precision import mark_precision
+from qnnkit_onnx.reader.messages import as_onnx, decode_model
 from qnnkit_onnx.reader.structure import Parser, check_expansion, domain_of, opsets_of, text
 from qnnkit_onnx.reader.tensors import (
     ELEMENT_TYPES,
@@ -34,6 +34,9 @@ from qnnkit_onnx.reader.tensors import (
     element_type,
 )
 from qnnkit_onnx.reader.wire import lift_weights
+
+if TYPE_CHECKING:
+    import onnx
 
 _UNNAMED_SIZES = ("", "?", "-1", "None", "unk")
 _LEGALIZATIONS = [decompose_placeholder, *RANK_RULES]
@@ -69,21 +72,30 @@ class OnnxModel(SourceModel):
             check_expansion(self.graph, self._functions)
         except InvalidModelError as fault:
             raise fault.about(self._subject) from None
-        self.proto = proto
-        """Its message, which may lack the weights: those are in `graph`."""
+        self._message = proto
         self.tensor_names = [name for node in self.graph.nodes for name in node.outputs if name]
         self._opsets = opsets_of(proto.opset_import)
         self._output_types = {text(each.name): each.type.tensor_type.elem_type for each in proto.graph.output}
-        declarations = (*proto.graph.value_info, *proto.graph.output)
-        self._declared = {text(declared.name): declared.type.SerializeToString() for declared in declarations}
         self._importable_with: WeakSet[Catalog] = WeakSet()
         self._diagnostics: list[Diagnostic] = []
         self.inputs = self._input_types({text(each.name): each.type for each in proto.graph.input})
 
+    @cached_property
+    def proto(self) -> onnx.ModelProto:
+        """Its message, which may lack the weights: those are in `graph`."""
+        try:
+            return as_onnx(self._message)
+        except InvalidModelError as fault:
+            raise fault.about(self._subject) from None
+
+    @cached_property
+    def _declared(self) -> dict[str, onnx.TypeProto]:
+        return _declared_types(self.proto)
+
     def build(self, catalog: Catalog, inputs: Mapping[str, TensorType]) -> Program:
         return self.translate(catalog, inputs).program
 
-    def with_constants(self, values: Mapping[str, Array]) -> "OnnxModel":
+    def with_constants(self, values: Mapping[str, Array]) -> OnnxModel:
         stored = {name: Stored(ONNX_TYPES[self.inputs[name].dtype], array) for name, array in values.items()}
         duplicate = copy.copy(self)
         duplicate.inputs = {name: each for name, each in self.inputs.items() if name not in values}
@@ -94,19 +106,19 @@ class OnnxModel(SourceModel):
         duplicate._importable_with = WeakSet()
         return duplicate
 
-    def with_outputs(self, names: Sequence[str]) -> "OnnxModel":
+    def with_outputs(self, names: Sequence[str]) -> OnnxModel:
         """The model with these tensors in place of its outputs. No op is fused across one."""
         duplicate = copy.copy(self)
         duplicate.graph = replace(self.graph, outputs=tuple(names), needed=self.graph.needed.union(names))
-        duplicate._output_types = dict.fromkeys(names, onnx.TensorProto.UNDEFINED)
+        duplicate._output_types = dict.fromkeys(names, 0)  # Not declared.
         duplicate._importable_with = WeakSet()
         return duplicate
 
     def part(
         self, given: Mapping[str, TensorType], outputs: Sequence[str], known: Mapping[str, Array] | None = None
-    ) -> "OnnxModel":
+    ) -> OnnxModel:
         """The nodes that compute some tensors from those `given`, and from those whose values are `known`."""
-        stored = {name: Stored(np_dtype_to_tensor_dtype(array.dtype), array) for name, array in (known or {}).items()}
+        stored = {name: Stored(ONNX_TYPES[DType.of(array.dtype)], array) for name, array in (known or {}).items()}
         graph = self.graph.between({**given, **stored}, outputs)
         duplicate = self.with_outputs(outputs)
         duplicate.inputs = {name: given[name] for name in graph.inputs if name not in stored}
@@ -180,7 +192,7 @@ class OnnxModel(SourceModel):
 
     def declared_type(self, name: str) -> TensorType | None:
         """An inner tensor's or an output's type, where the file gives it."""
-        return _known_type(name, onnx.TypeProto.FromString(self._declared.get(name, b"")))
+        return _known_type(name, self._declared.get(name))
 
     def external_file(self, node: str, location: str) -> memoryview:
         """A file that a node names, which must lie in the model's folder."""
@@ -191,6 +203,8 @@ class OnnxModel(SourceModel):
 
     def _inferred_types(self, inputs: Mapping[str, TensorType]) -> dict[str, onnx.TypeProto]:
         """By ONNX's own inference, which also knows the ops that QNN lacks."""
+        import onnx
+
         proto = copy.deepcopy(self.proto)
         for declared in proto.graph.input:
             shape = inputs[declared.name].shape if declared.name in inputs else ()
@@ -199,7 +213,7 @@ class OnnxModel(SourceModel):
                     axis.dim_value = size
         with contextlib.suppress(onnx.shape_inference.InferenceError, ValueError):
             proto = onnx.shape_inference.infer_shapes(proto, data_prop=True)
-        return {text(declared.name): declared.type for declared in (*proto.graph.value_info, *proto.graph.output)}
+        return _declared_types(proto)
 
     def _input_types(self, declared: Mapping[str, onnx.TypeProto]) -> dict[str, TensorType]:
         types = {}
@@ -235,19 +249,21 @@ def _may_merge_away(x: Tensor) -> bool:
     return before is not None and before.source == node.source
 
 
-def _parse(source: object) -> tuple[onnx.ModelProto, dict[int, Array]]:
+def _declared_types(proto: onnx.ModelProto) -> dict[str, onnx.TypeProto]:
+    return {text(declared.name): declared.type for declared in (*proto.graph.value_info, *proto.graph.output)}
+
+
+def _parse(source: Any) -> tuple[onnx.ModelProto, dict[int, Array]]:
     weights: dict[int, Array] = {}
     if isinstance(source, bytes | memoryview):
         if source[: len(LFS_POINTER)] == LFS_POINTER:
             raise InvalidModelError("it is only a Git LFS pointer.", LFS_REMEDY)
         try:
             skeleton, weights = lift_weights(memoryview(source))
-            source = onnx.ModelProto.FromString(skeleton)
         except ValueError as reason:
             raise InvalidModelError(str(reason)) from None
-        except DecodeError:
-            raise InvalidModelError("it is damaged, nested too deeply, or in another format.") from None
-    if not isinstance(source, onnx.ModelProto):
+        source = decode_model(skeleton)
+    elif "onnx" not in sys.modules or not isinstance(source, sys.modules["onnx"].ModelProto):
         raise InvalidModelError(f"it is a {type(source).__name__}.", "pass a path or an `onnx.ModelProto`.")
     if not source.graph.output or not all(each.name for each in source.graph.output):
         raise InvalidModelError("its graph has no named outputs." if source.HasField("graph") else "it holds no graph.")
@@ -265,7 +281,8 @@ def _known_type(name: str, declared: onnx.TypeProto | None) -> TensorType | None
 
 def _input_type(name: str, declared: onnx.TypeProto) -> TensorType:
     if not declared.HasField("tensor_type"):
-        raise UnsupportedError(f"its kind is {listed([declared.WhichOneof('value')])}, and QNN's inputs are tensors.")
+        kind = as_onnx(declared).WhichOneof("value")
+        raise UnsupportedError(f"its kind is {listed([kind])}, and QNN's inputs are tensors.")
     if not declared.tensor_type.HasField("shape"):
         raise UnsupportedError("the model does not give its rank.")
     shape = tuple(

@@ -1,7 +1,6 @@
 """What `qnnkit --help` prints. This imports nothing of qnnkit's, so that the answer need not wait for numpy."""
 
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 
 SUMMARIES = {
     "backends": "list the backends, their capabilities and the op packages",
@@ -46,5 +45,7 @@ def page(summaries: Mapping[str, str]) -> str:
 
 def has_only_own_plugins() -> bool:
     """Whether `SUMMARIES` is complete. Another project's plugin must be loaded to learn its commands."""
+    from importlib.metadata import entry_points  # It is slow to import, and every program loads this plugin.
+
     projects = {entry.dist for entry in entry_points(group="qnnkit")}
     return [project and project.name for project in projects] == ["qnnkit"]

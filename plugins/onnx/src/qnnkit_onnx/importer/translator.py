@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from qnnkit import QnnError, Tensor, TensorType
 from qnnkit.sizes import UnknownSizeError
@@ -21,9 +21,12 @@ from qnnkit_onnx.importer import converters  # noqa: F401 - importing the conver
 from qnnkit_onnx.importer.emitter import Emitter
 from qnnkit_onnx.importer.folding import Poison
 from qnnkit_onnx.importer.registry import CONVERTERS
-from qnnkit_onnx.reader import schemas
+from qnnkit_onnx.reader.common_ops import has_usual_form
 from qnnkit_onnx.reader.structure import Attribute, Function, Functions, OnnxGraph, OnnxNode, Parser
 from qnnkit_onnx.reader.tensors import Stored, element_type
+
+if TYPE_CHECKING:
+    from qnnkit_onnx.reader.schemas import Signature
 
 Value: TypeAlias = Tensor | list[Tensor] | UnsupportedError | None
 """A tensor, a sequence, why there is neither, or `None` behind a diagnostic that is already on the list."""
@@ -159,8 +162,7 @@ class Translator:
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             return partial(self._call, function, attributes, replace(frame, prefix=f"{owner[0]}/"))
         opset = frame.opsets.get(node.domain, 0)
-        if signature := schemas.signature(node.domain, node.op_type, opset):
-            signature.check(node, attributes)
+        signature = None if has_usual_form(node, attributes, opset) else _checked_signature(node, attributes, opset)
         if converter := CONVERTERS.get(node.qualified_op):
             keywords = {name: self._argument(each.value, frame, owner) for name, each in attributes.items()}
             converter.check(keywords)
@@ -177,7 +179,7 @@ class Translator:
 
     def _expand(
         self,
-        signature: schemas.Signature,
+        signature: "Signature",
         node: OnnxNode,
         attributes: Mapping[str, Attribute],
         frame: _Frame,
@@ -224,10 +226,21 @@ class Translator:
         return None if value is _LEFT_OUT else value
 
 
+def _checked_signature(node: OnnxNode, attributes: Mapping[str, Attribute], opset: int) -> "Signature | None":
+    """ONNX's signature for a node's op, if it has one. A node that does not fit it is refused."""
+    if node.domain == "com.microsoft":  # It has none, so onnx need not be imported.
+        return None
+    from qnnkit_onnx.reader import schemas
+
+    if signature := schemas.signature(node.domain, node.op_type, opset):
+        signature.check(node, attributes)
+    return signature
+
+
 def _resolved(attributes: Mapping[str, Attribute], arguments: Mapping[str, Attribute]) -> dict[str, Attribute]:
     """Attributes, with the caller's in place of references. One that the caller left out is absent."""
     found = {
-        name: arguments.get(given.proto.ref_attr_name) if given.proto.ref_attr_name else given
+        name: arguments.get(reference) if (reference := given.message.ref_attr_name) else given
         for name, given in attributes.items()
     }
     return {name: each for name, each in found.items() if each}

@@ -40,7 +40,7 @@ class Signature:
         for name, attribute in attributes.items():
             require(name in self._attributes, f"ONNX gives it no attribute '{name}' in this opset.")
             kind = self._attributes[name].type
-            require(attribute.proto.type == int(kind), f"its attribute '{name}' must be of type {kind.name}.")
+            require(attribute.message.type == int(kind), f"its attribute '{name}' must be of type {kind.name}.")
 
     @property
     def defaults(self) -> list[AttributeProto]:

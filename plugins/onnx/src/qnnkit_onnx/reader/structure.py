@@ -1,29 +1,53 @@
 """ONNX's graphs and functions as plain objects, with their names checked and their nodes in order."""
 
+from __future__ import annotations
+
 import heapq
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cache
-from typing import Any, TypeAlias
-
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, helper
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from qnnkit import Array
 from qnnkit.extend import listed
 from qnnkit_onnx.base.errors import InvalidModelError
 from qnnkit_onnx.base.limits import MAX_NESTING, MAX_NODES
+from qnnkit_onnx.reader.messages import as_onnx
 from qnnkit_onnx.reader.tensors import Stored, TensorReader
+
+if TYPE_CHECKING:
+    from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 
 CONTEXT_ATTRIBUTE = "ep_cache_context"
 """An EPContext node's binary, which is a string that is not text."""
+
+
+class AttributeType(IntEnum):
+    """ONNX's numbers for the usual kinds of attribute."""
+
+    FLOAT = 1
+    INT = 2
+    STRING = 3
+    TENSOR = 4
+    GRAPH = 5
+    FLOATS = 6
+    INTS = 7
+    STRINGS = 8
+    SPARSE_TENSOR = 11
 
 
 @dataclass(frozen=True)
 class Attribute:
     """An attribute's value. In a function's body it may instead refer to one of the caller's."""
 
-    proto: AttributeProto
+    message: AttributeProto
     value: Any
+
+    @property
+    def proto(self) -> AttributeProto:
+        """Its message, in onnx's own class."""
+        return as_onnx(self.message)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +65,7 @@ class OnnxNode:
     attributes: Mapping[str, Attribute]
 
     @property
-    def subgraphs(self) -> "list[OnnxGraph]":
+    def subgraphs(self) -> list[OnnxGraph]:
         """The graphs among its attributes."""
         return [each.value for each in self.attributes.values() if isinstance(each.value, OnnxGraph)]
 
@@ -70,7 +94,7 @@ class OnnxGraph:
     captures: tuple[str, ...]
     """The tensors that it takes from an enclosing graph."""
 
-    def between(self, given: Collection[str], outputs: Sequence[str]) -> "OnnxGraph":
+    def between(self, given: Collection[str], outputs: Sequence[str]) -> OnnxGraph:
         """The part that computes some tensors from others. Its inputs are those of `given` that it reads."""
         needed, nodes = set(outputs), []
         for node in reversed(self.nodes):
@@ -178,19 +202,27 @@ class Parser:
         if proto.ref_attr_name:
             return None
         match proto.type:
-            case AttributeProto.TENSOR:
+            case AttributeType.TENSOR:
                 return self._tensors.dense(proto.t)
-            case AttributeProto.SPARSE_TENSOR:
-                return self._tensors.sparse(proto.sparse_tensor)
-            case AttributeProto.GRAPH:
-                return self._graph(proto.g, {}, depth + 1)
-            case AttributeProto.STRING if proto.name == CONTEXT_ATTRIBUTE:
-                return proto.s
-            case AttributeProto.STRING:
-                return text(proto.s)
-            case AttributeProto.STRINGS:
+            case AttributeType.INT:
+                return proto.i
+            case AttributeType.INTS:
+                return tuple(proto.ints)
+            case AttributeType.FLOAT:
+                return proto.f
+            case AttributeType.FLOATS:
+                return tuple(proto.floats)
+            case AttributeType.STRING:
+                return proto.s if proto.name == CONTEXT_ATTRIBUTE else text(proto.s)
+            case AttributeType.STRINGS:
                 return tuple(map(text, proto.strings))
-        value = helper.get_attribute_value(proto)
+            case AttributeType.GRAPH:
+                return self._graph(proto.g, {}, depth + 1)
+            case AttributeType.SPARSE_TENSOR:
+                return self._tensors.sparse(as_onnx(proto).sparse_tensor)
+        from onnx.helper import get_attribute_value
+
+        value = get_attribute_value(as_onnx(proto))
         return tuple(value) if isinstance(value, list) else value
 
 

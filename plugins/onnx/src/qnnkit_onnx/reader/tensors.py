@@ -1,40 +1,53 @@
 """ONNX's element types and stored tensors, inside the file or beside it."""
 
+from __future__ import annotations
+
 import math
 import mmap
 import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from google.protobuf.message import DecodeError
-from onnx import SparseTensorProto, TensorProto, numpy_helper
 
 from qnnkit import Array, DType, ErrorCode, QnnError
 from qnnkit.extend import MAX_RANK, files, overwrites
 from qnnkit_onnx.base.errors import InvalidModelError, UnsupportedError
 from qnnkit_onnx.base.limits import MAX_COMPUTED_BYTES
 from qnnkit_onnx.reader.copies import copies_of
+from qnnkit_onnx.reader.messages import as_onnx
 
-ELEMENT_TYPES: dict[int, DType] = {
-    TensorProto.FLOAT16: DType.FLOAT16,
-    TensorProto.FLOAT: DType.FLOAT32,
-    TensorProto.DOUBLE: DType.FLOAT64,
-    TensorProto.INT8: DType.INT8,
-    TensorProto.INT16: DType.INT16,
-    TensorProto.INT32: DType.INT32,
-    TensorProto.INT64: DType.INT64,
-    TensorProto.UINT8: DType.UINT8,
-    TensorProto.UINT16: DType.UINT16,
-    TensorProto.UINT32: DType.UINT32,
-    TensorProto.UINT64: DType.UINT64,
-    TensorProto.BOOL: DType.BOOL,
+if TYPE_CHECKING:
+    from onnx import SparseTensorProto, TensorProto
+
+ELEMENT_TYPES: dict[int, DType] = {  # By their numbers in TensorProto.DataType.
+    10: DType.FLOAT16,
+    1: DType.FLOAT32,
+    11: DType.FLOAT64,
+    3: DType.INT8,
+    5: DType.INT16,
+    6: DType.INT32,
+    7: DType.INT64,
+    2: DType.UINT8,
+    4: DType.UINT16,
+    12: DType.UINT32,
+    13: DType.UINT64,
+    9: DType.BOOL,
     # QNN has no 4-bit integers; fixed point with a scale of 1 holds the same numbers.
-    TensorProto.INT4: DType.SFIXED4,
-    TensorProto.UINT4: DType.UFIXED4,
+    22: DType.SFIXED4,
+    21: DType.UFIXED4,
 }
 ONNX_TYPES = {dtype: code for code, dtype in ELEMENT_TYPES.items()}
+
+_EXTERNAL = 1
+_LISTED_IN = {
+    DType.FLOAT32: "float_data",
+    DType.INT64: "int64_data",
+    **dict.fromkeys([DType.INT8, DType.INT16, DType.INT32, DType.UINT8, DType.UINT16], "int32_data"),
+}
+"""The field that lists a tensor's values as they are, if it has no raw data."""
 
 LFS_POINTER = b"version https://git-lfs"
 LFS_REMEDY = "run `git lfs pull` in its repository."
@@ -43,6 +56,8 @@ LFS_REMEDY = "run `git lfs pull` in its repository."
 def element_type(code: int) -> DType:
     """QNN's counterpart of an ONNX element type."""
     if code not in ELEMENT_TYPES:
+        from onnx import TensorProto
+
         name = TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else code
         advice = ": export the model in float32" if code == TensorProto.BFLOAT16 else ""
         raise UnsupportedError(f"QNN has no element type {name}{advice}.")
@@ -74,22 +89,21 @@ class TensorReader:
             return Stored(tensor.data_type, None)
         shape = _shape(tensor.name, tensor)
         length = -(-math.prod(shape) * dtype.bits // 8)
-        if tensor.data_location == TensorProto.EXTERNAL:
+        if tensor.data_location == _EXTERNAL:
             raw = self._external(tensor, length)
         elif raw is None and tensor.HasField("raw_data"):
             raw = np.frombuffer(tensor.raw_data, np.uint8)
         elif raw is None and dtype.bits == 4:
             raw = np.array(tensor.int32_data, np.int64).astype(np.uint8)
-        mismatch = InvalidModelError(f"the data of tensor '{tensor.name}' does not fit its shape, {list(shape)}.")
         if raw is None:
             try:
-                return Stored(tensor.data_type, numpy_helper.to_array(tensor))
+                return Stored(tensor.data_type, _listed_values(tensor, dtype).reshape(shape))
             except ValueError:
-                raise mismatch from None
+                raise _mismatch(tensor) from None
         if raw.size != length:
-            raise mismatch
+            raise _mismatch(tensor)
         values = _unpack_nibbles(raw, dtype)[: math.prod(shape)] if dtype.bits == 4 else raw.view(dtype.numpy)
-        return Stored(tensor.data_type, np.require(values.reshape(shape), requirements="A"))
+        return Stored(tensor.data_type, (values if values.flags.aligned else values.copy()).reshape(shape))
 
     def sparse(self, tensor: SparseTensorProto) -> Stored:
         """Decode a sparse tensor into a dense one."""
@@ -160,6 +174,18 @@ class TensorReader:
         return data
 
 
+def _listed_values(tensor: TensorProto, dtype: DType) -> Array:
+    if field := _LISTED_IN.get(dtype):
+        return np.array(getattr(tensor, field), np.int64 if dtype.is_integer else np.float32).astype(dtype.numpy)
+    from onnx.numpy_helper import to_array
+
+    return to_array(as_onnx(tensor))
+
+
+def _mismatch(tensor: TensorProto) -> InvalidModelError:
+    return InvalidModelError(f"the data of tensor '{tensor.name}' does not fit its shape, {list(tensor.dims)}.")
+
+
 def _copied(mapped: memoryview, offset: int, length: int) -> Array:
     """A copy of part of a mapped file, whose pages are let go so that the weights are not resident twice."""
     (copy,) = copies_of([mapped[offset : offset + length]])
@@ -171,6 +197,9 @@ def _copied(mapped: memoryview, offset: int, length: int) -> Array:
 
 def read_tensor_file(path: Path) -> Array:
     """The array of a file that holds one `TensorProto`, as ONNX's test data does."""
+    from google.protobuf.message import DecodeError
+    from onnx import TensorProto
+
     try:
         tensor = TensorProto.FromString(bytes(files.map_file(path)))
         element_type(tensor.data_type)

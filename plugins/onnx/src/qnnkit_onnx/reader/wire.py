@@ -6,9 +6,10 @@ from itertools import count
 from qnnkit import Array
 from qnnkit_onnx.reader.copies import copies_of
 
+VARINT, FIXED_64, LENGTH_DELIMITED, FIXED_32 = 0, 1, 2, 5
+
 _GRAPH, _INITIALIZER, _RAW_DATA = 7, 5, 9  # Field numbers in ModelProto, GraphProto and TensorProto.
-_VARINT, _LENGTH_DELIMITED = 0, 2
-_FIXED_WIDTHS = {1: 8, 5: 4}
+_FIXED_WIDTHS = {FIXED_64: 8, FIXED_32: 4}
 _SMALLEST_LIFTED = 4096
 _MOST_FIELDS = 1_000_000  # Protobuf is quicker at whatever lies beyond.
 
@@ -41,7 +42,7 @@ def _edited(message: memoryview, number: int, edit: Callable[[memoryview], bytes
     for start, payload, end in _occurrences(message, number):
         pieces.append(message[copied:start])
         if (edited := edit(message[payload:end])) is not None:
-            pieces += [_encode(number << 3 | _LENGTH_DELIMITED), _encode(len(edited)), edited]
+            pieces += [_encode(number << 3 | LENGTH_DELIMITED), _encode(len(edited)), edited]
         copied = end
     return b"".join([*pieces, message[copied:]])
 
@@ -51,21 +52,22 @@ def _occurrences(message: memoryview, number: int) -> Iterator[tuple[int, int, i
     for _ in range(_MOST_FIELDS):
         if (start := end) == len(message):
             return
-        tag, payload = _decode(message, start)
-        if tag < 8 or tag & 7 not in (_VARINT, _LENGTH_DELIMITED, *_FIXED_WIDTHS):
+        tag, payload = read_varint(message, start)
+        if tag < 8 or tag & 7 not in (VARINT, LENGTH_DELIMITED, *_FIXED_WIDTHS):
             raise ValueError("it is in another format, or damaged.")
-        if tag & 7 == _LENGTH_DELIMITED:
-            length, payload = _decode(message, payload)
+        if tag & 7 == LENGTH_DELIMITED:
+            length, payload = read_varint(message, payload)
             end = payload + length
         else:
-            end = _decode(message, payload)[1] if tag & 7 == _VARINT else payload + _FIXED_WIDTHS[tag & 7]
+            end = read_varint(message, payload)[1] if tag & 7 == VARINT else payload + _FIXED_WIDTHS[tag & 7]
         if end > len(message):
             raise ValueError("it is cut short, or in another format.")
-        if tag == number << 3 | _LENGTH_DELIMITED:
+        if tag == number << 3 | LENGTH_DELIMITED:
             yield start, payload, end
 
 
-def _decode(message: memoryview, position: int) -> tuple[int, int]:
+def read_varint(message: bytes | memoryview, position: int) -> tuple[int, int]:
+    """The number at a position, and the position after it."""
     value = 0
     for index, byte in enumerate(message[position : position + 10]):
         value |= (byte & 0x7F) << 7 * index
