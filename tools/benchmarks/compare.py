@@ -8,6 +8,7 @@ import argparse
 import json
 import statistics
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -45,7 +46,8 @@ def measure(name: str, backend: str, threads: int, seconds: float, *, vendor: bo
         outputs = model.run(inputs)
         expected = zip(session.get_outputs(), session.run(None, inputs), strict=True)
         worst = min(sqnr(array, outputs[output.name]) for output, array in expected)
-        runs = [partial(model.run, inputs), partial(session.run, None, inputs), openvino_run(path, inputs, threads)]
+        runs: list[Callable[[], object]] = [partial(model.run, inputs), partial(session.run, None, inputs)]
+        runs.append(openvino_run(path, inputs, threads))
         if vendor:
             shapes = {key: array.shape for key, array in inputs.items()}
             runs.append(partial(stack.enter_context(qnnkit.load(path, "qualcomm", shapes=shapes)).run, inputs))
