@@ -8,7 +8,7 @@ enum {
   QK_MAX_LANES = 16,
   QK_CHUNK = 512, /* The elements that an instruction of an elementwise program handles at a time. */
 
-  /* The largest block of a GEMM: its A and its sums stay in a 512 KB cache. */
+  /* A block of a GEMM whose A and sums stay in a 512 KB cache. */
   QK_BLOCK_ROWS = 144,
   QK_BLOCK_K = 384,
   QK_BLOCK_PITCH = QK_BLOCK_K + QK_MAX_LANES, /* Not a power of two, so that rows fall in different cache sets. */
@@ -73,7 +73,7 @@ typedef struct qk_integer_scratch {
 
 typedef struct qk_scratch {
   _Alignas(QK_ALIGNMENT) qk_register registers[QK_MAX_INSTRUCTIONS];
-  float a[QK_PATCH_POINTS * QK_BLOCK_PATCHES * QK_BLOCK_PITCH]; /* A plain GEMM touches only QK_BLOCK_ROWS rows. */
+  float a[QK_PATCH_POINTS * QK_BLOCK_PATCHES * QK_BLOCK_PITCH]; /* Only Winograd touches all of it. */
   float b[QK_BLOCK_K * 2 * QK_PANEL_WIDTH];
   float bias[QK_BLOCK_COLUMNS];
   float tile[QK_TILE];
