@@ -8,7 +8,7 @@
 #define NATIVE_FMA 1
 #define TILE_ROWS 12
 #define TILE_PANELS 2
-#define WIDEN_ABOVE_ROWS 96
+#define WIDEN_ABOVE_ROWS 48
 #pragma clang attribute push(__attribute__((target(QK_X86_TARGET("avx512f,avx512dq,avx512bw,avx512vl,fma,f16c")))), \
                              apply_to = function)
 #pragma clang attribute push(__attribute__((min_vector_width(512))), apply_to = function)

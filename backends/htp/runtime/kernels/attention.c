@@ -66,7 +66,7 @@ static void run_bands(void *context, size_t task, void *scratch) {
 }
 
 qk_status qk_attention(const qk_call *call) {
-  enum { CACHED_SCORES = 24 * 1024, LEAST_ROWS = 24, MOST_ROWS = 48, TILED_ROWS = 128 };
+  enum { CACHED_SCORES = 24 * 1024, LEAST_ROWS = 24, MOST_ROWS = 48, TALL_ROWS = 128 };
   qk_reader reader = qk_parameters(call, 5, 1);
   if (!reader.ok || call->float_count != 1) return QK_INVALID;
   job j;
@@ -91,7 +91,8 @@ qk_status qk_attention(const qk_call *call) {
 
   /* Short rows adjoin, so that epilogues take several in place. Long ones are staggered across the cache's sets. */
   j.pitch = qk_round_up(qk_max(first->columns, 1), QK_PANEL_WIDTH) + (first->columns > QK_CHUNK / 2 ? QK_MAX_LANES : 0);
-  size_t rows = first->tiles ? TILED_ROWS : qk_min(qk_max(CACHED_SCORES / j.pitch, LEAST_ROWS), MOST_ROWS);
+  size_t rows =
+      first->isa->has_large_cache ? TALL_ROWS : qk_min(qk_max(CACHED_SCORES / j.pitch, LEAST_ROWS), MOST_ROWS);
   rows = qk_min(rows, QK_TILE / j.pitch);
   const size_t unit = first->tiles ? 2 * QK_TILE_SIDE : first->isa->tile_rows;
   j.band_rows = rows = rows > unit ? rows - rows % unit : rows;

@@ -61,7 +61,7 @@ typedef struct strip {
   size_t count, panel_stride, k;
   char *parts;
   size_t ring;         /* A mask on the number of a step. With one band only, a few steps' room is used in turn. */
-  uintptr_t upcoming[2];
+  uintptr_t upcoming[4]; /* Memory is quicker in several streams: each half of each of the next two panels. */
   size_t prefetches; /* Lines, for each quarter of a step. */
 } strip;
 
@@ -131,7 +131,7 @@ OUT_OF_LINE void finish_rows(products *p, size_t count) {
 
 /* The work that goes between multiplications, while the matrix unit is busy. `quarter` is of a step. */
 INLINE void feed(strip *s, size_t step, size_t quarter, bool wide, bool splits) {
-  prefetch_lines(&s->upcoming[quarter / 2], s->prefetches);
+  prefetch_lines(&s->upcoming[quarter], s->prefetches);
   if (splits && (wide || quarter < 2) && (step + STEPS_AHEAD) * QK_SPLIT_K < s->k)
     split_weights(s, step + STEPS_AHEAD, quarter / 2, quarter % 2 * 8);
 }
@@ -229,8 +229,8 @@ static void gemm(const qk_block *block, qk_scratch *scratch) {
   for (size_t panel = 0; panel < block->panels; panel += 2) {
     strip s = {(const uint16_t *)block->b + panel * block->panel_stride, qk_min(block->panels - panel, 2),
                block->panel_stride, block->k, (char *)scratch->b, .ring = bands > 1 ? SIZE_MAX : 3};
-    s.upcoming[0] = panel + 2 < block->panels ? (uintptr_t)s.panels + 2 * panel_bytes : (uintptr_t)block->upcoming;
-    s.upcoming[1] = s.upcoming[0] + panel_bytes;
+    const uintptr_t next = panel + 2 < block->panels ? (uintptr_t)s.panels + 2 * panel_bytes : (uintptr_t)block->upcoming;
+    UNROLLED for (size_t i = 0; i < 4; i++) s.upcoming[i] = next + i / 2 * panel_bytes + i % 2 * block->k * LANES;
     s.prefetches = qk_ceil_div(QK_SPLIT_K / 2 * LANES * sizeof(uint16_t) / CACHE_LINE, bands);
     for (size_t row = 0; row < block->rows; row += BAND_ROWS) {
       float *a = (float *)block->a + row * QK_BLOCK_PITCH;
