@@ -43,7 +43,7 @@ def threads(backend: str, count: int) -> dict[str, float]:
 
 
 def load(backend: str, count: int) -> dict[str, float]:
-    """From an ONNX file to the first result, against ONNX Runtime: at most 3. "Cold" is a new process's first load."""
+    """From an ONNX file to the first result, against ONNX Runtime. The target for "cold", a new process, is 1.2."""
     return {label: ratio for name in HEADLINE for label, ratio in _load_ratios(name, backend, count).items()}
 
 

@@ -17,7 +17,7 @@ def inverse(perm: Sequence[int]) -> tuple[int, ...]:
 
 def permuted(values: Sequence[Any], perm: Iterable[int]) -> tuple[Any, ...]:
     """One value for each axis, after a transposition."""
-    return tuple(values[axis] for axis in perm)
+    return tuple(map(values.__getitem__, perm))
 
 
 def keeps_order(shape: Shape, perm: Sequence[int]) -> bool:

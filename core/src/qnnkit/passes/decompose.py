@@ -24,7 +24,7 @@ class QuantizedInFloat32(Rule):
         return g.op(OpDef, *inputs)
 
     def constraint(self, node: OpDef) -> bool:
-        return not node.reads_encodings and any(tensor.quantization for tensor in (*node.operands, *node.outputs))
+        return not node.reads_encodings and any(x.type.quantization for x in (*node.operands, *node.outputs))
 
     def replace(self, g: Builder, node: OpDef) -> list[Tensor]:
         return in_float32(g, node, partial(_on_real_numbers, g))

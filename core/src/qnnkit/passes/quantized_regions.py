@@ -9,6 +9,8 @@ from qnnkit.ir.program import Node, Program
 def mark_quantized_regions(program: Program) -> None:
     """Keep float32 whatever lies between a Dequantize and a Quantize, and what only moves data to or from one."""
     nodes = list(program)
+    if {ops.Quantize, ops.Dequantize}.isdisjoint(map(type, nodes)):
+        return
     after_dequantize = _reached(nodes, ops.Dequantize, _sources)
     _mark_moves(after_dequantize, ops.Dequantize, _sources)
     before_quantize = _reached(reversed(nodes), ops.Quantize, _readers)

@@ -136,7 +136,7 @@ def _has_one_encoding(node: Node) -> bool:
 
 
 def _rank(node: Node) -> int:
-    return max(x.rank for x in (*node.operands, *node.outputs))
+    return max([len(x.type.shape) for x in (*node.operands, *node.outputs)])
 
 
 def can_merge_axes(node: Node) -> bool:

@@ -6,7 +6,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from qnnkit.base.codes import ErrorCode
@@ -168,9 +168,10 @@ class CompiledRule:
         for pattern in self.patterns:
             if not isinstance(pattern, OpPattern):
                 raise TypeError(f"`match` must return a pattern such as `g.Relu(x)`, and returned {pattern!r}")
-            if reserved := {"node", "out"}.intersection(pattern.names()):
+            names = dict.fromkeys(pattern.names())
+            if reserved := names.keys() & {"node", "out"}:
                 raise TypeError(f"a capture cannot be named {listed(reserved)}: that stands for the pattern's root")
-            offered = [*dict.fromkeys(pattern.names()), "out", "node"]
+            offered = [*names, "out", "node"]
             if (first := wanted_names(self._rule.replace)[0].name) in offered:
                 raise TypeError(f"`replace` must take the builder, `g`, before '{first}'")
             for wanted in (*for_constraint, *for_replace):
@@ -253,10 +254,9 @@ class _Pass:
     ) -> None:
         self._only = only
         self._program = program
-        self._rules = rules
         self._catalog = catalog
         self._observer = observer
-        self._candidates: dict[type[Node], list[CompiledRule]] = {}
+        self._rules_for = cache(lambda op: [rule for rule in rules if rule.may_match(op)])
         self._generation: dict[Node, int] = {}
         # Even a rule that carries a node from one end of the graph to the other stays below this.
         self._generation_limit = len(program) + 256
@@ -276,7 +276,8 @@ class _Pass:
         order = -1 if forwards else 1
         pending = list(self._program)[::order]
         while pending:
-            if (node := pending.pop()) in self._program and (self._only is None or self._only(node)):
+            node = pending.pop()
+            if self._rules_for(type(node)) and node in self._program and (self._only is None or self._only(node)):
                 pending += self._visit(node)[::order]
         return len(self._firings) > before
 
@@ -297,11 +298,6 @@ class _Pass:
             self._generation.update(dict.fromkeys(added, generation))
             return added
         return []
-
-    def _rules_for(self, op: type[Node]) -> list[CompiledRule]:
-        if op not in self._candidates:
-            self._candidates[op] = [rule for rule in self._rules if rule.may_match(op)]
-        return self._candidates[op]
 
     def _endless(self, node: Node) -> QnnError:
         return QnnError(

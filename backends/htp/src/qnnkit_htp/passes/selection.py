@@ -57,6 +57,8 @@ class Choice(NamedTuple):
 
     package: str
     kernel: Kernel
+    is_integer: bool = False
+    """It is one of the built-in kernels for fixed-point tensors."""
 
     @property
     def name(self) -> str:
@@ -74,13 +76,14 @@ class KernelChooser:
         self.catalog = catalog
         self._vector = vector
         self._all = [Choice(package.name, kernel) for package in catalog.packages for kernel in package.kernels]
-        self._all += [Choice(BUILT_IN, kernel) for kernel in (*integer.KERNELS, *KERNELS, _DECOMPOSITION)]
+        self._all += [Choice(BUILT_IN, kernel, is_integer=True) for kernel in integer.KERNELS]
+        self._all += [Choice(BUILT_IN, kernel) for kernel in (*KERNELS, _DECOMPOSITION)]
         self._all += [
             Choice(package.name, Kernel(formula.op, formula, cost=math.inf))
             for package in catalog.packages
             for formula in package.references
         ]
-        self._by_op: dict[type[Node], list[Choice]] = {}
+        self._by_op: dict[tuple[type[Node], bool], list[Choice]] = {}
 
     def cheapest(self, node: Node) -> Choice | None:
         """The cheapest kernel that accepts a node, if any does."""
@@ -105,7 +108,7 @@ class KernelChooser:
         offers = tuple(
             offer
             for choice, offer in offered
-            if not (offer.objection and (choice.kernel.op is OpDef or choice.kernel in integer.KERNELS))
+            if not (offer.objection and (choice.kernel.op is OpDef or choice.is_integer))
         )
         return Selection(node.source, node.op_type, self.choose(node).name, offers)
 
@@ -158,14 +161,16 @@ class KernelChooser:
         rewrite(program, [self.dequantizing_rule(spares_built_in=True), Lower], self.catalog)
 
     def _candidates(self, node: Node) -> list[Choice]:
-        if type(node) not in self._by_op:
-            self._by_op[type(node)] = [
+        encoded = any(tensor.type.quantization for tensor in (*node.operands, *node.outputs))
+        if (key := (type(node), encoded)) not in self._by_op:
+            self._by_op[key] = [
                 choice
                 for choice in self._all
                 if isinstance(node, choice.kernel.op)
                 and (choice.kernel is not _DECOMPOSITION or has_decomposition(node))
+                and (encoded or not choice.is_integer)
             ]
-        return self._by_op[type(node)]
+        return self._by_op[key]
 
     def _offer(self, choice: Choice, node: Node) -> Offer:
         price = self._price(choice, node)
@@ -197,7 +202,7 @@ class KernelChooser:
 
 def _takes_fixed_point(choice: Choice, node: Node) -> bool:
     if choice.package == BUILT_IN:
-        return choice.kernel in integer.KERNELS or moves_stored_values(node)
+        return choice.is_integer or moves_stored_values(node)
     return bool(choice.kernel.dtype and choice.kernel.dtype.is_quantized)
 
 

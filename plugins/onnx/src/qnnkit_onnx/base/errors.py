@@ -1,7 +1,7 @@
 """The two ways in which an import fails: the file is damaged, or it holds things that QNN cannot express."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from qnnkit import ErrorCode, QnnError, TensorType
 from qnnkit.extend import UnknownValueError, format_shape, listed
@@ -42,8 +42,7 @@ def require(condition: object, reason: str) -> None:
         raise UnsupportedError(reason)
 
 
-@dataclass(frozen=True)
-class Diagnostic:
+class Diagnostic(NamedTuple):
     """One reason to refuse a model."""
 
     name: str

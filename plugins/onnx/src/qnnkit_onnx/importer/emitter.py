@@ -247,7 +247,8 @@ class Emitter(LayoutPropagator):
 
         The last `skip` axes do not meet.
         """
-        if len(operands) == 1 or not any(any(each.type.dynamic) for each in operands):
+        shapes = {each.type.shape for each in operands if each.type.shape}
+        if len(shapes) <= 1 or not any(Expr in map(type, shape) for shape in shapes):
             return operands
         joint: dict[int, Size] = {}
         for operand in operands:

@@ -101,7 +101,7 @@ class ConstantFoldingBuilder(Builder):
 
     def op(self, op_type: str | type[OpDef], /, *inputs: Operand, name: str | None = None, **params: Any) -> Any:
         operands = self._operands(inputs)
-        if any(isinstance(each, SizeTensor) for each in operands):
+        if SizeTensor in map(type, operands):
             if isinstance(op_type, str) and (folded := self._fold_sizes(op_type, operands, params)):
                 return folded
             if op_type == "Cast" and params["dtype"] is DType.FLOAT32 and (x := operands[0]) and x.size == 1:
@@ -140,7 +140,7 @@ class ConstantFoldingBuilder(Builder):
     def sizes(self, values: Any, dtype: DType = DType.INT64) -> Tensor:
         """A tensor of sizes: a plain constant if none of them is dynamic."""
         array = np.array(values, object)
-        if not any(isinstance(each, Expr) for each in array.flat):
+        if Expr not in map(type, array.flat):
             return self.literal(array.astype(dtype.numpy), dtype)
         tensor = SizeTensor(self.program, f"{self.source}/sizes", TensorType(array.shape, dtype))
         tensor.values = array
@@ -189,7 +189,7 @@ class ConstantFoldingBuilder(Builder):
 
     def depends_on_data(self, size: Size) -> bool:
         """Whether fixing the inputs' sizes would leave this size unknown."""
-        return not self._input_symbols.issuperset(sizes.symbols_of(size))
+        return isinstance(size, Expr) and not self._input_symbols.issuperset(sizes.symbols_of(size))
 
     def computed(self, x: Tensor) -> Tensor:
         """The same values, as a tensor that nodes can read."""

@@ -88,7 +88,7 @@ class LayoutPropagator(ConstantFoldingBuilder):
 
     def common_layout(self, operands: Sequence[Tensor]) -> tuple[list[Tensor], Permutation]:
         """Operands that broadcast together, in the layout that moves the least data, and the way back from it."""
-        rank = max(each.rank for each in operands)
+        rank = max([len(each.type.shape) for each in operands])
         plain = tuple(range(rank))
         choices = dict.fromkeys([plain, *(self.stored(each)[1] for each in operands if each.rank == rank)])
         perm = min(choices, key=lambda perm: sum(self._cost(x, perm) for x in operands)) if len(choices) > 1 else plain

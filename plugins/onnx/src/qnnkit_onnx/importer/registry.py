@@ -35,17 +35,21 @@ class Converter:
     def _context(self) -> set[str]:
         return {name for name, each in self._keywords.items() if name in _CONTEXT and each.default is each.empty}
 
+    @cached_property
+    def _choices(self) -> dict[str, tuple[Any, ...]]:
+        annotations = {name: each.annotation for name, each in self._keywords.items()}
+        return {name: typing.get_args(each) for name, each in annotations.items() if typing.get_origin(each) is Literal}
+
     def check(self, attributes: Mapping[str, Any]) -> None:
         """Refuse attributes that it does not handle. This needs no inputs, so it works behind another failure."""
         for name, value in attributes.items():
             require(name in self._keywords and name not in self._context, f"its attribute '{name}' is not supported.")
-            if typing.get_origin(annotation := self._keywords[name].annotation) is Literal:
-                choices = typing.get_args(annotation)
+            if choices := self._choices.get(name):
                 require(value in choices, f"{name}={value!r} is not supported, only {listed(choices)}.")
 
     def context(self, **offered: int) -> dict[str, int]:
         """What it asks to know about the node."""
-        return {name: value for name, value in offered.items() if name in self._context}
+        return {name: offered[name] for name in self._context}
 
 
 CONVERTERS: dict[str, Converter] = {}

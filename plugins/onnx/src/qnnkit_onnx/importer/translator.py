@@ -92,7 +92,9 @@ class Translator:
         for node in graph.nodes:
             wanted = [number for number, name in enumerate(node.outputs, 1) if name in graph.needed]
             results = self._attempt(node, wanted, frame)
-            frame.values.update({name: each for name, each in zip(node.outputs, results, strict=True) if name})
+            for name, result in zip(node.outputs, results, strict=True):
+                if name:
+                    frame.values[name] = result
 
     def _attempt(self, node: OnnxNode, wanted: list[int], frame: _Frame) -> list[Value]:
         owner = frame.owner or (frame.prefix + node.name, node.qualified_op)
@@ -150,12 +152,13 @@ class Translator:
         built = recipe(*(self._read(frame.values[name]) if name else None for name in node.inputs))
         results = [*(built if isinstance(built, tuple) else [built]), *[None] * len(node.outputs)][: len(node.outputs)]
         for number, result in enumerate(results, 1):
-            require(result is not None or number not in wanted, f"its output number {number} is not supported.")
+            if result is None and number in wanted:
+                raise UnsupportedError(f"its output number {number} is not supported.")
         return results
 
     def _recipe(self, node: OnnxNode, wanted: int, frame: _Frame, owner: tuple[str, str]) -> Recipe:
         """Choose how to build a node, checking all that can be checked without its inputs."""
-        attributes = _resolved(node.attributes, frame.arguments)
+        attributes = node.attributes and _resolved(node.attributes, frame.arguments)
         if self._g.catalog.has_package(node.domain):
             params = {name: _parameter(each.value) for name, each in attributes.items()}
             return partial(self._g.op, self._g.catalog.op(node.qualified_op), **params)

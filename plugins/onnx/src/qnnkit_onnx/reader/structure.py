@@ -72,7 +72,10 @@ class OnnxNode:
     @property
     def reads(self) -> list[str]:
         """Its inputs, and what its subgraphs take from outside."""
-        return [*filter(None, self.inputs), *(name for body in self.subgraphs for name in body.captures)]
+        reads = [*filter(None, self.inputs)]
+        for body in self.subgraphs if self.attributes else ():
+            reads += body.captures
+        return reads
 
     @property
     def qualified_op(self) -> str:
@@ -247,7 +250,7 @@ def _linked(
     defined = _check_unique([*inputs, *constants, *(name for node in nodes for name in node.outputs if name)])
     needed, live = dict.fromkeys(filter(None, outputs)), []
     for node in reversed(_sorted(nodes)):
-        if any(name in needed for name in node.outputs):
+        if not needed.keys().isdisjoint(node.outputs):
             needed.update(dict.fromkeys(node.reads))
             live.append(node)
     captures = tuple(name for name in needed if name not in defined)
@@ -275,6 +278,8 @@ def _sorted(nodes: Sequence[OnnxNode]) -> list[OnnxNode]:
     """The file's order, changed only where an editing tool left a node ahead of its inputs."""
     producers = {name: node.position for node in nodes for name in node.outputs if name}
     waiting = [{producers[name] for name in node.reads if name in producers} for node in nodes]
+    if all(max(sources, default=-1) < position for position, sources in enumerate(waiting)):
+        return list(nodes)
     readers: list[list[int]] = [[] for _ in nodes]
     for position, sources in enumerate(waiting):
         for source in sources:

@@ -1,9 +1,8 @@
 """Recurrent layers: QNN's Lstm and Gru where they mean the same, and otherwise one step after another."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from qnnkit import DType, Tensor, ops
 from qnnkit.extend import listed
@@ -19,8 +18,7 @@ State: TypeAlias = Sequence[Tensor]
 Activation: TypeAlias = Callable[[Emitter, Tensor], Tensor]
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(NamedTuple):
     """One direction of a layer. Each of its weights has a part for each gate, in ONNX's order."""
 
     g: Emitter
@@ -52,8 +50,7 @@ def _lstm(cell: Cell, x: Tensor, state: State, direction: str) -> ops.Lstm:
     return ops.Lstm(inputs, {"direction": direction}, "")
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(NamedTuple):
     """What sets RNN, GRU and LSTM apart."""
 
     gates: int

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,8 +18,7 @@ _QNN_TRANSFORMATIONS = ("half_pixel", "pytorch_half_pixel", "align_corners", "as
 _PIXELS = (DType.UINT8, DType.INT8)
 
 
-@dataclass(frozen=True)
-class Stretch:
+class Stretch(NamedTuple):
     """What happens to one axis."""
 
     old: Size
@@ -138,8 +136,7 @@ def _by_scale(g: Emitter, length: Size, scale: float) -> Stretch:
     return Stretch(length, new, None if new == int(length) * scale else scale)
 
 
-@dataclass(frozen=True)
-class Method:
+class Method(NamedTuple):
     """How pixels are found and blended."""
 
     mode: str
