@@ -229,7 +229,8 @@ def test_graphs_share_their_weights_from_v73_on(cli):
     status, said = cli(f"compile m.onnx --soc SM8650 -o shared.bin {graphs}")
     assert status == 0 and "an unshared copy was verified" in said and Path("shared.bin").stat().st_size < 2.25e6
     assert "'prefill': verified 1 of 1 output against float32, on 1 sample" in said and "2 made-up samples" in said
-    assert "weight_sharing=false" in cli("run shared.bin --inputs long.npz")[1]
+    status, said = cli("run shared.bin --inputs long.npz")
+    assert status == 2 and "'shared.bin' cannot be loaded." in said and "weight_sharing=false" in said
     assert cli(f"compile m.onnx --soc SM8450 -o older.bin {graphs}")[0] == 0
     assert Path("older.bin").stat().st_size > 4e6
 

@@ -74,6 +74,12 @@ def test_a_decomposition_is_kept_unless_kernels_are_preferred():
     assert [kernel for _, kernel in nodes[1:3]] == ["ReluFp16::relu_f16", "ReluFp16::relux_f16"]
 
 
+def test_attention_is_not_reported_as_a_packages_op():
+    with qnnkit.open_backend("qualcomm") as backend:
+        graph = finalized(backend, lambda g, x: g.op(qnnkit.ops.Attention, x, x, x), x=np.ones((1, 2, 3, 4), "f"))
+        assert not graph.describe().package_ops
+
+
 @pytest.mark.parametrize(
     ("flags", "said", "libraries"),
     [([], "decomposition", []), (["--option", "prefer_kernels=true"], "ReluFp16::relux_f16", ["libQnnReluFp16.so"])],

@@ -1,5 +1,8 @@
 """PyTorch models through `load`, `check`, `quantize` and `compile`, held to PyTorch's own results."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -62,7 +65,9 @@ def test_a_program_and_its_file_keep_their_dynamic_sizes_by_name():
     longer = np.concatenate([X, -X])
     assert_computes(qnnkit.load(program).run({"tokens": longer}), net, longer)
     torch.export.save(program, "net.pt2")
-    assert main(["compile", "net.pt2", "--shape", "tokens=4,5,8", "-o", "net.qnnctx"]) == 0
+    words = ["compile", "net.pt2", "--shape", "tokens=4,5,8", "-o", "net.qnnctx"]
+    fresh = subprocess.run([sys.executable, "-m", "qnnkit_cli", *words], capture_output=True, text=True, check=False)
+    assert (fresh.returncode, fresh.stderr) == (0, "")
     assert_computes(qnnkit.load("net.qnnctx").run({"tokens": longer}), net, longer)
     assert main(["compile", "net.pt2", "-o", "net.pt2"]) == 2
 

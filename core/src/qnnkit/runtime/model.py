@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 
 _SPECIALISED_GRAPHS_KEPT = 4
 _FIX_THE_VALUE = "fix it with `constants=` (on the command line, --constant NAME=VALUE)."
+_REFUSALS_OF_SOUND_BINARIES = (ErrorCode.BACKEND_ERROR_OP_PACKAGE_NOT_FOUND, ErrorCode.COMMON_ERROR_NOT_SUPPORTED)
 
 
 class Model(Handle):
@@ -290,7 +291,7 @@ def load(
 
 
 def open_binary(source: object, device: Device, plugins: Plugins, *, in_place: bool = False) -> Context:
-    """Open a compiled model, or else a context binary. An error names every format that was tried."""
+    """Open a compiled model, or else a context binary. If it is neither, the error names the formats tried."""
     if isinstance(source, CompiledModel):
         context = device.backend.create_context(device)
         context._restore_model(source)
@@ -308,7 +309,9 @@ def open_binary(source: object, device: Device, plugins: Plugins, *, in_place: b
         return device.backend.load_context(source, device, in_place=in_place)
     except QnnError as error:
         cause = " ".join(filter(None, [error.summary, error.cause, plugins.describe_failures()]))
-        raise QnnError(error.code, f"{subject} cannot be loaded as {formats}.", cause, error.remedy) from None
+        has_binaries = device.backend.has_capability(Capability.CONTEXT_SUPPORT_CACHING)
+        tried = "" if has_binaries and error.code in _REFUSALS_OF_SOUND_BINARIES else f" as {formats}"
+        raise QnnError(error.code, f"{subject} cannot be loaded{tried}.", cause, error.remedy) from None
 
 
 def _restored(context: Context, shapes: Shapes) -> Model:

@@ -123,7 +123,8 @@ class QualcommDriver(LibraryDriver):
     def legalize(self, program: Program) -> Description:
         selector = self._kernel_selector()
         selector.apply_package_rules(program)
-        sources = [node.source for node in program if isinstance(node, OpDef) and node.package != STANDARD_PACKAGE]
+        packaged = (node for node in program if isinstance(node, OpDef) and node.package != STANDARD_PACKAGE)
+        sources = [node.source for node in packaged if self.catalog.has_package(node.package)]  # Attention has none.
         description = legalize(program, self.catalog, self.refusal, selector.rules())
         calls = [node for node in program if isinstance(node, KernelCall)]
         kernels = {call.source: call.shown.info.kernel for call in calls if call.op_name != FLIP_SIGN}

@@ -105,6 +105,7 @@ def _evaluating(module: Any) -> Iterator[None]:
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
     """The exporter warns of its own deprecations and of optional packages that it lacks."""
+    importlib.import_module("torch")  # Its first import sets these loggers' levels.
     levels = {log: log.level for log in map(logging.getLogger, ("torch.onnx", "onnxscript", "onnx_ir"))}
     for log in levels:
         log.setLevel(logging.ERROR)
