@@ -119,6 +119,13 @@ def test_the_model_keeps_its_names_types_ranks_and_unused_inputs(cli):
     assert_close([np.load("output/Result_0/picked.npy")], [expected[3]])
 
 
+def test_an_empty_cache_may_be_read_and_passed_on():
+    body = "rows = Concat<axis=0>(past, x) y = MatMul(rows, w) present = Identity(past)"
+    model = parse("float[2,8] x, float[n,8] past", "float[m,8] y, float[n,8] present", body, w=normal(8, 8))
+    compile_model(model, "app.onnx", shapes={"n": 0})
+    assert_runs("app.onnx", feeds := {"x": normal(2, 8), "past": normal(0, 8)}, on_cpu(model, feeds))
+
+
 def test_a_detectors_end_stays_on_the_cpu_and_a_raw_binary_says_so(cli):
     onnx.save(DETECTOR, "m.onnx")
     status, said = cli("compile m.onnx --soc SM8650 -o m.bin")

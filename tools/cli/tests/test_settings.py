@@ -40,4 +40,4 @@ def test_check_follows_the_branch_of_each_sample(cli):
 @pytest.mark.parametrize("words", [("compile", "-o", "out"), ("check", "--inputs", "on.npz", "--fix", "out")])
 def test_what_needs_one_graph_names_the_input(cli, words):
     outcome = cli(words[0], "model.onnx", *words[1:])
-    assert outcome.status == 2 and "input 'flag'" in outcome.err
+    assert outcome.status == 2 and "input 'flag'" in outcome.err and "--constant" in outcome.err

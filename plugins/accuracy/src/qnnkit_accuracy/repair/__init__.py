@@ -7,10 +7,10 @@ from pathlib import Path
 
 import onnx
 
-from qnnkit import DType, TensorType
-from qnnkit.extend import Catalog, Program, SourceModel
+from qnnkit import Array, DType, TensorType
+from qnnkit.extend import Catalog, Program, SourceModel, listed
 from qnnkit.probing import RunConfig, widen_float16
-from qnnkit.tooling import Batch, Progress, decibels
+from qnnkit.tooling import Batch, Progress, decibels, usage_error
 from qnnkit_accuracy.diagnose.findings import OUTPUT_KINDS, RANGE_KINDS, UNFUSED_KINDS, Finding
 from qnnkit_accuracy.graph.topology import Topology
 from qnnkit_accuracy.measure.importing import CheckedModel
@@ -125,6 +125,13 @@ class _InFloat32(SourceModel):
         program = self._model.translate(catalog, declared, fuse=False).program
         widen_float16(program)
         return program
+
+    def with_constants(self, values: Mapping[str, Array]) -> SourceModel:
+        raise usage_error(
+            f"this model cannot be repaired as it is: the value of input {listed(values)} decides its graph.",
+            "fix it with `constants=` (on the command line, --constant NAME=VALUE).",
+            "a repair would be proved only for the samples' values.",
+        )
 
 
 def _agreement(original: OnnxModel, repaired: OnnxModel, batches: Iterable[Batch], engine: RunConfig) -> float:

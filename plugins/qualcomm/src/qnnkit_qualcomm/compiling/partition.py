@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
+import numpy as np
+
 from qnnkit import Array, ErrorCode, QnnError, TensorType
 from qnnkit.extend import Catalog, UnknownValueError, listed, require_fixed_sizes
 from qnnkit_onnx.api import OnnxModel, OnnxNode
@@ -31,6 +33,9 @@ class Partition:
         self._inputs = {name: declared for name, declared in model.inputs.items() if name in model.graph.needed}
         require_fixed_sizes(self._inputs, "every size on the NPU is fixed.")
         self.types, constants, refused = model.survey(catalog, self._inputs)
+        for name, found in self.types.items():
+            if found.size == 0 and not any(found.dynamic):  # The NPU has no empty tensors.
+                constants[name] = np.empty([int(size) for size in found.shape], found.dtype.numpy)
         self._nodes = {node.name: node for node in model.graph.nodes}
         self.cpu_nodes = self._owners(refused)
         """Why each node that is left to the CPU is, by its name."""
