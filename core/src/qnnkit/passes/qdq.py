@@ -53,16 +53,16 @@ def qdq_fusions(accepts: Accepts = lambda fused, original: True, *, weights: boo
 
 def may_stay_quantized(node: Node) -> bool:
     """Whether a node dequantizes a constant that a fusion may yet take as it is, so that it must not be folded."""
+    return isinstance(node, ops.Dequantize) and _may_be_taken(node.out)
 
-    def is_taken(tensor: Tensor) -> bool:
-        return any(
-            reader.keeps_precision
-            or _weights_of(reader) is tensor
-            or (isinstance(reader, ops.Cast) and is_taken(reader.out))
-            for reader in tensor.consumers
-        )
 
-    return isinstance(node, ops.Dequantize) and is_taken(node.out)
+def _may_be_taken(tensor: Tensor) -> bool:
+    return any(
+        reader.keeps_precision
+        or _weights_of(reader) is tensor
+        or (isinstance(reader, ops.Cast) and _may_be_taken(reader.out))
+        for reader in tensor.consumers
+    )
 
 
 def _producer(tensor: Tensor) -> OpDef:

@@ -256,7 +256,7 @@ class _Pass:
         self._program = program
         self._catalog = catalog
         self._observer = observer
-        self._rules_for: Callable[[type[Node]], list[CompiledRule]]
+        self._rules_for: Callable[[Any], list[CompiledRule]]
         self._rules_for = cache(lambda op: [rule for rule in rules if rule.may_match(op)])
         self._generation: dict[Node, int] = {}
         # Even a rule that carries a node from one end of the graph to the other stays below this.

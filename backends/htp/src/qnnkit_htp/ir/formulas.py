@@ -41,19 +41,19 @@ class Formula:
         operands: dict[tuple[int | str, Access], int] = {}
         instructions: dict[Instruction, int] = {}
         numbers: dict[Term, int] = {}
-
-        def number(term: Term) -> int:
-            if term not in numbers:
-                immediate = term.immediate
-                if read := term.read:
-                    source = read.source
-                    key = source if isinstance(source, str) else tensors.setdefault(source, len(tensors))
-                    immediate = operands.setdefault((key, read.access.broadcast_to(shape)), len(operands))
-                instruction = Instruction(term.op, term.dtype, tuple(map(number, term.arguments)), immediate)
-                numbers[term] = instructions.setdefault(instruction, len(instructions))
-            return numbers[term]
-
-        number(term)
+        pending = [term]
+        while pending:
+            term = pending[-1]
+            if term.arguments and (waiting := [each for each in term.arguments if each not in numbers]):
+                pending += reversed(waiting)
+                continue
+            immediate = term.immediate
+            if read := term.read:
+                source = read.source
+                key = source if isinstance(source, str) else tensors.setdefault(source, len(tensors))
+                immediate = operands.setdefault((key, read.access.broadcast_to(shape)), len(operands))
+            instruction = Instruction(term.op, term.dtype, tuple(map(numbers.__getitem__, term.arguments)), immediate)
+            numbers[pending.pop()] = instructions.setdefault(instruction, len(instructions))
         return cls(shape, tuple(operands), tuple(instructions)), list(tensors)
 
     @property
