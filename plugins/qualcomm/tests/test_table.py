@@ -132,6 +132,10 @@ WITNESSES = {
     "resize_by_gathering": Op("Resize", real(1, 2, 3, 4, 2), shape=(1, 3, 3, 7, 2), interpolation_mode="LINEAR"),
     "axes_merged": Op("ElementWiseFloor", real(2, 2, 3, 2, 3, 2)),
     "integers_transposed_in_steps": Op("Transpose", whole(2, 3, 4, 2, 3), perm=(4, 2, 0, 3, 1)),
+    "integers_sliced_in_steps": Op(
+        "StridedSlice", whole(3, 3, 3, 5, 12), ranges=((2, 3, 1), (0, 3, 1), (2, 0, -1), (0, 5, 1), (8, 9, 1))
+    ),
+    "log_softmax_with_room": qdq16(Op("LogSoftmax", qdq16(exactly([2.623, 2.703]), 4.125e-5)), 1.122e-5, -65446),
     "softmax_along_last_axis": Op("Softmax", real(2, 5, 3), axis=1),
     "softmax_of_differences": Op("Softmax", real(4, 64, low=298, high=304)),
     "softmax_in_16_bits": qdq(Op("Softmax", qdq(real(2, 346, low=0, high=0.5), 0.002)), 1.6e-5),
@@ -228,6 +232,7 @@ WITNESSES = {
 }
 CRASHES = {
     "batches_in_full",
+    "integers_sliced_in_steps",
     "norm_with_both_weights",
     "output_padding_as_input",
     "concat_without_empty_parts",

@@ -35,7 +35,7 @@ def _miscomputed(node: Node) -> str | None:
             node.group > 1 or len(set(node.stride)) > 1 or any(a != b for a, b in node.pad_amount)
         ):
             return "a TransposeConv3d with groups, or with unequal strides or padding"
-        case ops.LogSoftmax() if _span(node.x) > 80:
+        case ops.LogSoftmax() if span(node.x) > 80:
             return "a fixed-point LogSoftmax of large numbers"
         case ops.Relu() | ops.ReluMinMax() | ops.ElementWiseNeuron() if _rescales_far(node):
             return "a 16-bit clamp between very different scales"
@@ -45,22 +45,20 @@ def _miscomputed(node: Node) -> str | None:
             return "quantizing a float16 result in steps below 2⁻²⁴"
         case ops.GridSample() if node.align_corners and 1 in node.x.shape[1:-1]:
             return "align_corners along an axis of one pixel"
-        case ops.ElementWiseNeuron() if node.x.dtype.bits == 16 and (
-            0 < _span(node.x) < 2 or 0 < _span(node.out) < 0.99
-        ):
+        case ops.ElementWiseNeuron() if node.x.dtype.bits == 16 and (0 < span(node.x) < 2 or 0 < span(node.out) < 0.99):
             return "a 16-bit activation of a narrow range"
         case ops.Conv2d() if node.x.dtype.is_float and node.x.shape[2] == 1 and node.pad_amount[1][0] > 1:
             return "padding of two or more across a width of 1"
-        case ops.ElementWiseSin() | ops.ElementWiseCos() if node.x.dtype.bits == 16 and _span(node.x) > 16:
+        case ops.Conv2d() if node.x.quantization and node.x.shape[1:3] == (1, 1) != node.out.shape[1:3]:
+            return "a fixed-point convolution that pads one pixel into several"
+        case ops.ElementWiseSin() | ops.ElementWiseCos() if node.x.dtype.bits == 16 and span(node.x) > 16:
             return "a 16-bit sine or cosine over many turns"
         case ops.TransposeConv2d() if node.x.quantization and node.group > 1 and node.bias and _has_many_scales(node):
             return "a grouped TransposeConv2d with a scale for each channel"
-        case ops.DepthWiseConv2d() if _span(node.x) and node.x.dtype.bits == 16 and node.filter.shape[:2] == (1, 1):
+        case ops.DepthWiseConv2d() if span(node.x) and node.x.dtype.bits == 16 and node.filter.shape[:2] == (1, 1):
             return "a 16-bit depthwise filter of one tap"
-        case ops.Gelu() if node.x.dtype is DType.SFIXED16 and _span(node.x) > 64:
+        case ops.Gelu() if node.x.dtype is DType.SFIXED16 and span(node.x) > 64:
             return "a signed 16-bit Gelu of a wide range"
-        case ops.PoolAvg3d() if any(map(any, node.pad_amount)) and all(size % 2 == 0 for size in node.filter_size):
-            return "a padded 3-d average over an even window"
         case ops.Resize() if node.interpolation_mode is ops.InterpolationMode.CUBIC and node.x.dtype is DType.UFIXED16:
             return "a 16-bit cubic Resize"
         case ops.TopK() if int(node.x.shape[-1]) > 2**16:
@@ -78,7 +76,7 @@ def _miscomputed(node: Node) -> str | None:
     return None
 
 
-def _span(x: Tensor) -> float:
+def span(x: Tensor) -> float:
     """The width of a fixed-point tensor's range; 0 for any other."""
     return float(x.quantization.scale[0] * 2**x.dtype.bits) if x.quantization else 0
 

@@ -121,6 +121,27 @@ def integers_transposed_in_steps(g: Builder, node: ops.Transpose) -> Any:
     return g.Reshape(y, shape=node.out.shape)
 
 
+def _sliced_axes(node: ops.StridedSlice) -> list[int]:
+    return [axis for axis, span in enumerate(node.spans) if span != (0, node.x.shape[axis], 1)]
+
+
+@workaround(
+    ops.StridedSlice,
+    lambda node: node.x.rank == 5 and node.x.dtype is DType.INT32 and len(_sliced_axes(node)) > 1,
+    priority=Pass.MIDDLE,
+)
+def integers_sliced_in_steps(g: Builder, node: ops.StridedSlice) -> Any:
+    """A slice of integers at rank 5 can end the process.
+
+    One for each axis, around which the others merge.
+    """
+    y = node.x
+    for axis in _sliced_axes(node):
+        first, count, step = node.spans[axis]
+        y = slice_along(g, y, axis, first, first + (count - 1) * step + (1 if step > 0 else -1), step)
+    return g.Reshape(y, shape=node.out.shape)
+
+
 def _swaps_equal_axes_among_ones(node: ops.Transpose) -> bool:
     long = [axis for axis in node.perm if node.x.shape[axis] != 1]
     if node.x.quantization and node.x.quantization.axis is not None:

@@ -1,11 +1,13 @@
 """Workarounds for Softmax and the norms."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from qnnkit import Builder, Quantization, Tensor, ops, sizes
+from qnnkit import Builder, DType, Quantization, Tensor, ops, sizes
 from qnnkit.passes import along_last_axis
+from qnnkit_qualcomm.known_bugs import span
 from qnnkit_qualcomm.workarounds.helpers import encoding, is_float, is_quantized, widened
 from qnnkit_qualcomm.workarounds.table import workaround
 
@@ -54,6 +56,22 @@ def softmax_of_coarser_logits(g: Builder, node: ops.Softmax) -> Any:
     low = (lowest + node.x.quantization.offset[0]) * node.x.quantization.scale[0]
     coarser = Quantization(_FINEST_LOGITS, round(low / _FINEST_LOGITS) - lowest)
     return g.like(node, g.Convert(node.x, dtype=node.x.dtype, quantization=coarser))
+
+
+def _reach(node: ops.LogSoftmax) -> float:
+    """How far below zero a result can be."""
+    return span(node.x) * abs(node.beta) + math.log(int(node.x.shape[node.axis]))
+
+
+@workaround(ops.LogSoftmax, lambda node: is_quantized(node) and span(node.out) < 1.5 * _reach(node))
+def log_softmax_with_room(g: Builder, node: ops.LogSoftmax) -> Any:
+    """A fixed-point LogSoftmax is wrong near the end of its output's range.
+
+    One with twice the range that it can need, and a Convert.
+    """
+    x = g.Convert(node.x, **widened(node.x)) if node.x.dtype.bits == 8 else node.x
+    roomy = Quantization(2 * _reach(node) / 65535, -65535)
+    return g.Convert(g.LogSoftmax(x, **node.params, dtype=DType.UFIXED16, quantization=roomy), **encoding(node.out))
 
 
 def _is_plain_norm(node: ops.AxesNormalization) -> bool:

@@ -71,15 +71,16 @@ def _shares(node: ops.PoolAvg2d) -> Array:
     return np.outer(*shares)
 
 
-@workaround(ops.PoolMax3d)
-def volume_pooled_twice(g: Builder, node: ops.PoolMax3d) -> Any:
-    """There is no PoolMax3d.
+@workaround((ops.PoolMax3d, ops.PoolAvg3d))
+def volume_pooled_twice(g: Builder, node: ops.PoolMax3d | ops.PoolAvg3d) -> Any:
+    """There is no PoolMax3d, and PoolAvg3d is wrong over large windows and some padded ones.
 
-    A PoolMax2d of each slice, and one across the slices.
+    A 2-d pool of each slice, and one across the slices.
     """
     batch, depth, *image = node.x.shape
     sizes, strides, pads = node.filter_size, node.stride, node.pad_amount
-    pool = functools.partial(g.PoolMax2d, rounding_mode=node.rounding_mode)
+    flat = g.PoolMax2d if isinstance(node, ops.PoolMax3d) else g.PoolAvg2d
+    pool = functools.partial(flat, **node.params, **encoding(node.x))
     y = pool(g.Reshape(node.x, shape=(-1, *image)), filter_size=sizes[1:], stride=strides[1:], pad_amount=pads[1:])
     y = g.Reshape(y, shape=(batch, depth, -1, image[-1]))
     y = pool(y, filter_size=(sizes[0], 1), stride=(strides[0], 1), pad_amount=(pads[0], (0, 0)))
