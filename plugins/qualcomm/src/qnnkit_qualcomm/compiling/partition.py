@@ -33,9 +33,7 @@ class Partition:
         self._inputs = {name: declared for name, declared in model.inputs.items() if name in model.graph.needed}
         require_fixed_sizes(self._inputs, "every size on the NPU is fixed.")
         self.types, constants, refused = model.survey(catalog, self._inputs)
-        for name, found in self.types.items():
-            if found.size == 0 and not any(found.dynamic):  # The NPU has no empty tensors.
-                constants[name] = np.empty([int(size) for size in found.shape], found.dtype.numpy)
+        constants = {**constants, **_empty_tensors(self.types)}
         self._nodes = {node.name: node for node in model.graph.nodes}
         self.cpu_nodes = self._owners(refused)
         """Why each node that is left to the CPU is, by its name."""
@@ -172,3 +170,12 @@ class Partition:
             if name:
                 owned.setdefault(name, cause)
         return owned
+
+
+def _empty_tensors(types: Mapping[str, TensorType]) -> dict[str, Array]:
+    """As constants, since the NPU has no empty tensors."""
+    return {
+        name: np.empty([int(size) for size in found.shape], found.dtype.numpy)
+        for name, found in types.items()
+        if found.size == 0 and not any(found.dynamic)
+    }
