@@ -98,7 +98,7 @@ def onnx(file: Path, arguments: argparse.Namespace) -> None:
 
 
 def write_random_model(folder: Path, layers: int) -> None:
-    """All layers are alike, which changes no build's work. The tokenizer is SmolLM2's."""
+    """Each layer is the first, rolled, since a binary would store equal weights once. The tokenizer is SmolLM2's."""
     hidden, width, keys, vocabulary = 2048, 8192, 512, 128256
     config = {"model_type": "llama", "hidden_size": hidden, "intermediate_size": width, "vocab_size": vocabulary}
     config |= {"num_hidden_layers": layers, "num_attention_heads": 32, "num_key_value_heads": 8}
@@ -114,7 +114,9 @@ def write_random_model(folder: Path, layers: int) -> None:
     layer = {f"self_attn.{x}_proj": normal(keys if x in "kv" else hidden, hidden) for x in "qkvo"}
     layer |= {f"mlp.{x}_proj": normal(width, hidden) for x in ("gate", "up")} | {"mlp.down_proj": normal(hidden, width)}
     layer |= dict.fromkeys(["input_layernorm", "post_attention_layernorm"], ones := np.ones(hidden, np.float16))
-    tensors = {f"model.layers.{i}.{name}.weight": array for i in range(layers) for name, array in layer.items()}
+    tensors = {
+        f"model.layers.{i}.{name}.weight": np.roll(array, i) for i in range(layers) for name, array in layer.items()
+    }
     tensors |= {"model.embed_tokens.weight": normal(vocabulary, hidden), "model.norm.weight": ones}
     save_file(tensors, folder / "model.safetensors")
 

@@ -48,7 +48,8 @@ def write_seeds(folder: Path) -> None:
 def _graphs() -> Iterator[tuple[str, Build]]:
     for number, example in enumerate(EXAMPLES):
         yield example.op, partial(example.build, dynamic=number % 2 == 0)
-    for build in (_product, _attention, _convolutions, _winograd, _windows, _rows, _buffer, _sparse, _random):
+    arithmetic = (_product, _attention, _cached_attention, _convolutions, _winograd, _windows, _rows)
+    for build in (*arithmetic, _elements, _table, _buffer, _sparse, _random):
         for dtype in ("float16", "float32"):
             yield build.__name__[1:], partial(_with_outputs, build, dtype)
     quantized = runpy.run_path(str(ROOT / "backends/htp/tests/quantized.py"))
@@ -76,13 +77,32 @@ def _product(g: Graph, dtype: str) -> list[Tensor]:
     x, other = _input(g, dtype, -150, 17), _input(g, dtype, 17, -530)
     tall = g.op("MatMul", x, _weights(dtype, 17, 48), _weights(dtype, 48))
     deep = g.op("MatMul", _input(g, dtype, -13, 401), _input(g, dtype, -35, 401), transpose_in1=True)
-    return [g.op("Relu", g.op("ElementWiseAdd", tall, g.op("Tanh", tall))), deep, g.op("MatMul", x, other)]
+    column = g.op(
+        "MatMul", deep, g.op("ReduceSum", _input(g, dtype, 2, 35), axes=[0], keep_dims=True), transpose_in1=True
+    )
+    return [g.op("Relu", g.op("ElementWiseAdd", tall, g.op("Tanh", tall))), column, g.op("MatMul", x, other)]
 
 
 def _attention(g: Graph, dtype: str) -> list[Tensor]:
     queries, keys = _input(g, dtype, 2, -50, 5), _input(g, dtype, 2, -70, 5)
     scores = g.op("ElementWiseMultiply", g.op("MatMul", queries, keys, transpose_in1=True), 0.25)
     return [g.op("MatMul", g.op("Softmax", scores), g.op("Tile", keys, multiples=[1, 1, 27]))]
+
+
+def _cached_attention(g: Graph, dtype: str) -> list[Tensor]:
+    query, new, past = _input(g, dtype, 1, 4, 3, 20), _input(g, dtype, 1, 2, 3, 20), _input(g, dtype, 1, 2, -90, 20)
+    cached = g.op(qnnkit.ops.Attention, query, new, new, None, np.array([[0, 1, 2]], np.int32), past, past, scale=0.2)
+    return [cached, g.op(qnnkit.ops.Attention, query, past, past, scale=0.2)]
+
+
+def _elements(g: Graph, dtype: str) -> list[Tensor]:
+    x, indices = _input(g, dtype, 3, -7, 5), _input(g, "int32", 3, -4, 5)
+    picked = g.op("GatherElements", x, indices, axis=1)
+    return [g.op("ScatterElements", x, indices, picked, axis=1, reduction=fold) for fold in ("NONE", "ADD")]
+
+
+def _table(g: Graph, dtype: str) -> list[Tensor]:
+    return [g.op("ElementWisePower", _input(g, dtype, 300, 450), 2.2)]
 
 
 def _convolutions(g: Graph, dtype: str) -> list[Tensor]:
@@ -101,6 +121,7 @@ def _windows(g: Graph, dtype: str) -> list[Tensor]:
     return [
         g.op("DepthWiseConv2d", x, _weights(dtype, 13, 11, 1, 5), pad_amount=[(6, 6), (5, 5)]),
         g.op("Relu", g.op("DepthWiseConv2d", wide, _weights(dtype, 1, 3, 1, 400), pad_amount=[(0, 0), (1, 1)])),
+        g.op("DepthWiseConv2d", wide, _weights(dtype, 2, 5, 1, 400), pad_amount=[(3, 1), (6, 7)], stride=[1, 2]),
         g.op("PoolAvg2d", x, filter_size=[3, 2], stride=[2, 3], pad_amount=[(2, 1), (1, 1)]),
     ]
 
