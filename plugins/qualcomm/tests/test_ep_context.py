@@ -181,9 +181,21 @@ def test_a_model_with_nothing_for_the_npu_is_refused():
         compile_model(PRODUCT, "app.onnx", soc="QCS6490", shapes={"rows": 1})
     with pytest.raises(QnnError, match="--shape rows=N"):
         compile_model(PRODUCT, "app.onnx")
+    late = parse("float[4] x", "float[n,n] y", "i = NonZero(x) f = Cast<to=1>(i) y = Gemm<transA=1>(f, f)")
     with pytest.raises(QnnError, match="no part of this model"):
-        compile_model(parse("float[4] x", "int64[1,n] y", "y = NonZero(x)"), "app.onnx")
+        compile_model(late, "app.onnx")
     assert not Path("app.onnx").exists()
+
+
+def test_a_model_that_only_picks_is_all_left_to_the_cpu_and_says_so(cli):
+    model, feeds = parse("float[4] x", "int64[1,n] y", "y = NonZero(x)"), {"x": np.float32([0, 1, 0, 2])}
+    with pytest.raises(QnnError, match="EPContext model"):
+        compile_model(model, "app.bin")
+    onnx.save(model, "m.onnx")
+    status, said, *_ = cli("compile m.onnx --soc SM8650 -o app.onnx")
+    assert status == 0 and "nothing is left for the NPU" in said
+    assert ops_of("app.onnx") == ["NonZero"]
+    np.testing.assert_array_equal(on_cpu(onnx.load("app.onnx"), feeds), [[[1, 3]]])
 
 
 @pytest.mark.parametrize("flag", [True, False])

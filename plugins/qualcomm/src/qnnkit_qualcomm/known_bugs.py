@@ -1,5 +1,7 @@
 """The nodes that the library would accept and then get wrong or crash on. One that no rule legalizes is refused."""
 
+import math
+
 from qnnkit import BlockQuantization, DType, Node, Tensor, ops
 from qnnkit.targets import needs_float16
 from qnnkit_qualcomm.packed_weights import takes_blocks
@@ -35,6 +37,8 @@ def _miscomputed(node: Node) -> str | None:
             node.group > 1 or len(set(node.stride)) > 1 or any(a != b for a, b in node.pad_amount)
         ):
             return "a TransposeConv3d with groups, or with unequal strides or padding"
+        case ops.AxesNormalization() if node.x.dtype.bits == 8 and _normalized_length(node) >= 2**16:
+            return "an 8-bit norm over more than 65,535 elements"
         case ops.LogSoftmax() if span(node.x) > 80:
             return "a fixed-point LogSoftmax of large numbers"
         case ops.Relu() | ops.ReluMinMax() | ops.ElementWiseNeuron() if _rescales_far(node):
@@ -79,6 +83,10 @@ def _miscomputed(node: Node) -> str | None:
 def span(x: Tensor) -> float:
     """The width of a fixed-point tensor's range; 0 for any other."""
     return float(x.quantization.scale[0] * 2**x.dtype.bits) if x.quantization else 0
+
+
+def _normalized_length(node: ops.AxesNormalization) -> int:
+    return math.prod(int(node.x.shape[axis]) for axis in node.axes)
 
 
 def _rescales_far(node: Node) -> bool:

@@ -94,6 +94,9 @@ class Compiler:
     def compile(self, *, verify: bool) -> Compilation:
         """Prepare and verify every graph."""
         self._partitions = {name: self._partition(self._requests[name]) for name in self._models}
+        if not self._parts():
+            self._binary_file = None
+            return self._compilation({}, shares=False)
         with self._open() as backend:
             shares = backend.driver.option_values["weight_sharing"]
             library = backend.driver.provider.library  # type: ignore[attr-defined]
@@ -119,6 +122,9 @@ class Compiler:
         if not self._binary_file and len(self._binary) > _LARGEST_EMBEDDED:
             self._binary_file = self._path.with_suffix(".bin")
             overwrites.will_write(self._binary_file)
+        return self._compilation(graphs, shares=shares)
+
+    def _compilation(self, graphs: Mapping[str, CompiledGraph], *, shares: bool) -> Compilation:
         written = (*self._models.values(), *filter(None, [self._binary_file]))
         cpu_nodes = {name: partition.cpu_nodes for name, partition in self._partitions.items()}
         return Compilation(self._chip.name, written, graphs, cpu_nodes, shares)

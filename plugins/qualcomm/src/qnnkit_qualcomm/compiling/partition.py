@@ -140,6 +140,8 @@ class Partition:
         if error:
             raise error
         self.model.build(self._catalog, self._inputs)  # The importer's own reasons say most.
+        if on_cpu and not any(map(self._is_heavy, on_cpu)):  # Such as a detector's last steps, on their own.
+            return
         causes = [f"node '{name}': {self.cpu_nodes[name]}" for name in packaged or self.cpu_nodes]
         if packaged:
             summary = f"node {listed(packaged)} cannot run on the NPU, and ONNX Runtime lacks its op on the CPU."

@@ -60,5 +60,7 @@ class Compilation:
         for name, graph in self.graphs.items():
             if graph.verification:
                 yield f"graph '{printable(name)}': " * (len(self.graphs) > 1) + str(graph.verification)
-        if not self.verification:
+        if not self.graphs:
+            yield "nothing is left for the NPU, so there is no binary in it"
+        elif not self.verification:
             yield "it was not verified"

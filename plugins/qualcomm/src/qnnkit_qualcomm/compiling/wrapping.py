@@ -56,6 +56,7 @@ def wrap(
         del graph.opset_imports[domain]
     graph.opset_imports[_DOMAIN] = 1
     proto = editor.to_proto()
-    carrier = next(node for node in proto.graph.node if node.name == next(iter(graphs)))
-    carrier.attribute.append(onnx.helper.make_attribute("ep_cache_context", content))
+    if graphs:
+        carrier = next(node for node in proto.graph.node if node.name == next(iter(graphs)))
+        carrier.attribute.append(onnx.helper.make_attribute("ep_cache_context", content))
     return proto

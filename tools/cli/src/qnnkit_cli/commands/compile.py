@@ -203,7 +203,7 @@ def _report(backend: str, soc: str | None, graphs: Mapping[str, Report], descrip
     return {
         "backend": backend,
         "soc": soc,
-        **next(iter(graphs.values())),
+        **next(iter(graphs.values()), {}),
         "graphs": graphs,
         "workarounds": workarounds,
         "float_fallbacks": list(dict.fromkeys(node for found in descriptions for node in found.float_fallbacks)),
