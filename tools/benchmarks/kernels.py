@@ -26,11 +26,21 @@ SHOWN_SHARE = 0.01
 _PANEL_KERNELS = ("qconv", "qmatmul")
 
 
+_TASKS = ["narrow_read", "wide_read", "narrow_multiply", "wide_multiply", "pairs"]
+_TASKS += ["narrow_bytes", "wide_bytes", "tiled_halves", "tiled_bytes"]
+_LIMITS = {
+    "amx": ("wide_read", "tiled_halves", "tiled_bytes"),
+    "avx512-vnni": ("wide_read", "wide_multiply", "wide_bytes"),
+    "avx512": ("wide_read", "wide_multiply", "pairs"),
+    "avx-vnni": ("narrow_read", "narrow_multiply", "narrow_bytes"),
+}
+"""The tasks of peaks.c that give an instruction set's bandwidth, and its peaks in floats and in integers."""
+
+
 @qnnkit.op("Peaks::Peak")
 class Peak(OpDef):
     x = Input()
-    wide: bool
-    integer: bool
+    task: int
     multiply_adds: int
 
     def infer(self) -> TensorType:
@@ -42,13 +52,12 @@ PEAKS = OpPackage(
 )
 
 
-def peak(threads: int, multiply_adds: int, floats: int, *, integer: bool = False) -> float:
+def peak(threads: int, task: str, multiply_adds: int, floats: int = 1) -> float:
     """Multiply-adds or, with none, bytes read, in a millisecond."""
     with qnnkit.open_backend("htp", [PEAKS], threads=threads) as backend:
         graph = backend.create_context().create_graph("peak")
-        wide = Machine(1).isa.startswith("avx512")
         graph.output(
-            "y", graph.op(Peak, graph.input("x", (floats,)), wide=wide, integer=integer, multiply_adds=multiply_adds)
+            "y", graph.op(Peak, graph.input("x", (floats,)), task=_TASKS.index(task), multiply_adds=multiply_adds)
         )
         graph.finalize()
         inputs = {"x": np.ones(floats, np.float32)}
@@ -113,8 +122,9 @@ def main() -> int:
     parser.add_argument("models", nargs="+", choices=MODELS, metavar="MODEL")
     parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
     arguments = parser.parse_args()
-    rate, bandwidth = peak(arguments.threads, 1 << 30, 1), peak(arguments.threads, 0, 1 << 27)
-    integer_rate = peak(arguments.threads, 1 << 31, 1, integer=True)
+    reading, floats, integers = _LIMITS.get(Machine(1).isa, ("narrow_read", "narrow_multiply", "pairs"))
+    rate, integer_rate = peak(arguments.threads, floats, 1 << 31), peak(arguments.threads, integers, 1 << 33)
+    bandwidth = peak(arguments.threads, reading, 0, 1 << 27)
     print(heading("htp", arguments.threads))
     rates = f"{rate / 1e6:.1f} G multiply-adds/s, {integer_rate / 1e6:.1f} in integers"
     print(f"Measured limits: {rates}, {bandwidth / 1e6:.1f} GB/s read from memory")
