@@ -14,7 +14,7 @@ from qnnkit_onnx.api import OnnxModel
 from qnnkit_quantize.calibration.padding import Padding, unpadded
 
 _CLASS_SCORES = re.compile("logit|prob|score|class|pred", re.IGNORECASE)
-_STANDARD_ERRORS = 2.0
+_STANDARD_ERRORS = 3.0  # The samples are few, and a search keeps the plan that they happen to flatter.
 
 
 @dataclass(frozen=True)
