@@ -65,6 +65,9 @@ WITNESSES = {
     ),
     "cast_towards_zero": Op("Cast", exactly([1.75, -1.75, 0.5, 200.75]), dtype=np.int64),
     "multiplier_as_repeated_channels": Op("DepthWiseConv2d", real(2, 6, 17, 4), weights(3, 4, 1, 8), stride=(2, 1)),
+    "one_tap_among_zeros": qdq16(
+        Op("DepthWiseConv2d", qdq16(real(1, 8, 8, 32), 1e-4, -30000), qdq(weights(1, 1, 1, 32), 0.01, -128)), 5e-5
+    ),
     "stride_by_slicing": Op("Conv2d", real(1, 7, 9, 4), weights(3, 3, 4, 4), stride=(2, 2)),
     "dilation_in_the_filter": Op(
         "Conv2d", real(1, 3, 3, 6), weights(3, 3, 6, 4), dilation=(2, 2), pad_amount=ONE_PIXEL

@@ -59,8 +59,8 @@ def _miscomputed(node: Node) -> str | None:
             return "a 16-bit sine or cosine over many turns"
         case ops.TransposeConv2d() if node.x.quantization and node.group > 1 and node.bias and _has_many_scales(node):
             return "a grouped TransposeConv2d with a scale for each channel"
-        case ops.DepthWiseConv2d() if span(node.x) and node.x.dtype.bits == 16 and node.filter.shape[:2] == (1, 1):
-            return "a 16-bit depthwise filter of one tap"
+        case ops.DepthWiseConv2d() if node.x.quantization and node.filter.shape[:2] == (1, 1):
+            return "a fixed-point depthwise filter of one tap that is not constant"
         case ops.Gelu() if node.x.dtype is DType.SFIXED16 and span(node.x) > 64:
             return "a signed 16-bit Gelu of a wide range"
         case ops.Resize() if node.interpolation_mode is ops.InterpolationMode.CUBIC and node.x.dtype is DType.UFIXED16:

@@ -23,6 +23,26 @@ def multiplier_as_repeated_channels(g: Builder, node: ops.DepthWiseConv2d) -> An
     return g.like(node, g.Gather(node.x, sources, axis=3), *node.inputs[1:])
 
 
+def _is_one_constant_tap(node: ops.DepthWiseConv2d) -> bool:
+    return not is_float(node) and node.filter.shape[:2] == (1, 1) and node.filter.data is not None
+
+
+@workaround(ops.DepthWiseConv2d, _is_one_constant_tap)
+def one_tap_among_zeros(g: Builder, node: ops.DepthWiseConv2d) -> Any:
+    """A fixed-point depthwise filter of one tap is wrong.
+
+    A 3×3 filter around it, and one more pixel of padding.
+    """
+    taps, scales = node.filter, node.filter.quantization
+    assert taps.data is not None
+    zero = -np.reshape(scales.offset, scales.shape(taps.rank)) if scales else 0
+    centred = np.full((3, 3, *taps.data.shape[2:]), zero, taps.data.dtype)
+    centred[1, 1] = taps.data[0, 0]
+    filters = g.constant(centred, taps.dtype, name=taps.name, quantization=scales)
+    pads = [(before + 1, after + 1) for before, after in node.pad_amount]
+    return g.like(node, node.x, filters, node.bias, pad_amount=pads, dilation=(1, 1))
+
+
 def _strides_unsoundly(node: ops.Conv2d | ops.DepthWiseConv2d) -> bool:
     _, _, width, channels = node.x.shape
     if isinstance(node, ops.DepthWiseConv2d) and max(node.stride) > 2 and channels == 1:

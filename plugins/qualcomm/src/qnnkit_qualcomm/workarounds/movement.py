@@ -201,7 +201,7 @@ def _is_fill(x: Tensor) -> bool:
 def _pads_unsoundly(node: ops.Concat) -> bool:
     fills = list(filter(_is_fill, node.xs))
     neighbours = [*(origin(x) for x in node.xs), *node.out.consumers]
-    is_chained = any(isinstance(other, ops.Concat | ops.StridedSlice) for other in neighbours)
+    is_chained = any(isinstance(other, ops.Concat | ops.StridedSlice | ops.Gather) for other in neighbours)
     is_zero = all(np.all(x.data == (-x.quantization.offset[0] if x.quantization else 0)) for x in fills)
     return bool(fills) and (node.out.dtype.numpy.kind == "i" or is_chained or not is_zero)
 
