@@ -8,6 +8,7 @@ python -m tools.benchmarks.llm random DIR       writes random weights in the sha
 import argparse
 import itertools
 import json
+import os
 import shutil
 import statistics
 import tempfile
@@ -56,6 +57,7 @@ def bundle(folder: Path, scratch: Path, arguments: argparse.Namespace) -> None:
         llama_cpp_peer.write_gguf(Checkpoint(manifest.model), floats)
     if not (file := scratch / f"{manifest.scheme}.gguf").exists():
         llama_cpp_peer.quantize(floats, file, manifest.scheme)
+    os.sync()  # Or those files would be written out during the first timings.
     peer = llama_cpp_peer.Peer(file, manifest.context, arguments.threads)
 
     def peer_stream(tokens: list[int]) -> Iterator[int]:
