@@ -132,8 +132,8 @@ typedef struct qk_blocked_panel {
 } qk_blocked_panel;
 
 typedef struct qk_isa {
-  size_t tile_rows;     /* What `gemm` does at once. */
-  bool has_large_cache; /* Its processors have a megabyte or more for each core. */
+  size_t tile_rows;   /* What `gemm` does at once. */
+  bool has_big_cores; /* Its processors' cores are all alike, each with a megabyte of cache or more. */
   /* Converts to float32. It may write up to a vector past the end of each row. */
   void (*widen)(float *to, size_t pitch, const qk_view *from, size_t rows, size_t columns);
   /* Copies elements of any type unchanged, to adjacent columns. */

@@ -91,8 +91,7 @@ qk_status qk_attention(const qk_call *call) {
 
   /* Short rows adjoin, so that epilogues take several in place. Long ones are staggered across the cache's sets. */
   j.pitch = qk_round_up(qk_max(first->columns, 1), QK_PANEL_WIDTH) + (first->columns > QK_CHUNK / 2 ? QK_MAX_LANES : 0);
-  size_t rows =
-      first->isa->has_large_cache ? TALL_ROWS : qk_min(qk_max(CACHED_SCORES / j.pitch, LEAST_ROWS), MOST_ROWS);
+  size_t rows = first->isa->has_big_cores ? TALL_ROWS : qk_min(qk_max(CACHED_SCORES / j.pitch, LEAST_ROWS), MOST_ROWS);
   rows = qk_min(rows, QK_TILE / j.pitch);
   const size_t unit = first->tiles ? 2 * QK_TILE_SIDE : first->isa->tile_rows;
   j.band_rows = rows = rows > unit ? rows - rows % unit : rows;

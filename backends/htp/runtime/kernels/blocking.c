@@ -31,8 +31,9 @@ static void run_regions(void *context, size_t task, void *scratch) {
 void qk_for_each_block(const qk_call *call, qk_gemm_sizes gemm, qk_blocking blocking, qk_region_task *run,
                        const void *job) {
   enum { WORTH_SPLITTING = 1 << 19 };
-  /* A row or two wait for memory, which serves every thread alike, and best in long runs. */
-  const size_t regions_per_thread = gemm.rows <= 2 ? 1 : 3;
+  /* Each region converts its operands anew, so spare ones pay only where some cores may be slower than others. A row or
+   * two wait for memory, which serves every core alike. */
+  const size_t regions_per_thread = gemm.rows <= 2 || qk_step_of(call)->isa->has_big_cores ? 1 : 3;
   if (!gemm.batches || !gemm.rows || !gemm.columns) return;
   const size_t row_unit = blocking.tile_rows;
   grid g = {

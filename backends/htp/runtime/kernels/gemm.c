@@ -83,7 +83,7 @@ void qk_for_each_region(const qk_call *call, const qk_gemm *gemm, qk_region_task
   _Static_assert(TALL_BLOCK_ROWS * QK_BLOCK_PITCH <= QK_COUNT_OF(((qk_scratch *)0)->a), "A fits");
   /* The larger a block, the less often its operands are converted, so long as they stay in the cache with its sums. */
   qk_blocking blocking = {gemm->isa->tile_rows, QK_BLOCK_ROWS, QK_BLOCK_COLUMNS, 24 * 1024};
-  if (gemm->isa->has_large_cache) blocking.rows = TALL_BLOCK_ROWS, blocking.sums = 64 * 1024;
+  if (gemm->isa->has_big_cores) blocking.rows = TALL_BLOCK_ROWS, blocking.sums = 64 * 1024;
   if (gemm->tiles) blocking.tile_rows = QK_TILE_SIDE, blocking.sums = 96 * 1024;
   qk_for_each_block(call, qk_sizes_of(gemm), blocking, run, job);
 }

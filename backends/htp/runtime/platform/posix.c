@@ -17,7 +17,7 @@
 enum {
   LARGEST_PAGE = 64 << 10, /* A multiple of every system's ordinary page size. */
   HUGE_PAGE = 2 << 20,
-  SPIN_NS = 200 * 1000, /* Longer than the gap between two steps of a run, and too short to show as load. */
+  SPIN_NS = 500 * 1000, /* Longer than the gap between two tokens of a language model, and too short to show as load. */
   MAX_THREADS = 256
 };
 

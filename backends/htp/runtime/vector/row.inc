@@ -31,7 +31,7 @@
 
 const qk_isa EXPANDED_NAME(ISA) = {
     .tile_rows = TILE_ROWS,
-    .has_large_cache = LANES == 16,
+    .has_big_cores = LANES == 16,
     .widen = widen,
     .move = move,
     .evaluate = evaluate,

@@ -43,7 +43,7 @@ class Decoder(ABC):
             self.end_layers()
         if part.head is not None and part.final_norm is not None:
             x = self._norm(self.scored_rows(x), part.final_norm, RESIDUAL_SCALE)
-            self.graph.output(LOGITS, self.linear("head", Linear(part.head), x))
+            self.graph.output(LOGITS, self.logits(self.linear("head", Linear(part.head), x)))
         else:
             self.graph.output(hidden_name(part.number), x)
         self.graph.finalize()
@@ -63,6 +63,10 @@ class Decoder(ABC):
     def scored_rows(self, x: Tensor) -> Tensor:
         """The steps whose logits are wanted."""
         return x
+
+    def logits(self, scores: Tensor) -> Tensor:
+        """The head's result, as the host takes it."""
+        return scores
 
     def steps_input(self, name: str, rest: tuple[int, ...], dtype: DType = DType.FLOAT16) -> Tensor:
         """An input of shape [1, steps, *rest]."""

@@ -41,6 +41,10 @@ class HtpDecoder(Decoder):
     def end_layers(self) -> None:
         self.graph.output(NEW_ROWS, self.op("Concat", *self._new_rows, axis=0))
 
+    def logits(self, scores: Tensor) -> Any:
+        """numpy would take a twentieth of a small model's time to widen them."""
+        return self.op("Cast", scores, dtype=DType.FLOAT32)
+
     def scored_rows(self, x: Tensor) -> Any:
         """The head is a third of a small model's work, and a prompt needs it for its last token only."""
         if self.steps == 1:
