@@ -45,3 +45,11 @@ def test_a_pipe_is_not_opened_to_check_it_and_cannot_be_mapped(pipe):
     assert files.existing_file(pipe) == pipe
     with pytest.raises(QnnError, match="it is a pipe"):
         files.map_file(pipe)
+
+
+def test_a_file_of_several_pieces_is_copied_whole(tmp_path):
+    content = bytes(range(251)) * 40_000
+    (tmp_path / "long").write_bytes(content)
+    copy = files.contents(tmp_path / "long")
+    (tmp_path / "long").write_bytes(b"")
+    assert copy == content

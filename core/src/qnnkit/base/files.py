@@ -18,6 +18,7 @@ from qnnkit.base.errors import QnnError, needing_memory
 
 __all__ = ["PathLike", "contents", "existing_file", "map_file", "replacing", "require_new_file"]
 PathLike = overwrites.PathLike
+_COPIED_AT_ONCE = 4 << 20
 
 
 def existing_file(path: PathLike) -> Path:
@@ -48,14 +49,20 @@ def contents(source: PathLike | bytes | memoryview, *, in_place: bool = False) -
     """The bytes of a buffer, or of the file that a path names. Unless they are `in_place`, nothing can change them."""
     try:
         data = memoryview(source)  # type: ignore[arg-type]
+        mapping = None
     except TypeError:
         data = map_file(source)  # type: ignore[arg-type]
+        mapping = data.obj
     if in_place or isinstance(data.obj, bytes):
         return data
     with needing_memory("reading a file"):
         room = np.empty(data.nbytes + mmap.PAGESIZE, np.uint8)
         copy = room[-room.ctypes.data % mmap.PAGESIZE :][: data.nbytes]  # Aligned as a mapping is.
-        copy[:] = np.frombuffer(data if data.c_contiguous else data.tobytes(), np.uint8)
+        original = np.frombuffer(data if data.c_contiguous else data.tobytes(), np.uint8)
+        for start in range(0, data.nbytes, _COPIED_AT_ONCE):
+            copy[start : start + _COPIED_AT_ONCE] = original[start : start + _COPIED_AT_ONCE]
+            if isinstance(mapping, mmap.mmap):  # Or the file would be in the process's memory twice.
+                mapping.madvise(mmap.MADV_DONTNEED, start, _COPIED_AT_ONCE)
     return copy.data.toreadonly()
 
 
