@@ -144,7 +144,7 @@ WITNESSES = {
     "softmax_in_16_bits": qdq(Op("Softmax", qdq(real(2, 346, low=0, high=0.5), 0.002)), 1.6e-5),
     "softmax_of_coarser_logits": qdq16(Op("Softmax", qdq16(real(5, 6, low=0, high=0.1), 2e-6)), 3e-6),
     "plain_norm": Op("RmsNorm", real(3, 64), weights(64), weights(64), axes=[1]),
-    "short_rows_as_a_matrix": Op("RmsNorm", real(1, 64, 2, 32), weights(32), axes=[3]),
+    "rows_as_a_matrix": Op("RmsNorm", real(4, 12, 3, 64), weights(64), axes=[3]),
     "norm_with_both_weights": Op("GroupNorm", real(1, 4, 5, 6), None, weights(6), group=2),
     "unusual_instance_norm": Op("InstanceNorm", real(1, 4, 5, 3), weights(3), weights(3), region="ACROSS_ALL"),
     "group_norm_of_an_image": Op("GroupNorm", real(2, 5, 6), weights(6), weights(6), group=2),
@@ -283,6 +283,17 @@ def test_a_quantized_window_over_a_whole_transposed_input(backends, encoded):
     y = encoded(Op("Conv2d", x, qdq(weights(3, 1, 32, 3), 0.01, -128)), 0.1, -128)
     witness = encoded(Op("Reshape", y, shape=(1, 3, 1, 1)), 0.1, -128)
     assert agree(*(run(backend, witness)[0] for backend in backends), 0.2)
+
+
+def test_truth_values_as_signed_bytes(backends):
+    witness = Op("Cast", flags(3, 40), dtype=np.int8)
+    assert agree(*(run(backend, witness)[0] for backend in backends), 0)
+
+
+def test_a_quantized_depthwise_filter_over_one_pixel(backends):
+    x, taps = qdq16(real(1, 1, 1, 8), 1e-4, -30000), qdq(weights(3, 3, 1, 8), 0.01, -128)
+    witness = qdq16(Op("DepthWiseConv2d", x, taps, pad_amount=ONE_PIXEL), 1e-4, -30000)
+    assert agree(*(run(backend, witness)[0] for backend in backends), TOLERANCE)
 
 
 def test_every_workaround_has_a_witness():

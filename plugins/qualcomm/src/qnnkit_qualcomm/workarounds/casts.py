@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from qnnkit import Builder, DType, Pass, Quantization, Tensor, ops
 from qnnkit_qualcomm.ranges import value_range
 from qnnkit_qualcomm.workarounds.helpers import encoding, origin
@@ -12,6 +14,8 @@ _MISSING = (DType.INT8, DType.INT16, DType.UINT16)
 
 def _wrapped(g: Builder, x: Tensor, dtype: DType) -> Any:
     """In int32, what a cast to a narrower integer type leaves of x."""
+    if x.dtype is DType.BOOL:  # The library would join a Cast with the next, and lose the sign.
+        return g.ElementWiseSelect(x, g.constant(np.int32(1)), g.constant(np.int32(0)))
     y, (lowest, highest), (low, high) = g.Cast(x, dtype=DType.INT32), dtype.limits, value_range(x)
     if x.dtype.is_float or lowest <= low <= high <= highest:
         return y

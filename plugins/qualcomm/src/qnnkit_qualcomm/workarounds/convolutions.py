@@ -1,6 +1,7 @@
 """Workarounds for convolutions."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,23 +25,27 @@ def multiplier_as_repeated_channels(g: Builder, node: ops.DepthWiseConv2d) -> An
 
 
 def _is_one_constant_tap(node: ops.DepthWiseConv2d) -> bool:
-    return not is_float(node) and node.filter.shape[:2] == (1, 1) and node.filter.data is not None
+    is_one_tap = node.filter.shape == (1, 1, 1, node.x.shape[-1])
+    return is_one_tap and not is_float(node) and node.filter.data is not None
 
 
 @workaround(ops.DepthWiseConv2d, _is_one_constant_tap)
 def one_tap_among_zeros(g: Builder, node: ops.DepthWiseConv2d) -> Any:
     """A fixed-point depthwise filter of one tap is wrong.
 
-    A 3×3 filter around it, and one more pixel of padding.
+    A 3×3 filter around it, and one more pixel of padding; for one pixel, a diagonal matrix.
     """
     taps, scales = node.filter, node.filter.quantization
     assert taps.data is not None
+    like_taps = partial(g.constant, dtype=taps.dtype, name=taps.name, quantization=scales)
     zero = -np.reshape(scales.offset, scales.shape(taps.rank)) if scales else 0
+    if node.out.shape[1:3] == (1, 1):
+        diagonal = np.where(np.eye(taps.data.size, dtype=bool), taps.data, zero).astype(taps.data.dtype)
+        return g.Conv2d(node.x, like_taps(diagonal), node.bias, **node.params, **encoding(node.out))
     centred = np.full((3, 3, *taps.data.shape[2:]), zero, taps.data.dtype)
     centred[1, 1] = taps.data[0, 0]
-    filters = g.constant(centred, taps.dtype, name=taps.name, quantization=scales)
     pads = [(before + 1, after + 1) for before, after in node.pad_amount]
-    return g.like(node, node.x, filters, node.bias, pad_amount=pads, dilation=(1, 1))
+    return g.like(node, node.x, like_taps(centred), node.bias, pad_amount=pads, dilation=(1, 1))
 
 
 def _strides_unsoundly(node: ops.Conv2d | ops.DepthWiseConv2d) -> bool:

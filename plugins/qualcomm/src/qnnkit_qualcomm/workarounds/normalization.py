@@ -63,7 +63,11 @@ def _reach(node: ops.LogSoftmax) -> float:
     return span(node.x) * abs(node.beta) + math.log(int(node.x.shape[node.axis]))
 
 
-@workaround(ops.LogSoftmax, lambda node: is_quantized(node) and span(node.out) < 1.5 * _reach(node))
+def _lacks_room(node: ops.LogSoftmax) -> bool:
+    return node.x.shape[node.axis] != 1 and span(node.out) < 1.5 * _reach(node)
+
+
+@workaround(ops.LogSoftmax, lambda node: is_quantized(node) and _lacks_room(node))
 def log_softmax_with_room(g: Builder, node: ops.LogSoftmax) -> Any:
     """A fixed-point LogSoftmax is wrong near the end of its output's range.
 
@@ -93,9 +97,13 @@ def plain_norm(g: Builder, node: ops.AxesNormalization) -> Any:
     return node.scaled(g, along_last_axis(g, node.x, node.axes, normalize))
 
 
-@workaround(ops.RmsNorm, lambda node: _is_plain_norm(node) and node.x.rank > 2 and (int(node.x.shape[-1]) < 48))
-def short_rows_as_a_matrix(g: Builder, node: ops.RmsNorm) -> Any:
-    """Above rank 2, RmsNorm loses some rows of up to 32 elements.
+def _loses_rows(node: ops.RmsNorm) -> bool:
+    return _is_plain_norm(node) and (node.x.rank > 3 or (node.x.rank == 3 and int(node.x.shape[-1]) < 48))
+
+
+@workaround(ops.RmsNorm, _loses_rows)
+def rows_as_a_matrix(g: Builder, node: ops.RmsNorm) -> Any:
+    """RmsNorm loses some rows: any above rank 3, and short ones at rank 3.
 
     A matrix of rows.
     """
