@@ -285,8 +285,10 @@ def test_a_quantized_window_over_a_whole_transposed_input(backends, encoded):
     assert agree(*(run(backend, witness)[0] for backend in backends), 0.2)
 
 
-def test_truth_values_as_signed_bytes(backends):
-    witness = Op("Cast", flags(3, 40), dtype=np.int8)
+@pytest.mark.parametrize(
+    "witness", [Op("Cast", flags(3, 40), dtype=np.int8), Op("Argmin", real(34, 2), axis=1)], ids=repr
+)
+def test_integer_results_are_exact(backends, witness):
     assert agree(*(run(backend, witness)[0] for backend in backends), 0)
 
 

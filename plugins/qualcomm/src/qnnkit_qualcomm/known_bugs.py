@@ -31,6 +31,8 @@ def _miscomputed(node: Node) -> str | None:
             return "a scale for each index of an axis, outside the weights of a product"
         case ops.ScatterElements() | ops.ScatterNd() if node.out.quantization and node.reduction:
             return "a fixed-point scatter with a reduction"
+        case ops.ScatterNd() if node.indices.shape[-1] == 5:
+            return "a ScatterNd with five coordinates"
         case ops.CumulativeSum() if node.x.quantization:
             return "a fixed-point CumulativeSum"
         case ops.TransposeConv3d() if (
@@ -57,7 +59,7 @@ def _miscomputed(node: Node) -> str | None:
             return "a fixed-point convolution that pads one pixel into several"
         case ops.ElementWiseSin() | ops.ElementWiseCos() if node.x.dtype.bits == 16 and span(node.x) > 16:
             return "a 16-bit sine or cosine over many turns"
-        case ops.TransposeConv2d() if node.x.quantization and node.group > 1 and node.bias and _has_many_scales(node):
+        case ops.TransposeConv2d() if node.x.quantization and node.group > 1 and _has_many_scales(node):
             return "a grouped TransposeConv2d with a scale for each channel"
         case ops.DepthWiseConv2d() if node.x.quantization and node.filter.shape[:2] == (1, 1):
             return "a fixed-point depthwise filter of one tap that is not constant"

@@ -122,13 +122,15 @@ def top_k_from_the_end(g: Builder, node: ops.TopK) -> Any:
     return values, g.Cast(g.ElementWiseSubtract(end, indices), dtype=node.dtype)
 
 
-@workaround(ops.Argmin, lambda node: node.x.dtype is DType.INT32)
+@workaround(ops.Argmin, lambda node: node.x.dtype is DType.INT32 or node.x.dtype.is_float)
 def argmin_as_argmax(g: Builder, node: ops.Argmin) -> Any:
-    """Argmin refuses integers.
+    """Argmin refuses integers, and is wrong for pairs of floats.
 
-    An Argmax of -1 - x, which cannot overflow.
+    An Argmax of -x or, for integers, of -1 - x, which cannot overflow.
     """
-    return g.Argmax(g.ElementWiseSubtract(-1, node.x), **node.params)
+    return g.Argmax(
+        g.ElementWiseNeg(node.x) if node.x.dtype.is_float else g.ElementWiseSubtract(-1, node.x), **node.params
+    )
 
 
 @workaround(ops.ReduceProd, lambda node: 0 not in node.x.shape and not node.x.quantization)
