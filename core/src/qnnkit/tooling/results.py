@@ -1,7 +1,6 @@
 """qnn-net-run's output folders: `Result_N/NAME.raw`."""
 
 import contextlib
-import hashlib
 import json
 import logging
 import math
@@ -21,6 +20,7 @@ from qnnkit.ir.dtypes import Array, DType
 from qnnkit.ir.tensor_type import TensorType
 from qnnkit.runtime.profiling import Profile
 from qnnkit.tooling.names import NATIVE_SUFFIX, file_stems, sanitise
+from qnnkit.tooling.records import file_digest, read_record
 from qnnkit.tooling.tensor_files import FileFormat, raw_size_error, read_described, real_values
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class ResultWriter:
         self._stems: dict[str, str] = {}
         results = [path for path in self._folder.glob("Result_*") if re.fullmatch(r"Result_[0-9]+", path.name)]
         self._earlier = {result: _own_files(result) for result in sorted(results)}
-        self._earlier_profile = _is_recorded(self._folder / _PROFILE, _record(self._folder))
+        self._earlier_profile = _is_recorded(self._folder / _PROFILE, read_record(self._folder / _RECORD))
         if self._earlier_profile:
             overwrites.require_not_input(self._folder / _PROFILE)
 
@@ -58,7 +58,7 @@ class ResultWriter:
         self._folder.mkdir(parents=True, exist_ok=True)
         profile.save_chrome_trace(path := self._folder / _PROFILE)
         with files.replacing(self._folder / _RECORD) as file:
-            file.write(json.dumps({_PROFILE: _digest(path)}).encode())
+            file.write(json.dumps({_PROFILE: file_digest(path)}).encode())
         return path
 
     def remove_earlier(self) -> None:
@@ -80,7 +80,7 @@ class ResultWriter:
             draft.mkdir(parents=True)
             for name, array in outputs.items():
                 self._write_file(draft / names[name], name, self._form.to_file(self._values(array, types[name])))
-            record = {names[name]: _digest(draft / names[name]) for name in outputs}
+            record = {names[name]: file_digest(draft / names[name]) for name in outputs}
             (draft / _RECORD).write_text(json.dumps(record))
             self.remove_earlier()
             if result.exists():
@@ -136,7 +136,7 @@ def _own_files(result: Path) -> list[Path]:
     """The files of a Result_N folder, after checking that each is as qnnkit wrote it and is not an input now."""
     if result.is_symlink() or not result.is_dir():
         raise _not_ours(result)
-    record = _record(result)
+    record = read_record(result / _RECORD)
     found = sorted(path for path in result.iterdir() if not path.name.startswith("."))
     for path in found:
         overwrites.require_not_input(path)
@@ -145,15 +145,8 @@ def _own_files(result: Path) -> list[Path]:
     return found
 
 
-def _record(folder: Path) -> dict[str, str]:
-    try:
-        return dict(json.loads((folder / _RECORD).read_bytes()))
-    except (OSError, TypeError, ValueError):
-        return {}
-
-
 def _is_recorded(path: Path, record: Mapping[str, str]) -> bool:
-    return path.name in record and not path.is_symlink() and path.is_file() and record[path.name] == _digest(path)
+    return path.name in record and not path.is_symlink() and path.is_file() and record[path.name] == file_digest(path)
 
 
 def _remove(result: Path, own_files: list[Path]) -> None:
@@ -161,11 +154,6 @@ def _remove(result: Path, own_files: list[Path]) -> None:
         path.unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # Others' hidden files stay.
         result.rmdir()
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _not_ours(path: Path) -> QnnError:

@@ -1,7 +1,5 @@
 """Writes `qnnkit export`'s files, over nothing but what an earlier export wrote."""
 
-import contextlib
-import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -9,6 +7,7 @@ from pathlib import Path
 
 from qnnkit.extend import files, listed, overwrites
 from qnnkit.tooling import usage_error
+from qnnkit.tooling.records import digest, file_digest, read_record
 
 _RECORD = ".qnnkit-export.json"  # The digest of each file that an export wrote, by its path in the folder.
 
@@ -16,7 +15,7 @@ _RECORD = ".qnnkit-export.json"  # The digest of each file that an export wrote,
 def write_export(folder: Path, contents: Mapping[str, bytes]) -> None:
     """`contents` are by their paths in the folder. If one of them is refused, none is written."""
     overwrites.will_write(*(folder / name for name in contents))
-    record, digests = _read_record(folder), {name: _digest(data) for name, data in contents.items()}
+    record, digests = read_record(folder / _RECORD), {name: digest(data) for name, data in contents.items()}
     try:
         present = (name for name in contents if os.path.lexists(folder / name))
         if foreign := [name for name in present if not _is_one_of(folder / name, record.get(name), digests[name])]:
@@ -34,15 +33,5 @@ def write_export(folder: Path, contents: Mapping[str, bytes]) -> None:
             file.write(data)
 
 
-def _read_record(folder: Path) -> dict[str, str]:
-    with contextlib.suppress(OSError, TypeError, ValueError):
-        return dict(json.loads((folder / _RECORD).read_bytes()))
-    return {}
-
-
 def _is_one_of(path: Path, *digests: str | None) -> bool:
-    return path.is_file() and _digest(path.read_bytes()) in digests
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+    return path.is_file() and file_digest(path) in digests
