@@ -1,12 +1,11 @@
 """Workarounds for convolutions."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from qnnkit import Builder, Tensor, ops
+from qnnkit import Array, Builder, Tensor, ops
 from qnnkit.extend import slice_along
 from qnnkit_qualcomm.known_bugs import is_padded
 from qnnkit_qualcomm.workarounds.helpers import encoding, filled, is_float
@@ -24,6 +23,16 @@ def multiplier_as_repeated_channels(g: Builder, node: ops.DepthWiseConv2d) -> An
     return g.like(node, g.Gather(node.x, sources, axis=3), *node.inputs[1:])
 
 
+def _filter_like(g: Builder, taps: Tensor, stored: Array) -> Tensor:
+    """Other stored values, in a filter's type and encoding."""
+    return g.constant(stored, taps.dtype, name=taps.name, quantization=taps.quantization)
+
+
+def _stored_zero(taps: Tensor) -> Array | int:
+    """What stands for zero in each of a filter's channels."""
+    return -np.reshape(scales.offset, scales.shape(taps.rank)) if (scales := taps.quantization) else 0
+
+
 def _is_one_constant_tap(node: ops.DepthWiseConv2d) -> bool:
     is_one_tap = node.filter.shape == (1, 1, 1, node.x.shape[-1])
     return is_one_tap and not is_float(node) and node.filter.data is not None
@@ -35,17 +44,15 @@ def one_tap_among_zeros(g: Builder, node: ops.DepthWiseConv2d) -> Any:
 
     A 3×3 filter around it, and one more pixel of padding; for one pixel, a diagonal matrix.
     """
-    taps, scales = node.filter, node.filter.quantization
+    taps, zero = node.filter, _stored_zero(node.filter)
     assert taps.data is not None
-    like_taps = partial(g.constant, dtype=taps.dtype, name=taps.name, quantization=scales)
-    zero = -np.reshape(scales.offset, scales.shape(taps.rank)) if scales else 0
     if node.out.shape[1:3] == (1, 1):
         diagonal = np.where(np.eye(taps.data.size, dtype=bool), taps.data, zero).astype(taps.data.dtype)
-        return g.Conv2d(node.x, like_taps(diagonal), node.bias, **node.params, **encoding(node.out))
+        return g.Conv2d(node.x, _filter_like(g, taps, diagonal), node.bias, **node.params, **encoding(node.out))
     centred = np.full((3, 3, *taps.data.shape[2:]), zero, taps.data.dtype)
     centred[1, 1] = taps.data[0, 0]
     pads = [(before + 1, after + 1) for before, after in node.pad_amount]
-    return g.like(node, node.x, like_taps(centred), node.bias, pad_amount=pads, dilation=(1, 1))
+    return g.like(node, node.x, _filter_like(g, taps, centred), node.bias, pad_amount=pads, dilation=(1, 1))
 
 
 def _strides_unsoundly(node: ops.Conv2d | ops.DepthWiseConv2d) -> bool:
@@ -90,10 +97,9 @@ def _spread(g: Builder, taps: Tensor, dilation: Sequence[int]) -> Any:
             padded = g.Concat(taps, filled(g, taps, axis, 1, 0), axis=axis)
             taps = g.Gather(padded, np.where(places % step, int(taps.shape[axis]), places // step), axis=axis)
         return taps
-    zero = -np.reshape(scales.offset, scales.shape(taps.rank)) if (scales := taps.quantization) else 0
-    spread = np.full((*spans, *taps.data.shape[-2:]), zero, taps.data.dtype)
+    spread = np.full((*spans, *taps.data.shape[-2:]), _stored_zero(taps), taps.data.dtype)
     spread[tuple(slice(None, None, step) for step in dilation)] = taps.data
-    return g.constant(spread, taps.dtype, name=taps.name, quantization=scales)
+    return _filter_like(g, taps, spread)
 
 
 @workaround(ops.Conv3d, lambda node: node.dilation != (1, 1, 1))
@@ -144,16 +150,11 @@ def only_window_cropped(g: Builder, node: ops.Conv2d) -> Any:
         if taps.data is None:
             taps = slice_along(g, taps, axis, first, first + count)
         else:
-            taps = g.constant(
-                taps.data.take(range(first, first + count), axis), taps.dtype, quantization=taps.quantization
-            )
+            taps = _filter_like(g, taps, taps.data.take(range(first, first + count), axis))
     if _is_product(node) and is_float(node):
         rows, matrix = g.Reshape(x, shape=(x.shape[0], -1)), g.Reshape(taps, shape=(-1, taps.shape[-1]))
         return g.Reshape(g.MatMul(rows, matrix, node.bias), shape=node.out.shape)
     if _is_product(node):
         x, shape = g.Reshape(x, shape=(x.shape[0], 1, 1, -1)), (1, 1, -1, int(taps.shape[-1]))
-        if taps.data is None:
-            taps = g.Reshape(taps, shape=shape)
-        else:
-            taps = g.constant(taps.data.reshape(shape), taps.dtype, quantization=taps.quantization)
+        taps = g.Reshape(taps, shape=shape) if taps.data is None else _filter_like(g, taps, taps.data.reshape(shape))
     return g.like(node, x, taps, node.bias, stride=(1, 1), pad_amount=((0, 0), (0, 0)))
