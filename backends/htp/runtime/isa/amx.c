@@ -11,7 +11,6 @@
     __attribute__((target(QK_X86_TARGET("avx512f,avx512dq,avx512bw,avx512vl,fma,f16c,amx-tile,amx-bf16,amx-int8")))), \
     apply_to = function)
 #pragma clang attribute push(__attribute__((min_vector_width(512))), apply_to = function)
-#include "isa/hvx.h"
 #include "vector/integer/types.inc"
 
 #include "vector/functions.inc"

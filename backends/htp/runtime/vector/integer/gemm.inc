@@ -1,7 +1,6 @@
 /* The integer GEMM's inner loops. A panel holds, for each quad (four steps of K), four bytes for each column. */
 
 enum {
-  QUAD_BYTES = 4 * QK_INTEGER_PANEL,
   PANEL_VECTORS = QK_INTEGER_PANEL / LANES,
   STRIP_COLUMNS = TILE_VECTORS * LANES,
   FEW_ROWS = 2, /* With no more rows than this, weights are used as they are read, a whole panel abreast. */

@@ -2,6 +2,7 @@
 #include "vector/simd.inc"
 
 enum { VECTOR_BYTES = 4 * LANES };
+enum { QUAD_BYTES = 4 * QK_INTEGER_PANEL }; /* Four steps of K in a panel of weights. */
 
 typedef int16_t shorts __attribute__((ext_vector_type(2 * LANES)));
 typedef uint16_t ushorts __attribute__((ext_vector_type(2 * LANES)));

@@ -1,6 +1,6 @@
 /* The integer GEMM on tiles of bytes. A panel's quads are the rows of two tiles, so weights are read where they lie. */
 
-enum { QUAD_BYTES = 4 * QK_INTEGER_PANEL, BYTE_STEP = ROW_BYTES * QK_INTEGER_PANEL, HIGH_PLANE = QK_PAIRS_K };
+enum { BYTE_STEP = ROW_BYTES * QK_INTEGER_PANEL, HIGH_PLANE = QK_PAIRS_K };
 
 static void split_int16(char *staged, size_t rows, size_t k) {
   for (; rows; rows--, staged += QK_STAGED_PITCH) {

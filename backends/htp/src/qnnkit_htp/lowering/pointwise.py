@@ -27,6 +27,11 @@ def _softplus(x: Term, *, beta: float, threshold: float) -> Term:
     return select(scaled > threshold, x, smooth) if threshold >= 0 else smooth
 
 
+def _hard_swish(x: Term) -> Term:
+    """The runtime knows this form, and keeps it in registers."""
+    return x * (clamp(x + 3, 0, 6) * (1 / 6))
+
+
 def _sign(x: Term) -> Term:
     return select(x > 0, constant(1, x.dtype), select(x < 0, constant(-1, x.dtype), x))
 
@@ -59,9 +64,7 @@ _TERMS: dict[type[OpDef], Callable[..., Term]] = {
     ops.ElementWiseSquareRoot: lambda x: x.apply("SQRT"),
     ops.Elu: _elu,
     ops.Gelu: lambda x: x.apply("GELU"),
-    ops.HardSwish: lambda x: (
-        x * (clamp(x + 3, 0, 6) * (1 / 6))
-    ),  # The runtime knows this form, and keeps it in registers.
+    ops.HardSwish: _hard_swish,
     ops.Relu: lambda x: maximum(x, 0),
     ops.Sigmoid: lambda x: x.apply("SIGMOID"),
     ops.Tanh: lambda x: x.apply("TANH"),
