@@ -4,6 +4,7 @@ from qnnkit.base import files, overwrites
 from qnnkit.base.capabilities import SIGNAL_CAPABILITIES
 from qnnkit.base.errors import listed, suggest
 from qnnkit.base.limits import MAX_RANK
+from qnnkit.ir.arrays import largest_magnitude
 from qnnkit.ir.binding import InputChecker, bind_sizes
 from qnnkit.ir.builder import Operand
 from qnnkit.ir.dtypes import FLOAT16_MAX
@@ -70,6 +71,7 @@ __all__ = [
     "format_shape",
     "kernel_encodings",
     "kernel_parameters",
+    "largest_magnitude",
     "listed",
     "overwrites",
     "positions",

@@ -28,6 +28,7 @@ __all__ = [
     "bounds",
     "broadcast",
     "ceil_divide",
+    "check_guards",
     "exact_quotient",
     "maximum",
     "minimum",
@@ -222,6 +223,17 @@ def size_mismatch(reason: str) -> QnnError:
         reason,
         "check the shapes of the inputs; the graph is still usable.",
     )
+
+
+def check_guards(guards: Iterable[Guard], known: Mapping[Symbol, Size]) -> list[Guard]:
+    """Check the guards whose sizes are known, and return the others."""
+    undecided = []
+    for guard in guards:
+        if not isinstance(margin := substitute(guard.margin, known), int):
+            undecided.append(guard)
+        elif margin < 0:
+            raise size_mismatch(guard.reason)
+    return undecided
 
 
 def too_intricate() -> UnknownSizeError:

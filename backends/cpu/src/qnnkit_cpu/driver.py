@@ -10,7 +10,7 @@ import numpy as np
 from qnnkit import Array, Capability, Description, Node, NodeInfo, Size, Tensor, sizes
 from qnnkit.extend import Catalog, Driver, Executable, GraphOptions, Program, RunControl, bind_sizes
 from qnnkit.passes import QuantizedInFloat32, clean_up, decompose_unless, has_decomposition, rewrite, unsupported
-from qnnkit.sizes import Guard, Symbol
+from qnnkit.sizes import Symbol
 
 KERNEL = "numpy"
 
@@ -63,7 +63,7 @@ class Interpreter(Executable):
         self, inputs: Sequence[Array], outputs: Mapping[str, Array], control: RunControl | None
     ) -> dict[str, Array]:
         known = bind_sizes(self.inputs, (array.shape for array in inputs))
-        guards = _check(list(self._program.guards), known)
+        guards = sizes.check_guards(self._program.guards, known)
         values: dict[Tensor, Any] = dict(zip(self._program.inputs.values(), inputs, strict=True))
         for node in self._program:
             if control and control.attention[0]:
@@ -73,7 +73,7 @@ class Interpreter(Executable):
             if control and control.timings is not None:
                 control.timings.append((node.source, KERNEL, start, time.monotonic_ns()))
             if len(known) > bound:
-                guards = _check(guards, known)
+                guards = sizes.check_guards(guards, known)
         results = {name: values.get(tensor, tensor.data) for name, tensor in self._program.outputs.items()}
         # A result may be a view of an input, of a constant or of another result.
         return {name: np.array(result, order="C") for name, result in results.items() if result is not None}
@@ -91,12 +91,3 @@ class Interpreter(Executable):
         for tensor in node.operands:
             if self._last_reader.get(tensor) is node:
                 values.pop(tensor, None)
-
-
-def _check(guards: list[Guard], known: Mapping[Symbol, Size]) -> list[Guard]:
-    """Check the guards whose sizes are known by now, and return the others."""
-    margins = [(guard, sizes.substitute(guard.margin, known)) for guard in guards]
-    for guard, margin in margins:
-        if isinstance(margin, int) and margin < 0:
-            raise sizes.size_mismatch(guard.reason)
-    return [guard for guard, margin in margins if not isinstance(margin, int)]

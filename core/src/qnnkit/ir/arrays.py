@@ -1,4 +1,4 @@
-"""Turns what callers pass into arrays of a tensor's element type, without changing any value's meaning."""
+"""Measures arrays, and turns what callers pass into a tensor's element type without changing any value's meaning."""
 
 from typing import NoReturn
 
@@ -17,6 +17,11 @@ def as_array(data: ArrayLike, subject: str) -> Array:
     except (TypeError, ValueError) as error:
         code = ErrorCode.GRAPH_ERROR_INVALID_TENSOR
         raise QnnError(code, f"{subject} is not an array.", str(error), "pass a numpy array.") from None
+
+
+def largest_magnitude(array: Array) -> float:
+    """The largest absolute value, found without a copy: 0 for an empty array, and NaN if it holds one."""
+    return max(float(array.max(initial=0)), -float(array.min(initial=0)))
 
 
 def convert(data: ArrayLike, dtype: DType, subject: str) -> Array:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from qnnkit import ops
+from qnnkit.ir.arrays import largest_magnitude
 from qnnkit.ir.builder import Builder
 from qnnkit.ir.dtypes import FLOAT16_MAX, Array, DType
 from qnnkit.ir.opdef import OpDef
@@ -102,7 +103,7 @@ class _Fitter:
         for position, data in _constants(node).items():
             if _misfits(data).any():
                 # The product of a mask and a factor such as -1e6 is a mask, which must stay finite.
-                floored = node in self._before_softmax and _meets_scores(node) and _peak(data) > FLOAT16_MAX
+                floored = node in self._before_softmax and _meets_scores(node) and largest_magnitude(data) > FLOAT16_MAX
                 self._replace(node, partial(_in_steps, node, position, floored))
                 return
 
@@ -110,7 +111,7 @@ class _Fitter:
         if isinstance(node, AxesNormalization) and min(node.axes) != node.out.rank - len(node.axes):
             return  # Its bias would not broadcast from outside.
         for position, data in _constants(node).items():
-            peak = _peak(data) if position == 1 or (position == 0 and isinstance(node, ops.MatMul)) else 0
+            peak = largest_magnitude(data) if position == 1 or (position == 0 and isinstance(node, ops.MatMul)) else 0
             if _is_out_of_range(peak):
                 shift = math.frexp(peak)[1] - (15 if peak > 1 else -12)
                 self._replace(node, partial(_with_scaled_weights, node, position, shift))
@@ -149,10 +150,6 @@ def _element_params(node: OpDef) -> dict[str, float]:
     return {name: node.params[name] for name in names} if node.out.dtype is DType.FLOAT32 else {}
 
 
-def _peak(data: Array) -> float:
-    return float(max(data.max(initial=0), -data.min(initial=0)))
-
-
 def _is_out_of_range(peak: float) -> bool:
     return FLOAT16_MAX < peak < math.inf or 0 < peak < _SMALLEST_NORMAL
 
@@ -179,7 +176,7 @@ def _has_misfits(node: Node) -> bool:
 def _hides_misfits(node: OpDef) -> bool:
     """Whether a node has constants that can be fitted only once it is decomposed."""
     if isinstance(node, ops.Prelu):
-        return any(_is_out_of_range(_peak(data)) for data in _constants(node).values())
+        return any(_is_out_of_range(largest_magnitude(data)) for data in _constants(node).values())
     return isinstance(node, Alias) and _has_misfits(node)
 
 
@@ -196,7 +193,7 @@ def _takes_softmax(reader: Node, x: Tensor) -> bool:
 def _carries_masks(node: OpDef) -> bool:
     """Whether a very low value in an operand leaves a very low value in the result."""
     if isinstance(node, _SCALINGS):
-        gains = [_peak(data) for data in _constants(node).values()]
+        gains = [largest_magnitude(data) for data in _constants(node).values()]
         return all(gain < 256 if isinstance(node, ops.ElementWiseDivide) else gain > 1 / 256 for gain in gains)
     passes = (*_SUMS, *_BOUNDS, ops.Cast, ops.ReluMinMax, ops.ConstantOfShape, ops.OneHot, ops.ScatterNd)
     return node.out.dtype.is_float and (node.moves_data or isinstance(node, passes))

@@ -61,10 +61,7 @@ class SharedSizes:
 
     def require_guards(self, sample: Mapping[str, Array]) -> None:
         """Refuse a sample that breaks what the translation took for granted about sizes."""
-        known = self.bound(sample)
-        for guard in self._program.guards:
-            if isinstance(margin := sizes.substitute(guard.margin, known), int) and margin < 0:
-                raise sizes.size_mismatch(guard.reason)
+        sizes.check_guards(self._program.guards, self.bound(sample))
 
     def values(self, sample: Mapping[str, Array]) -> dict[Tensor, Array]:
         """Those of the carriers and the constants, for a sample. The references compute them, as in folding."""

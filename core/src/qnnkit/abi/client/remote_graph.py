@@ -124,9 +124,7 @@ class RemoteGraph(Executable):
 
     def _check_guards(self, inputs: Sequence[Array]) -> None:
         known = bind_sizes(self.inputs, (array.shape for array in inputs)) if self._guards else {}
-        for guard in self._guards:
-            if isinstance(margin := sizes.substitute(guard.margin, known), int) and margin < 0:
-                raise sizes.size_mismatch(guard.reason)
+        sizes.check_guards(self._guards, known)
 
     def _execute(self, timings: list[tuple[str, str, int, int]] | None) -> bool:
         """Whether the run went to its end."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from qnnkit.ir.arrays import largest_magnitude
 from qnnkit.ir.dtypes import FLOAT16_MAX, Array
 from qnnkit.tooling import counted, decibels, sqnr
 
@@ -59,7 +60,7 @@ class Judgement:
             self._errors = np.fmin(np.abs(self._actual - self._expected), np.abs(self._actual - self._on_htp))
         spread = self._expected - self._expected.mean() if self._expected.size else self._expected
         self._rms = max(_OF_SPREAD * _rms(spread), _OF_SIZE * _rms(self._expected), _TINY)
-        self._peak = max(_OF_PEAK * _peak(spread), 4 * _OF_SIZE * _peak(self._expected), _TINY)
+        self._peak = max(_OF_PEAK * largest_magnitude(spread), 4 * _OF_SIZE * largest_magnitude(self._expected), _TINY)
         if sqnr(self._expected, self._on_htp) >= TELLING_DB:
             self.allow(on_htp)
 
@@ -71,7 +72,8 @@ class Judgement:
             self._unstable |= self._values(sound) != self._expected
             return
         errors = np.nan_to_num(self._values(sound) - self._expected, nan=0, posinf=0, neginf=0)
-        self._rms, self._peak = max(self._rms, _SLACK * _rms(errors)), max(self._peak, _SLACK * _peak(errors))
+        self._rms = max(self._rms, _SLACK * _rms(errors))
+        self._peak = max(self._peak, _SLACK * largest_magnitude(errors))
 
     @property
     def passes(self) -> bool:
@@ -80,7 +82,7 @@ class Judgement:
             return False
         if self._is_exact:  # Of many near ties, the sound runs will not have tipped every one.
             return bool((self._errors & ~self._unstable).sum() <= _TIES_MISSED * self._unstable.sum())
-        return _rms(self._errors) <= self._rms and _peak(self._errors) <= self._peak
+        return _rms(self._errors) <= self._rms and largest_magnitude(self._errors) <= self._peak
 
     def verdict(self) -> Verdict:
         """The outcome, once no more sound runs are to come."""
@@ -105,7 +107,7 @@ class Judgement:
             return Verdict("diverges", f"{detail}; {example}", *figures)
         if self._kept.size and (not self._kept.any() or self._overflow_was_skipped()):
             return Verdict("inconclusive", "it holds infinity or NaN, which the NPU does not have")
-        if figures[0] < TELLING_DB and _peak(self._actual - self._expected) > _TINY:
+        if figures[0] < TELLING_DB and largest_magnitude(self._actual - self._expected) > _TINY:
             return Verdict("inconclusive", f"{detail}; ties or rounding alone change it as much", *figures)
         return Verdict("agrees", detail, *figures)
 
@@ -118,7 +120,3 @@ class Judgement:
 
 def _rms(values: Array) -> float:
     return float(np.sqrt(np.square(values).mean())) if values.size else 0.0
-
-
-def _peak(values: Array) -> float:
-    return float(np.abs(values).max(initial=0))

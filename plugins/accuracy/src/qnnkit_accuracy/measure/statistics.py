@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from qnnkit import Array
+from qnnkit.extend import largest_magnitude
 from qnnkit.tooling import sqnr_of_energies
 
 FLOAT16_SMALLEST = 2.0**-24
@@ -97,7 +98,7 @@ class Share:
 
 def peak_of(array: Array) -> float:
     """The largest finite magnitude."""
-    peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+    peak = largest_magnitude(array)
     return peak if math.isfinite(peak) else float(np.abs(array[np.isfinite(array)]).max(initial=0))
 
 

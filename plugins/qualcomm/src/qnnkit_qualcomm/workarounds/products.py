@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from qnnkit import REALS, Array, Builder, DType, Node, Quantization, Tensor, ops, sizes
-from qnnkit.extend import FLOAT16_MAX
+from qnnkit import REALS, Builder, DType, Node, Quantization, Tensor, ops, sizes
+from qnnkit.extend import FLOAT16_MAX, largest_magnitude
 from qnnkit.passes import can_merge_axes, reshaped
 from qnnkit_qualcomm.known_bugs import PRODUCTS, sums_bytes
 from qnnkit_qualcomm.workarounds.helpers import encoding, is_float, origin, tiled
@@ -86,16 +86,12 @@ def constant_on_the_right(g: Builder, node: ops.MatMul) -> Any:
 def _scaled_and_factor(node: Node | None) -> tuple[Tensor, float] | None:
     """The operand of a node that scales it by a constant, and the largest magnitude of the factor."""
     if isinstance(node, ops.ElementWiseDivide) and is_float(node) and node.b.data is not None and node.b.data.all():
-        return node.a, _peak(1 / node.b.data.astype(np.float64))
+        return node.a, largest_magnitude(1 / node.b.data.astype(np.float64))
     if isinstance(node, ops.ElementWiseMultiply) and is_float(node):
         for x, factor in ((node.a, node.b), (node.b, node.a)):
             if x.data is None and factor.data is not None:
-                return x, _peak(factor.data)
+                return x, largest_magnitude(factor.data)
     return None
-
-
-def _peak(data: Array) -> float:
-    return float(max(data.max(initial=0), -data.min(initial=0)))
 
 
 def _folds_out_of_range(node: Node | None) -> bool:
@@ -106,7 +102,7 @@ def _folds_out_of_range(node: Node | None) -> bool:
     if not factors or not isinstance(node, ops.Filtering | ops.MatMul | ops.FullyConnected):
         return False
     factor = math.prod(factors)
-    peaks = [_peak(x.data) for x in node.operands[:2] if x.data is not None and not x.quantization]
+    peaks = [largest_magnitude(x.data) for x in node.operands[:2] if x.data is not None and not x.quantization]
     peaks += [1.0] * (len(factors) > 1)  # The factors are also multiplied together.
     return any(peak * factor > FLOAT16_MAX or (factor < 1 and 0 < peak * factor < _LEAST_FOLDED_PEAK) for peak in peaks)
 
